@@ -1,0 +1,1 @@
+"""Scores live LLM traffic."""

@@ -1,0 +1,89 @@
+"""The `kafka` section."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
+
+from spanscore.config.tls import Tls
+from spanscore.config.values import Duration, Section, Size
+
+
+def _split_on_commas(written: Any) -> Any:
+    if isinstance(written, str):
+        return [part.strip() for part in written.split(",") if part.strip()]
+    return written
+
+
+def _broker(address: str) -> str:
+    found = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::(\d+))?", address)
+    if not found or int(found[1] or 0) > 65535:
+        raise ValueError("write HOST:PORT with no scheme, such as localhost:9092")
+    return address
+
+
+def _topic(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
+        raise ValueError("a topic's name has only letters, digits, '.', '_' and '-'")
+    return name
+
+
+Topic = Annotated[str, AfterValidator(_topic)]
+_COMMAS = BeforeValidator(_split_on_commas, json_schema_input_type=str | list[str])
+
+
+class OAuth(Section):
+    """The client-credentials grant that yields OAUTHBEARER tokens."""
+
+    token_url: str
+    client_id: str
+    client_secret: SecretStr
+    scope: str | None = None
+
+
+class Sasl(Section):
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
+    username: str | None = None
+    password: SecretStr | None = None
+    oauth: OAuth | None = None
+
+    @model_validator(mode="after")
+    def _has_credentials(self) -> Self:
+        if self.mechanism == "OAUTHBEARER":
+            if not self.oauth:
+                raise ValueError("OAUTHBEARER needs oauth: {token_url, client_id, client_secret}")
+        elif self.username is None or self.password is None:
+            raise ValueError(f"{self.mechanism} needs a username and a password")
+        return self
+
+
+class Cluster(Section):
+    """How to reach a Kafka cluster."""
+
+    brokers: Annotated[tuple[Annotated[str, AfterValidator(_broker)], ...], _COMMAS, Field(min_length=1)]
+    """HOST:PORT of one or more brokers."""
+    tls: Tls | None = None
+    """`true` trusts the system's authorities."""
+    sasl: Sasl | None = None
+
+    @field_validator("tls", mode="before", json_schema_input_type=Tls | bool | None)
+    @classmethod
+    def _switch(cls, written: Any) -> Any:
+        return {"true": {}, "false": None}.get(str(written).lower(), written)
+
+
+class Kafka(Cluster):
+    topics: Annotated[tuple[Topic, ...], _COMMAS, Field(min_length=1)] = ("otlp_spans",)
+    group: Annotated[str, Field(min_length=1)] = "spanscore"
+    start: Literal["latest", "earliest"] = "latest"
+    """Where a new group begins."""
+    dead_letter_topic: Topic | None = None
+    """Receives each record that is not OTLP, unchanged."""
+    max_record_size: Size = 16 * 2**20
+    """A larger record is refused, and counted."""
+    buffer: Size = 32 * 2**20
+    """How much may be read but not yet delivered before reading pauses."""
+    session_timeout: Duration = 20.0
+    """How long the group waits for a silent replica."""
+    shutdown_timeout: Duration = 25.0
+    """How long SIGTERM waits for what is in flight."""

@@ -1,0 +1,83 @@
+"""The kinds of value that settings are written in. A ValueError's text follows "KEY is VALUE; "."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, WithJsonSchema
+
+_T = TypeVar("_T")
+
+_NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_BYTES = {"b": 1, "k": 2**10, "m": 2**20, "g": 2**30}
+
+
+class Section(BaseModel):
+    """A part of the config. A field's docstring is its description in the JSON Schema."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+
+def parse_duration(written: object) -> float:
+    step = rf"{_NUMBER}\s*(ms|s|m|h|d)\s*"
+    text = str(written).strip().lower()
+    if not re.fullmatch(f"(?:{step})+", text):
+        raise ValueError("write a duration with its unit, such as 500ms, 5s, 10m, 2h or 1d")
+    seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(step, text))
+    if not seconds:
+        raise ValueError("write a duration above zero")
+    return seconds
+
+
+def parse_size(written: object) -> int:
+    found = re.fullmatch(rf"{_NUMBER}\s*(b|[kmg](?:i|b|ib))", str(written).strip().lower())
+    if not found or (size := int(float(found[1]) * _BYTES[found[2][0]])) == 0:
+        raise ValueError("write a size above zero with its unit, such as 512KB, 256MB or 1GB")
+    return size
+
+
+def parse_percent(written: object) -> float:
+    text = str(written).strip()
+    if found := re.fullmatch(rf"{_NUMBER}\s*%", text):
+        if float(found[1]) > 100:
+            raise ValueError("write at most 100%")
+        return float(f"{found[1]}e-2")  # Dividing would turn 0.7% into 0.006999999999999999.
+    if re.fullmatch(_NUMBER, text) and (number := float(text)) <= 100:
+        readings = f"{number * 100:g}% or {number:g}%" if 0 < number <= 1 else f"{number:g}%"
+        raise ValueError(f"write {readings}")
+    raise ValueError("write a percentage from 0% to 100%, such as 10% or 0.5%")
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return folder / path.expanduser()
+
+
+def _existing(path: Path) -> Path:
+    if not path.is_file():
+        raise ValueError(f"there is no file {path}")
+    return path
+
+
+def _listed(written: Any) -> Any:
+    return [written] if isinstance(written, str) else written
+
+
+def _text_like(example: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", "examples": [example]})
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration), _text_like("5s")]
+"""Seconds."""
+Size = Annotated[int, BeforeValidator(parse_size), _text_like("256MB")]
+"""Bytes."""
+Percent = Annotated[float, BeforeValidator(parse_percent), _text_like("10%")]
+"""A share from 0 to 1."""
+LocalPath = Annotated[Path, AfterValidator(_beside_config)]
+"""Relative to the config file's folder."""
+ExistingFile = Annotated[LocalPath, AfterValidator(_existing)]
+OneOrMore = Annotated[
+    tuple[_T, ...],
+    BeforeValidator(_listed, json_schema_input_type=str | list[str]),
+]

@@ -1,0 +1,1 @@
+"""Runs evaluators, away from the daemon."""

@@ -1,0 +1,1 @@
+"""OTLP decoding, the span view and the instrumentation conventions."""

@@ -1,0 +1,1 @@
+"""Kafka stages, offsets and backpressure."""

@@ -1,0 +1,52 @@
+"""What a task needs from an evaluator, however that evaluator is run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+from spanscore.subject import Value
+from spanscore_sandbox.results import Outcome
+
+Arguments: TypeAlias = dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    required: bool
+    paths: tuple[str, ...] = ()
+    """Where a convention looks when the task maps nothing. Empty means by the parameter's name."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    parameters: tuple[Parameter, ...]
+    takes_any: bool
+    """It accepts variables beyond its parameters."""
+    digest: str
+    """Changes with the code, params and requirements, and never with where the files lie."""
+    literals: frozenset[str] = frozenset()
+    """Text that stands in its source or params, and so cannot have come from a span."""
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    outcomes: list[Outcome]
+    """One for each call, in order."""
+    seconds: Sequence[float]
+    """How long each call that ran took."""
+    printed: str = ""
+
+
+class CannotLoad(Exception):
+    """The evaluator is unusable until the user changes it. The message gives the place and the fix."""
+
+
+class Evaluator(Protocol):
+    @property
+    def signature(self) -> Signature: ...
+
+    async def evaluate(self, calls: Sequence[Arguments], /) -> Evaluated:
+        """Never raises for what a call does: that becomes the call's outcome. Safe to run concurrently."""
+
+    async def aclose(self) -> None: ...

@@ -1,0 +1,56 @@
+"""Scores as they travel to the sinks, and their stable ids."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+from xxhash import xxh3_64_digest, xxh3_128_hexdigest
+
+from spanscore.subject import Scope, Target
+from spanscore_sandbox.results import Outcome, Result
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Which entry of which task made a score."""
+
+    scope: Scope
+    task: str
+    entry: str
+    evaluator: str
+    version: str
+
+    @cached_property
+    def _salts(self) -> tuple[bytes, bytes]:
+        parts = (self.scope, self.task, self.entry, self.version)
+        return msgspec.json.encode((*parts, False)), msgspec.json.encode((*parts, True))
+
+    def score_name(self, result: Result) -> str:
+        return result.name or self.entry
+
+    def carrier_id(self, target: Target, outcome: Outcome) -> bytes:
+        """The id of the span that carries an outcome. A later success is not a repeat of a failure."""
+        return xxh3_64_digest(self._salts[has_failed(outcome)] + target.identity)
+
+    def score_id(self, target: Target, result: Result) -> str:
+        name = msgspec.json.encode(self.score_name(result))
+        return xxh3_128_hexdigest(self._salts[result.error is not None] + name + target.identity)
+
+
+@dataclass(frozen=True, slots=True)
+class Scores:
+    """One entry's outcomes for many targets, side by side. No outcome is empty."""
+
+    origin: Origin
+    targets: list[Target]
+    outcomes: list[Outcome]
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+
+def has_failed(outcome: Outcome) -> bool:
+    for result in outcome:  # noqa: SIM110  A generator costs four times as much, for every score.
+        if result.error is not None:
+            return True
+    return False
