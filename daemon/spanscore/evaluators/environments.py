@@ -1,0 +1,75 @@
+"""Where an evaluator's packages and nltk data are cached. Nothing here installs."""
+
+import hashlib
+import os
+import re
+import sys
+import sysconfig
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from spanscore.evaluators.requirements import BUNDLED, declared_requirements
+from spanscore.evaluators.source import PythonSource
+from spanscore.tasks.evaluator import CannotLoad
+from spanscore_sandbox.builtins import BUILTIN_IMPORTS, builtin_path
+
+CACHE_VARIABLE = "SPANSCORE_CACHE_DIR"
+
+
+@dataclass(frozen=True)
+class Environment:
+    site_packages: Path | None = None
+    nltk_data: tuple[Path, ...] = ()
+    modules: frozenset[str] = frozenset()
+    """The top-level names that it adds to those that every evaluator may import."""
+    requirements: tuple[str, ...] = ()
+
+
+def environment_for(source: PythonSource) -> Environment:
+    if source.path == builtin_path(source.path.stem):
+        return Environment(modules=BUILTIN_IMPORTS)
+    requirements = declared_requirements(source)
+    packages = packages_folder(requirements)
+    data = {name: nltk_folder(name) for name in sorted(source.nltk_data)}
+    missing = [f"nltk data {name}" for name, folder in data.items() if not folder.is_dir()]
+    if packages and not packages.is_dir():
+        missing = [*requirements, *missing]
+    if missing:
+        raise CannotLoad(
+            f"not installed: {', '.join(missing)}; run `spanscore install` with this config "
+            f"(the cache is {cache_folder()}, and {CACHE_VARIABLE} moves it)"
+        )
+    return Environment(packages, tuple(data.values()), _modules_in(packages), requirements)
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "spanscore")
+    return Path(os.path.expanduser(os.environ.get(CACHE_VARIABLE) or default)).resolve()
+
+
+def packages_folder(requirements: tuple[str, ...]) -> Path | None:
+    """None if our own packages satisfy them all."""
+    if all(map(_is_bundled, requirements)):
+        return None
+    key = "\n".join((sys.implementation.cache_tag, sysconfig.get_platform(), *requirements))
+    return cache_folder() / "packages" / hashlib.sha256(key.encode()).hexdigest()[:16]
+
+
+def nltk_folder(name: str) -> Path:
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise CannotLoad(f"nltk_data: {name!r} is not an nltk package; write its id alone, such as punkt_tab")
+    return cache_folder() / "nltk_data" / name
+
+
+def _is_bundled(text: str) -> bool:
+    wanted = Requirement(text)
+    return wanted.name in BUNDLED and not wanted.extras and metadata.version(wanted.name) in wanted.specifier
+
+
+def _modules_in(packages: Path | None) -> frozenset[str]:
+    children = packages.iterdir() if packages else ()
+    names = {child.name.partition(".")[0] for child in children if child.suffix in ("", ".py", ".so")}
+    return frozenset(filter(str.isidentifier, names - sys.stdlib_module_names - {"bin", "__pycache__"}))

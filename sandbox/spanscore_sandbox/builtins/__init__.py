@@ -1,0 +1,16 @@
+"""The built-in evaluators. Each is an ordinary evaluator file, run in the sandbox like any other."""
+
+from pathlib import Path
+
+BUILTIN_IMPORTS = frozenset({"jsonschema", "referencing"})
+"""The packages that built-ins take from our own dependencies, so that they need no `spanscore install`."""
+
+_FOLDER = Path(__file__).parent
+
+
+def builtin_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("[!_]*.py"))
+
+
+def builtin_path(name: str) -> Path:
+    return _FOLDER / f"{name}.py"

@@ -1,0 +1,57 @@
+"""Runs evaluators written for other platforms as they are. Each platform is one module here."""
+
+from types import ModuleType
+
+from spanscore_sandbox.conventions.discovery import convention_of, find_entry, named_entry
+from spanscore_sandbox.conventions.plain import PLAIN
+from spanscore_sandbox.conventions.scorer import Arguments, NoScorer, Scorer, Variable
+
+__all__ = [
+    "CONVENTIONS",
+    "NoScorer",
+    "Scorer",
+    "Variable",
+    "find_scorer",
+    "injected_globals",
+    "stand_in_module",
+]
+
+CONVENTIONS = {convention.name: convention for convention in (PLAIN,)}
+
+
+def find_scorer(module: ModuleType, entry: str | None, convention: str | None, params: Arguments) -> Scorer:
+    """Raises NoScorer, or whatever the evaluator's own `__init__` raises."""
+    if convention is not None and convention not in CONVENTIONS:
+        raise NoScorer(f"there is no convention `{convention}`; write one of {', '.join(CONVENTIONS)}")
+    conventions = [CONVENTIONS[convention]] if convention else list(CONVENTIONS.values())
+    found = named_entry(module, entry) if entry else find_entry(module, conventions)
+    return convention_of(found, conventions).bind(found, params)
+
+
+def stand_in_module(name: str) -> ModuleType | None:
+    """What importing a vendor's module, or a package above it, gives. Submodules are its attributes."""
+    return _STAND_INS.get(name)
+
+
+def injected_globals() -> dict[str, object]:
+    return {name: value for convention in CONVENTIONS.values() for name, value in convention.injected.items()}
+
+
+def _stand_ins() -> dict[str, ModuleType]:
+    modules: dict[str, ModuleType] = {}
+
+    def module_at(path: str) -> ModuleType:
+        if path not in modules:
+            modules[path] = ModuleType(path)
+            parent, _, child = path.rpartition(".")
+            if parent:
+                setattr(module_at(parent), child, modules[path])
+        return modules[path]
+
+    for convention in CONVENTIONS.values():
+        for path, names in convention.modules.items():
+            vars(module_at(path)).update(names)
+    return modules
+
+
+_STAND_INS = _stand_ins()

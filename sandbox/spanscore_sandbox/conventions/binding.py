@@ -1,0 +1,141 @@
+"""Binds params to a function or class, and turns its other parameters into variables."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+from spanscore_sandbox.conventions import code
+from spanscore_sandbox.conventions.scorer import Arguments, NoScorer, Scorer, Translate, Variable
+
+
+@dataclass(frozen=True)
+class Single:
+    """An argument that is one variable of the same name."""
+
+    paths: tuple[str, ...] = ()
+    convert: Callable[[Any], object] | None = None
+    absent: Callable[[], object] | None = None
+    """Makes the value that the platform passes when it has none, so that the variable is optional."""
+
+
+@dataclass(frozen=True)
+class Composite:
+    """An argument such as `log` or `ctx`, which is assembled from several variables."""
+
+    members: tuple[Variable, ...]
+    assemble: Callable[[Arguments], object]
+
+
+Fillers: TypeAlias = Mapping[str, Single | Composite]
+
+
+def bind_plain(function: Any, params: Arguments) -> Scorer:
+    variables = tuple(
+        Variable(name, _is_required(name, parameter))
+        for name, parameter in _unbound(function, params).items()
+    )
+    return Scorer(variables, code.takes_keywords(function), _caller(function, params))
+
+
+def bind_vendor(function: Any, params: Arguments, fillers: Fillers, translate: Translate) -> Scorer:
+    variables: dict[str, Variable] = {}
+    makers: dict[str, Callable[[Arguments], object]] = {}
+    parameters = _unbound(function, params)
+    for name, parameter in parameters.items():
+        filler = fillers.get(name, Single())
+        if isinstance(filler, Composite):
+            variables = {member.name: member for member in filler.members} | variables
+            makers[name] = filler.assemble
+        else:
+            # Platforms' templates list every argument, and pass None for those that they lack.
+            needed = filler.absent is None and code.reads(function, name) and _is_required(name, parameter)
+            variables[name] = Variable(name, needed or name in _OUTPUTS, filler.paths)
+            makers[name] = partial(_single_value, parameter, filler)
+    members = variables.keys() - parameters.keys()
+    invoke = _caller(function, params)
+
+    def call(arguments: Arguments) -> object:
+        keywords = {name: value for name, value in arguments.items() if name not in members}
+        for name, make in makers.items():
+            keywords[name] = make(arguments)
+        return invoke(keywords)
+
+    return Scorer(tuple(variables.values()), code.takes_keywords(function), call, translate)
+
+
+def construct(entry: Any, params: Arguments) -> tuple[Any, Arguments]:
+    """An instance made with the params that its class takes, and the params that are left."""
+    if not isinstance(entry, type):
+        return entry, params
+    accepted = code.named_parameters(entry)
+    if missing := [name for name in code.required_names(entry) if name not in params]:
+        example = ", ".join(f"{name}: ..." for name in missing)
+        raise NoScorer(f"{entry.__name__} needs {_quoted(missing)}; add `params: {{{example}}}`")
+    rest = {name: value for name, value in params.items() if name not in accepted}
+    return entry(**{name: params[name] for name in params if name in accepted}), rest
+
+
+def method_of(entry: Any, params: Arguments, *names: str) -> tuple[Any, Arguments]:
+    """The first of the named methods, and the params that neither the class nor an attribute took."""
+    instance, rest = construct(entry, params)
+    method = next((found for name in names if callable(found := getattr(instance, name, None))), None)
+    if method is None:
+        raise NoScorer(f"{code.name_of(entry)} has no method {names[0]}(); define it")
+    kind = type(instance)
+    attributes = code.mentions(kind) | code.texts(kind) | set(dir(instance))
+    for name in attributes.intersection(rest).difference(code.named_parameters(method)):
+        if not callable(getattr(instance, name, None)):
+            setattr(instance, name, params[name])
+            rest = {other: value for other, value in rest.items() if other != name}
+    refuse_unknown(entry, rest, code.named_parameters(method), texts=code.texts(kind))
+    return method, rest
+
+
+def refuse_unknown(entry: Any, params: Arguments, accepted: Iterable[str], texts: Iterable[str] = ()) -> None:
+    if unknown := sorted(params.keys() - {*accepted, *texts}):
+        known = code.named_parameters(entry) if callable(entry) else ()
+        takes = f"it takes {_quoted(known)}" if known else "it takes none"
+        raise NoScorer(f"{code.name_of(entry)} has no param {_quoted(unknown)}; {takes}")
+
+
+_OUTPUTS = ("output", "outputs")
+
+
+def _is_required(name: str, parameter: inspect.Parameter) -> bool:
+    return name == "output" or parameter.default is parameter.empty
+
+
+def _unbound(function: Any, params: Arguments) -> dict[str, inspect.Parameter]:
+    parameters = code.named_parameters(function)
+    if not code.takes_keywords(function):
+        refuse_unknown(function, params, parameters)
+    return {name: parameter for name, parameter in parameters.items() if name not in params}
+
+
+def _single_value(parameter: inspect.Parameter, filler: Single, arguments: Arguments) -> object:
+    value = arguments.get(parameter.name)
+    if value is not None:
+        return filler.convert(value) if filler.convert else value
+    if filler.absent and parameter.default in (None, parameter.empty):
+        return filler.absent()
+    return None if parameter.default is parameter.empty else parameter.default
+
+
+def _caller(function: Any, params: Arguments) -> Callable[[Arguments], object]:
+    positional = [p for p in code.named_parameters(function).values() if p.kind is p.POSITIONAL_ONLY]
+    if positional:
+
+        def call(arguments: Arguments) -> object:
+            keywords = params | arguments
+            return function(*[keywords.pop(p.name, p.default) for p in positional], **keywords)
+
+        return call
+    if params:
+        return lambda arguments: function(**params, **arguments)
+    return lambda arguments: function(**arguments)
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

@@ -1,0 +1,56 @@
+"""What a convention is, and what it makes of an evaluator's file."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+Arguments: TypeAlias = dict[str, Any]
+Translate: TypeAlias = Callable[[Any], object]
+
+
+class NoScorer(Exception):
+    """The file cannot be called as it is configured. The message gives the fix."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    required: bool = False
+    paths: tuple[str, ...] = ()
+    """Where to look when the task maps nothing: the first present wins. Empty means by name."""
+
+
+@dataclass(frozen=True)
+class Scorer:
+    parameters: tuple[Variable, ...]
+    takes_any: bool
+    call: Callable[[Arguments], object]
+    """Takes the variables that have a value. May return an awaitable."""
+    translate: Translate | None = None
+    """Turns what the call returned into a native shape."""
+
+
+def _never(_: object) -> bool:
+    return False
+
+
+@dataclass(frozen=True)
+class Convention:
+    """How one platform finds and calls an evaluator."""
+
+    name: str
+    bind: Callable[[Any, Arguments], Scorer]
+    """Makes a scorer of an entry point and its params."""
+    owns: Callable[[Any], bool] = _never
+    """Whether an object uses this platform's base class or decorator."""
+    fits: Callable[[Any], bool] = _never
+    """Whether a bare function has this platform's signature."""
+    entry_name: str = "evaluate"
+    choose: Callable[[list[str]], str] | None = None
+    """The platform's own rule for a file with several entry points, given in order of definition."""
+    modules: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    """Stand-ins for the platform's SDK, by import path."""
+    sdks: tuple[str, ...] = ()
+    """The packages that the stand-ins replace, which are therefore never installed."""
+    injected: Mapping[str, object] = field(default_factory=dict)
+    """Names that the platform defines without an import."""
