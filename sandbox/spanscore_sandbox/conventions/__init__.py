@@ -2,8 +2,17 @@
 
 from types import ModuleType
 
+from spanscore_sandbox.conventions.arize import ARIZE
+from spanscore_sandbox.conventions.braintrust import BRAINTRUST
 from spanscore_sandbox.conventions.discovery import convention_of, find_entry, named_entry
+from spanscore_sandbox.conventions.langfuse import LANGFUSE
+from spanscore_sandbox.conventions.langsmith import LANGSMITH
+from spanscore_sandbox.conventions.mlflow import MLFLOW
+from spanscore_sandbox.conventions.opik import OPIK
+from spanscore_sandbox.conventions.orq import ORQ
+from spanscore_sandbox.conventions.phoenix import PHOENIX
 from spanscore_sandbox.conventions.plain import PLAIN
+from spanscore_sandbox.conventions.reward_kit import REWARD_KIT
 from spanscore_sandbox.conventions.scorer import Arguments, NoScorer, Scorer, Variable
 
 __all__ = [
@@ -16,7 +25,10 @@ __all__ = [
     "stand_in_module",
 ]
 
-CONVENTIONS = {convention.name: convention for convention in (PLAIN,)}
+CONVENTIONS = {
+    convention.name: convention
+    for convention in (PLAIN, ARIZE, BRAINTRUST, LANGFUSE, LANGSMITH, MLFLOW, OPIK, ORQ, PHOENIX, REWARD_KIT)
+}
 
 
 def find_scorer(module: ModuleType, entry: str | None, convention: str | None, params: Arguments) -> Scorer:

@@ -1,7 +1,7 @@
 """Binds params to a function or class, and turns its other parameters into variables."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -30,6 +30,8 @@ class Composite:
 
 Fillers: TypeAlias = Mapping[str, Single | Composite]
 
+_OUTPUTS = ("output", "outputs")
+
 
 def bind_plain(function: Any, params: Arguments) -> Scorer:
     variables = tuple(
@@ -39,7 +41,7 @@ def bind_plain(function: Any, params: Arguments) -> Scorer:
     return Scorer(variables, code.takes_keywords(function), _caller(function, params))
 
 
-def bind_vendor(function: Any, params: Arguments, fillers: Fillers, translate: Translate) -> Scorer:
+def bind_vendor(function: Any, params: Arguments, fillers: Fillers, translate: Translate | None) -> Scorer:
     variables: dict[str, Variable] = {}
     makers: dict[str, Callable[[Arguments], object]] = {}
     parameters = _unbound(function, params)
@@ -65,42 +67,59 @@ def bind_vendor(function: Any, params: Arguments, fillers: Fillers, translate: T
     return Scorer(tuple(variables.values()), code.takes_keywords(function), call, translate)
 
 
-def construct(entry: Any, params: Arguments) -> tuple[Any, Arguments]:
-    """An instance made with the params that its class takes, and the params that are left."""
-    if not isinstance(entry, type):
+def bind_whole(entry: Any, params: Arguments, whole: Composite, translate: Translate | None) -> Scorer:
+    """For a platform that passes one positional argument, whatever the function calls it."""
+    function, params = callable_of(entry, params, "evaluate")
+    if not (names := list(code.named_parameters(function))):
+        raise NoScorer(f"{code.name_of(entry)} takes no argument, so it has nothing to score")
+    return bind_vendor(function, params, {names[0]: whole}, translate)
+
+
+def callable_of(entry: Any, params: Arguments, *methods: str) -> tuple[Any, Arguments]:
+    """What to call for each subject, and the params to call it with.
+
+    A class's params go to `__init__`, else to its method, else to the attributes that its code reads.
+    """
+    if inspect.isroutine(inspect.unwrap(entry)):
+        if not code.takes_keywords(entry):
+            _refuse_unknown(entry, params, code.named_parameters(entry))
         return entry, params
-    accepted = code.named_parameters(entry)
+    accepted = list(code.named_parameters(entry)) if isinstance(entry, type) else []
+    instance = _construct(entry, {name: params[name] for name in accepted if name in params})
+    method = next((found for name in methods if callable(found := getattr(instance, name, None))), None)
+    if method is None:
+        raise NoScorer(f"{code.name_of(entry)} has no method {methods[0]}(); define it")
+    passed = {}
+    attributes = code.mentions(type(instance)) | code.texts(type(instance)) | set(dir(instance))
+    for name, value in params.items():
+        if name in accepted:
+            continue
+        if name in code.named_parameters(method):
+            passed[name] = value
+        elif name in attributes and _may_set(instance, name):
+            setattr(instance, name, value)
+        else:
+            _refuse_unknown(entry, {name: value}, accepted)
+    return method, passed
+
+
+def _may_set(instance: Any, name: str) -> bool:
+    return hasattr(instance, "__dict__") and not callable(getattr(type(instance), name, None))
+
+
+def _construct(entry: Any, params: Arguments) -> Any:
+    if not isinstance(entry, type):
+        return entry
     if missing := [name for name in code.required_names(entry) if name not in params]:
         example = ", ".join(f"{name}: ..." for name in missing)
         raise NoScorer(f"{entry.__name__} needs {_quoted(missing)}; add `params: {{{example}}}`")
-    rest = {name: value for name, value in params.items() if name not in accepted}
-    return entry(**{name: params[name] for name in params if name in accepted}), rest
+    return entry(**params)
 
 
-def method_of(entry: Any, params: Arguments, *names: str) -> tuple[Any, Arguments]:
-    """The first of the named methods, and the params that neither the class nor an attribute took."""
-    instance, rest = construct(entry, params)
-    method = next((found for name in names if callable(found := getattr(instance, name, None))), None)
-    if method is None:
-        raise NoScorer(f"{code.name_of(entry)} has no method {names[0]}(); define it")
-    kind = type(instance)
-    attributes = code.mentions(kind) | code.texts(kind) | set(dir(instance))
-    for name in attributes.intersection(rest).difference(code.named_parameters(method)):
-        if not callable(getattr(instance, name, None)):
-            setattr(instance, name, params[name])
-            rest = {other: value for other, value in rest.items() if other != name}
-    refuse_unknown(entry, rest, code.named_parameters(method), texts=code.texts(kind))
-    return method, rest
-
-
-def refuse_unknown(entry: Any, params: Arguments, accepted: Iterable[str], texts: Iterable[str] = ()) -> None:
-    if unknown := sorted(params.keys() - {*accepted, *texts}):
-        known = code.named_parameters(entry) if callable(entry) else ()
-        takes = f"it takes {_quoted(known)}" if known else "it takes none"
+def _refuse_unknown(entry: Any, params: Arguments, accepted: Collection[str]) -> None:
+    if unknown := [name for name in params if name not in accepted]:
+        takes = f"it takes {_quoted(accepted)}" if accepted else "remove it"
         raise NoScorer(f"{code.name_of(entry)} has no param {_quoted(unknown)}; {takes}")
-
-
-_OUTPUTS = ("output", "outputs")
 
 
 def _is_required(name: str, parameter: inspect.Parameter) -> bool:
@@ -109,8 +128,6 @@ def _is_required(name: str, parameter: inspect.Parameter) -> bool:
 
 def _unbound(function: Any, params: Arguments) -> dict[str, inspect.Parameter]:
     parameters = code.named_parameters(function)
-    if not code.takes_keywords(function):
-        refuse_unknown(function, params, parameters)
     return {name: parameter for name, parameter in parameters.items() if name not in params}
 
 

@@ -32,6 +32,10 @@ def class_of(entry: Any) -> type:
     return entry if isinstance(entry, type) else type(entry)
 
 
+def module_names(function: Any) -> dict[str, Any]:
+    return getattr(inspect.unwrap(function), "__globals__", {})
+
+
 def reads(function: Any, parameter: str) -> bool:
     """Whether a function uses a parameter, or only lists it because its platform's template did."""
     code = getattr(inspect.unwrap(function), "__code__", None)

@@ -1,0 +1,90 @@
+"""Arize AX: a subclass of CodeEvaluator, or a function that takes `dataset_row`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from spanscore_sandbox.conventions import code
+from spanscore_sandbox.conventions.arguments import INPUT, OUTPUT, SHARED, reference_paths
+from spanscore_sandbox.conventions.binding import Composite, Fillers, Single, bind_vendor, callable_of
+from spanscore_sandbox.conventions.marks import marking_decorator, options_of
+from spanscore_sandbox.conventions.returns import native
+from spanscore_sandbox.conventions.scorer import Arguments, Convention, Scorer, Variable
+
+
+@dataclass(frozen=True)
+class EvaluationResult:
+    score: float | None = None
+    label: str | None = None
+    explanation: str | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.score is None and not self.label:
+            raise ValueError("an EvaluationResult needs a score or a label")
+
+
+class Evaluator:
+    def __init_subclass__(cls, is_abstract: bool = False) -> None:
+        pass
+
+
+class CodeEvaluator(Evaluator):
+    pass
+
+
+def _dataset_row(arguments: Arguments) -> Arguments:
+    """A span's columns are named `attributes.KEY`, and a dataset's by their own names."""
+    columns: Arguments = arguments.get("attributes", {})
+    variables = {name: value for name, value in arguments.items() if name != "attributes"}
+    # Libraries other than Arize's own have no attributes of these names.
+    common = {
+        f"attributes.{name}.value": variables[name] for name in ("input", "output") if name in variables
+    }
+    return common | columns | {f"attributes.{key}": value for key, value in columns.items()} | variables
+
+
+_FILLERS: Fillers = {
+    **SHARED,
+    "dataset_row": Composite((INPUT, OUTPUT, Variable("attributes")), _dataset_row),
+    "dataset_output": Single(reference_paths("dataset_output")),
+}
+
+
+def _translate(result: Any) -> object:
+    match result:
+        case EvaluationResult(score, label, explanation, metadata):
+            texts = {"label": label, "explanation": explanation}
+            texts = {key: str(text) for key, text in texts.items() if text not in (None, "")}
+            return native(score, metadata=dict(metadata or {}), **texts)
+        case bool():
+            return native(result, label=str(result))
+        case (int() | float() | str() as value, str(explanation)):
+            return native(value, explanation=explanation)
+    return result
+
+
+def _bind(entry: Any, params: Arguments) -> Scorer:
+    return bind_vendor(*callable_of(entry, params, "evaluate", "async_evaluate"), _FILLERS, _translate)
+
+
+_SDK = {
+    "CodeEvaluator": CodeEvaluator,
+    "Evaluator": Evaluator,
+    "EvaluationResult": EvaluationResult,
+    "JSONSerializable": Any,
+    "create_evaluator": marking_decorator("arize"),
+}
+
+ARIZE = Convention(
+    "arize",
+    _bind,
+    owns=lambda entry: issubclass(code.class_of(entry), Evaluator) or options_of(entry, "arize") is not None,
+    fits=lambda function: "dataset_row" in code.named_parameters(function),
+    modules={
+        package + module: _SDK
+        for package in ("arize.experimental.datasets.experiments", "arize.experiments")
+        for module in ("", ".types", ".evaluators.base", ".evaluators.types", ".evaluators.utils")
+    },
+    sdks=("arize",),
+)

@@ -1,0 +1,50 @@
+"""Braintrust: `handler(input, output, expected, metadata)`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from spanscore_sandbox.conventions import code
+from spanscore_sandbox.conventions.arguments import SHARED
+from spanscore_sandbox.conventions.binding import bind_vendor, callable_of
+from spanscore_sandbox.conventions.returns import field_of, has_field, native, one_or_several
+from spanscore_sandbox.conventions.scorer import Arguments, Convention, Scorer
+
+_ENTRY = "handler"
+
+
+@dataclass
+class Score:
+    name: str
+    score: float | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    error: Exception | None = None
+
+    def __post_init__(self) -> None:
+        if self.score is not None and not 0 <= self.score <= 1:
+            raise ValueError(f"a Score lies between 0 and 1, and this one is {self.score}")
+
+
+def _one(result: Any) -> object:
+    if not has_field(result, "score"):
+        return result
+    fields = {key: field_of(result, key) for key in ("name", "label", "explanation", "metadata", "error")}
+    return native(field_of(result, "score"), **fields)
+
+
+def _bind(entry: Any, params: Arguments) -> Scorer:
+    return bind_vendor(*callable_of(entry, params, "__call__"), SHARED, one_or_several(_one))
+
+
+def _fits(function: Any) -> bool:
+    in_scope = code.module_names(function)
+    return code.name_of(function) == _ENTRY or in_scope.get("Score") is Score or "braintrust" in in_scope
+
+
+BRAINTRUST = Convention(
+    "braintrust",
+    _bind,
+    fits=_fits,
+    entry_name=_ENTRY,
+    modules={path: {"Score": Score} for path in ("braintrust", "braintrust.score", "braintrust_core.score")},
+    sdks=("braintrust", "braintrust-core"),
+)

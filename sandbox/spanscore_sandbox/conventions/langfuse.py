@@ -1,0 +1,105 @@
+"""Langfuse: `evaluate(ctx)`, with its classes defined without an import."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from spanscore_sandbox.conventions import code
+from spanscore_sandbox.conventions.arguments import INPUT, METADATA, OUTPUT, REFERENCE, parsed
+from spanscore_sandbox.conventions.binding import Composite, bind_whole
+from spanscore_sandbox.conventions.returns import field_of, native, several
+from spanscore_sandbox.conventions.scorer import Arguments, Convention, Variable
+
+_BOOLEANS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+
+
+@dataclass
+class ToolCall:
+    id: str = ""
+    name: str = ""
+    arguments: Any = None
+    type: str = "function"
+    index: int = 0
+
+
+@dataclass
+class ObservationContext:
+    input: Any
+    output: Any
+    metadata: Any
+    tool_calls: list[ToolCall]
+
+
+@dataclass
+class ExperimentContext:
+    item_expected_output: Any
+    item_metadata: Any
+
+
+@dataclass
+class EvaluationContext:
+    observation: ObservationContext
+    experiment: ExperimentContext | None = None
+
+
+@dataclass
+class Score:
+    value: Any
+    name: str
+    data_type: str | None = None
+    comment: str | None = None
+    config_id: str | None = None
+    metadata: dict[str, Any] | None = None
+
+
+@dataclass
+class EvaluationResult:
+    scores: list[Score]
+
+
+def _context(arguments: Arguments) -> EvaluationContext:
+    calls = [
+        ToolCall(call.get("id", ""), call.get("name", ""), call.get("arguments"), index=index)
+        for index, call in enumerate(arguments.get("tool_calls", ()))
+    ]
+    metadata = parsed(arguments.get("metadata", {}))
+    observation = ObservationContext(arguments.get("input"), arguments["output"], metadata, calls)
+    experiment = ExperimentContext(arguments["reference"], metadata) if "reference" in arguments else None
+    return EvaluationContext(observation, experiment)
+
+
+def _one(score: Any) -> object:
+    name, value = field_of(score, "name"), field_of(score, "value")
+    data_type = field_of(score, "data_type") or field_of(score, "dataType")
+    if data_type == "BOOLEAN":
+        value = _BOOLEANS.get(str(value).lower())
+    elif data_type == "NUMERIC" and isinstance(value, str):
+        value = None
+    elif data_type in ("CATEGORICAL", "TEXT") and value is not None:
+        value = str(value)
+    if value is None:
+        return native(name=name, error=f"the score has no {data_type or 'usable'} value")
+    return native(
+        value, name=name, explanation=field_of(score, "comment"), metadata=field_of(score, "metadata")
+    )
+
+
+def _translate(result: Any) -> object:
+    scores = field_of(result, "scores")
+    return several(map(_one, scores)) if isinstance(scores, list | tuple) else result
+
+
+def _fits(function: Any) -> bool:
+    annotations = str([parameter.annotation for parameter in code.named_parameters(function).values()][:1])
+    return code.required_names(function) == ["ctx"] or "EvaluationContext" in annotations
+
+
+_CONTEXT = Composite((INPUT, OUTPUT, METADATA, Variable("tool_calls"), REFERENCE), _context)
+_CLASSES = (EvaluationContext, EvaluationResult, ExperimentContext, ObservationContext, Score, ToolCall)
+
+LANGFUSE = Convention(
+    "langfuse",
+    lambda entry, params: bind_whole(entry, params, _CONTEXT, _translate),
+    fits=_fits,
+    injected={each.__name__: each for each in _CLASSES},
+    sdks=("langfuse",),
+)

@@ -1,0 +1,128 @@
+"""LangSmith: `perform_eval(run)`, and the SDK's `(run, example)` and `(outputs, reference_outputs)`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from spanscore_sandbox.conventions import code
+from spanscore_sandbox.conventions.arguments import (
+    INPUT,
+    METADATA,
+    OUTPUT,
+    REFERENCE,
+    keyed,
+    parsed,
+    reference_paths,
+)
+from spanscore_sandbox.conventions.binding import Composite, Single, bind_vendor, callable_of
+from spanscore_sandbox.conventions.marks import marking_decorator, options_of
+from spanscore_sandbox.conventions.returns import field_of, has_field, native, several
+from spanscore_sandbox.conventions.scorer import Arguments, Convention, Scorer, Variable
+
+_ENTRY = "perform_eval"
+
+
+class Record(dict[str, Any]):
+    """A run or an example: a dict on the platform, and an object in the SDK."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"there is no `{name}` here, only {', '.join(self)}")
+        return self[name]
+
+
+@dataclass(kw_only=True)
+class EvaluationResult:
+    key: str
+    score: float | None = None
+    value: Any = None
+    metadata: dict[str, Any] | None = None
+    comment: str | None = None
+
+
+def _run(arguments: Arguments) -> Record:
+    metadata = parsed(arguments.get("metadata", {}))
+    return Record(
+        name=arguments.get("name"),
+        inputs=keyed("input", arguments.get("input")),
+        outputs=keyed("output", arguments["output"]),
+        metadata=metadata,
+        extra={"metadata": metadata},
+    )
+
+
+def _example(arguments: Arguments) -> Record | None:
+    if "reference" not in arguments:
+        return None
+    return Record(
+        inputs=keyed("input", arguments.get("input")), outputs=keyed("output", arguments["reference"])
+    )
+
+
+def _feedback(result: Any) -> object:
+    score, value = field_of(result, "score"), field_of(result, "value")
+    return native(
+        value if score is None else score,
+        name=field_of(result, "key"),
+        label=value if isinstance(value, str) else None,
+        explanation=field_of(result, "comment"),
+        metadata=field_of(result, "metadata"),
+    )
+
+
+def _from_platform(result: Any) -> object:
+    if isinstance(result, Mapping) and not isinstance(result.get("key"), str):
+        return several(native(value, name=key) for key, value in result.items())
+    return _feedback(result) if has_field(result, "key") else result
+
+
+def _from_sdk(result: Any) -> object:
+    if isinstance(results := field_of(result, "results", result), list):
+        return several(map(_feedback, results))
+    return (
+        _feedback(result)
+        if has_field(result, "score") or has_field(result, "value")
+        else _from_platform(result)
+    )
+
+
+def _bind(entry: Any, params: Arguments) -> Scorer:
+    function, params = callable_of(entry, params, "evaluate_run")
+    needs_example = "example" in code.required_names(function) and code.reads(function, "example")
+    fillers: dict[str, Single | Composite] = {
+        "run": Composite((INPUT, OUTPUT, METADATA, Variable("name")), _run),
+        "example": Composite((INPUT, replace(REFERENCE, required=needs_example)), _example),
+        "inputs": Single(("attributes.inputs", "input"), partial(keyed, "input")),
+        "outputs": Single(("attributes.outputs", "output"), partial(keyed, "output")),
+        "reference_outputs": Single(reference_paths("reference_outputs"), partial(keyed, "output")),
+    }
+    return bind_vendor(
+        function, params, fillers, _from_platform if code.name_of(entry) == _ENTRY else _from_sdk
+    )
+
+
+def _fits(function: Any) -> bool:
+    names = list(code.named_parameters(function))
+    return (
+        code.name_of(function) == _ENTRY
+        or names in (["run"], ["run", "example"])
+        or "reference_outputs" in names
+    )
+
+
+_EVALUATION = {"EvaluationResult": EvaluationResult, "run_evaluator": marking_decorator("langsmith")}
+
+LANGSMITH = Convention(
+    "langsmith",
+    _bind,
+    owns=lambda entry: options_of(entry, "langsmith") is not None,
+    fits=_fits,
+    entry_name=_ENTRY,
+    modules={
+        "langsmith.evaluation": _EVALUATION,
+        "langsmith.evaluation.evaluator": _EVALUATION,
+        "langsmith.schemas": {"Run": Record, "Example": Record},
+    },
+    sdks=("langsmith",),
+)

@@ -1,0 +1,85 @@
+"""Opik: a subclass of BaseMetric."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from spanscore_sandbox.conventions import code
+from spanscore_sandbox.conventions.arguments import DOCUMENT_TEXTS, SHARED
+from spanscore_sandbox.conventions.binding import Single, bind_vendor, callable_of
+from spanscore_sandbox.conventions.returns import native, one_or_several
+from spanscore_sandbox.conventions.scorer import Arguments, Convention, Scorer
+
+
+@dataclass
+class ScoreResult:
+    name: str
+    value: float
+    reason: str | None = None
+    category_name: str | None = None
+    metadata: dict[str, Any] | None = None
+    scoring_failed: bool = False
+
+
+class BaseMetric:
+    def __init__(self, name: str | None = None, track: bool = True, project_name: str | None = None) -> None:
+        self.name = type(self).__name__ if name is None else name
+        self.track = track
+
+
+class ConversationThreadMetric(BaseMetric):
+    pass
+
+
+def _thread(turns: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    messages = []
+    for turn in turns:
+        if "role" in turn:
+            messages.append(turn)
+            continue
+        for role, key in (("user", "input"), ("assistant", "output")):
+            if turn.get(key) is not None:
+                messages.append({"role": role, "content": turn[key]})
+    return messages
+
+
+_FILLERS = SHARED | {
+    "context": Single(("attributes.context", DOCUMENT_TEXTS)),
+    "conversation": Single(convert=_thread),
+}
+
+
+def _one(result: Any) -> object:
+    if not isinstance(result, ScoreResult):
+        return result
+    return native(
+        result.value,
+        name=result.name,
+        label=result.category_name,
+        explanation=result.reason,
+        metadata=result.metadata,
+        error=(result.reason or "scoring failed") if result.scoring_failed else None,
+    )
+
+
+def _bind(entry: Any, params: Arguments) -> Scorer:
+    return bind_vendor(*callable_of(entry, params, "score", "ascore"), _FILLERS, one_or_several(_one))
+
+
+_METRICS = "opik.evaluation.metrics"
+_THREADS = {"ConversationThreadMetric": ConversationThreadMetric}
+
+OPIK = Convention(
+    "opik",
+    _bind,
+    owns=lambda entry: issubclass(code.class_of(entry), BaseMetric),
+    choose=min,
+    modules={
+        _METRICS: {"BaseMetric": BaseMetric, "ScoreResult": ScoreResult, **_THREADS},
+        f"{_METRICS}.base_metric": {"BaseMetric": BaseMetric},
+        f"{_METRICS}.score_result": {"ScoreResult": ScoreResult},
+        f"{_METRICS}.conversation": _THREADS,
+        f"{_METRICS}.conversation.conversation_thread_metric": _THREADS,
+        f"{_METRICS}.conversation.types": {"Conversation": list[dict[str, str]]},
+    },
+    sdks=("opik",),
+)
