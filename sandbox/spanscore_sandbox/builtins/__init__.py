@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-BUILTIN_IMPORTS = frozenset({"jsonschema", "referencing"})
+BUILTIN_IMPORTS = frozenset({"jsonschema", "pydantic_core", "referencing"})
 """The packages that built-ins take from our own dependencies, so that they need no `spanscore install`."""
 
 _FOLDER = Path(__file__).parent
