@@ -10,7 +10,15 @@ from functools import lru_cache
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 # Rust refuses look-arounds and back-references itself. These it would accept, with another meaning.
-_READ_OTHERWISE = re.compile(r"[*+?}]\+|\{(?!\d+(?:,\d*)?\})|\(\?[a-z]*[amx]|\\[<>B]|&&|--|~~|\[\[")
+_READ_OTHERWISE = re.compile(
+    r"""
+    [*+?}]\+ | \{(?!\d+(?:,\d*)?\})  # Possessive repeats, and loose braces.
+    | \(\?[a-z]*[amx] | \\[<>B]
+    | && | -- | ~~ | \[\[  # Operations on sets.
+    | \$(?!\)*(?:\|[^)]*\)*)?\Z)  # A `$` that more can follow.
+    """,
+    re.VERBOSE,
+)
 _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\$", re.DOTALL)
 _ESCAPE = re.compile(r"\\[^<>B]")
 _IN_RUST = {"$": r"(?:\n?\z)", r"\Z": r"\z"}

@@ -75,9 +75,8 @@ def _is_phone(found: Match) -> bool:
         return False
     if text.startswith("+"):
         return 9 <= count <= 15 and text[1] != "0"
-    north_american = re.fullmatch(r"(?:1[ .-]?)?(?:\([2-9]\d\d\) ?|[2-9]\d\d[.-])\d{3}[ .-]\d{4}", text)
     introduced = r"(?:phone|mobile|\b(?:cell|call|tel|fax|whatsapp|text me|reach)\b)\D*\Z"
-    return bool(north_american) or (7 <= count <= 12 and _before(found, introduced))
+    return 7 <= count <= 12 and _before(found, introduced)
 
 
 _NOT_PUBLIC = re.compile(
@@ -176,6 +175,11 @@ _RULES = (
         r"\d\.\d|:[\da-fA-F:]",
         rf"{_START}(?:\d{{1,3}}(?:\.\d{{1,3}}){{3}}|(?<!:)[23][\da-fA-F]{{3}}(?::[\da-fA-F]{{0,4}}){{2,7}}){_END}",
         _is_public_address,
+    ),
+    _Rule(
+        "phone",
+        r"\d{4}",
+        rf"{_START}(?:\+?1[ .-]?)?(?:\([2-9]\d\d\) ?|[2-9]\d\d[.-])\d{{3}}[ .-]\d{{4}}{_END}",
     ),
     _Rule("phone", r"\d\d", rf"{_START}\+?\(?\d(?:[ .()-]{{0,2}}\d){{6,14}}{_END}", _is_phone),
 )

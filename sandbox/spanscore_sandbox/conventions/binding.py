@@ -89,22 +89,22 @@ def callable_of(entry: Any, params: Arguments, *methods: str) -> tuple[Any, Argu
     method = next((found for name in methods if callable(found := getattr(instance, name, None))), None)
     if method is None:
         raise NoScorer(f"{code.name_of(entry)} has no method {methods[0]}(); define it")
-    passed = {}
-    attributes = code.mentions(type(instance)) | code.texts(type(instance)) | set(dir(instance))
-    for name, value in params.items():
-        if name in accepted:
-            continue
-        if name in code.named_parameters(method):
-            passed[name] = value
-        elif name in attributes and _may_set(instance, name):
-            setattr(instance, name, value)
-        else:
-            _refuse_unknown(entry, {name: value}, accepted)
+    passed = {name: params[name] for name in code.named_parameters(method) if name in params}
+    rest = [name for name in params if name not in accepted and name not in passed]
+    settable = _settable(instance, takes_params=bool(accepted))
+    _refuse_unknown(entry, [name for name in rest if name not in settable], accepted)
+    for name in rest:
+        setattr(instance, name, params[name])
     return method, passed
 
 
-def _may_set(instance: Any, name: str) -> bool:
-    return hasattr(instance, "__dict__") and not callable(getattr(type(instance), name, None))
+def _settable(instance: Any, takes_params: bool) -> set[str]:
+    """Arize's evaluators read `self.NAME` with no `__init__`, and MLflow's declare class attributes."""
+    kind = type(instance)
+    names = {*dir(kind), *getattr(kind, "__annotations__", ())}
+    if not takes_params:
+        names |= code.mentions(kind) | code.texts(kind)
+    return {name for name in names if not inspect.isroutine(getattr(kind, name, None))}
 
 
 def _construct(entry: Any, params: Arguments) -> Any:
@@ -116,7 +116,7 @@ def _construct(entry: Any, params: Arguments) -> Any:
     return entry(**params)
 
 
-def _refuse_unknown(entry: Any, params: Arguments, accepted: Collection[str]) -> None:
+def _refuse_unknown(entry: Any, params: Iterable[str], accepted: Collection[str]) -> None:
     if unknown := [name for name in params if name not in accepted]:
         takes = f"it takes {_quoted(accepted)}" if accepted else "remove it"
         raise NoScorer(f"{code.name_of(entry)} has no param {_quoted(unknown)}; {takes}")
