@@ -37,7 +37,7 @@ def _before(found: Match, words: str) -> bool:
 
 def _is_email(found: Match) -> bool:
     file_name = found[0].lower().endswith((".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp"))
-    return not (file_name or found[0].startswith("git@") or _before(found, r"://[^\s/]*\Z"))
+    return not (file_name or found[0].startswith(("git@", "name@")) or _before(found, r"://[^\s/]*\Z"))
 
 
 _CARD = re.compile(
@@ -66,7 +66,7 @@ def _is_ssn(found: Match) -> bool:
     issued = (
         digits[:3] not in ("000", "666") and digits[0] != "9" and digits[3:5] != "00" and digits[5:] != "0000"
     )
-    return issued and (found[0].count("-") == 2 or _before(found, r"ssn|social.security"))
+    return issued and (found[0].count("-") == 2 or _before(found, r"ssn|social"))
 
 
 def _is_phone(found: Match) -> bool:
@@ -75,8 +75,11 @@ def _is_phone(found: Match) -> bool:
         return False
     if text.startswith("+"):
         return 9 <= count <= 15 and text[1] != "0"
-    introduced = r"(?:phone|mobile|\b(?:cell|call|tel|fax|whatsapp|text me|reach)\b)\D*\Z"
-    return 7 <= count <= 12 and _before(found, introduced)
+    introduced = (
+        r"(?:phone|mobile|\b(?:cell|tel|fax|whatsapp|(?:call|text|reach)\b.* (?:at|on))\b)\D*\Z|\bcall \Z"
+    )
+    national = re.fullmatch(r"0[1-9]\d{0,3}(?: \d{2,6}){1,4}", text) and count in (10, 11)
+    return bool(national) or (7 <= count <= 12 and _before(found, introduced))
 
 
 _NOT_PUBLIC = re.compile(
@@ -90,7 +93,7 @@ def _is_public_address(found: Match) -> bool:
     except ValueError:
         return False
     return not _NOT_PUBLIC.match(found[0]) and not _before(
-        found, r"(?:version|release|section|build|==)\W*\Z"
+        found, r"(?:version|release|section|clause|build|firmware|dns|==)\D*\Z"
     )
 
 
@@ -141,11 +144,15 @@ _RULES = (
     _Rule(
         "api_key", _KEY_PREFIXES, rf"(?<![\w-])(?:{_KEY_PREFIXES})[\w-]{{20,}}(?:\.[\w-]{{20,}})?", _is_random
     ),
+    _Rule(
+        "api_key", "/services/T", r"hooks\.slack\.\w{2,8}/services/T\w{6,12}/B\w{6,12}/(\w{20,})", _is_random
+    ),
     _Rule("api_key", "A[KS]IA", r"(?<!\w)A[KS]IA[A-Z0-9]{16}(?!\w)"),
     _Rule(
         "api_key",
-        "(?i)key|secret|token|bearer",
-        rf"(?i:(?:(?:api|access|secret)[ _-]?key|secret|(?:access|auth|api)[ _-]?token){_ASSIGNED}|bearer )"
+        "(?i)key|secret|token|bearer|basic",
+        rf"(?i:(?:(?:api|access|account|secret)[ _-]?key|secret|(?<!page.)(?<!page)(?<!next.)(?<!next)token)"
+        rf"{_ASSIGNED}|bearer |authorization: basic )"
         r"([\w+/=.~-]{16,512})",
         _is_random,
     ),
@@ -166,7 +173,7 @@ _RULES = (
     _Rule(
         "credit_card",
         r"\d{4}",
-        rf"{_START}(?:\d{{13,19}}|[2-6]\d{{3}}(?:[ -]\d{{6}}[ -]\d{{4,5}}|(?:[ -]\d{{4}}){{3}})){_END}",
+        rf"{_START}(?:\d{{13,19}}|[2-6]\d{{3}}(?:[ -]\d{{6}}[ -]\d{{4,5}}|(?:[ .-]\d{{4}}){{3}})){_END}",
         _is_card,
     ),
     _Rule("us_ssn", r"\d{4}", rf"{_START}\d{{3}}[ -]?\d\d[ -]?\d{{4}}{_END}", _is_ssn),
