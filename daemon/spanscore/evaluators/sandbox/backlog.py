@@ -1,0 +1,113 @@
+"""The calls that wait for one evaluator."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from spanscore.tasks.evaluator import Arguments, Evaluated
+from spanscore_sandbox.mailbox import MAX_PRINTED_BYTES
+from spanscore_sandbox.results import Outcome
+
+_MOST_PRINTED = 16 * MAX_PRINTED_BYTES
+_GOLDEN_SECTION = 0.382
+
+
+class Request:
+    """One `evaluate`, whose calls may finish in any order."""
+
+    def __init__(self, calls: Sequence[Arguments], printed: str = "") -> None:
+        self.calls = calls
+        self.answer: asyncio.Future[Evaluated] = asyncio.get_running_loop().create_future()
+        self._outcomes: list[Outcome] = [()] * len(calls)
+        self._seconds: list[float] = []
+        self._printed = printed
+        self._unfinished = len(calls)
+
+    def finish(
+        self, start: int, outcomes: list[Outcome], seconds: Sequence[float], printed: str = ""
+    ) -> None:
+        self._outcomes[start : start + len(outcomes)] = outcomes
+        self._seconds += seconds
+        if len(self._printed) < _MOST_PRINTED:
+            self._printed += printed
+        self._unfinished -= len(outcomes)
+        if not self._unfinished and not self.answer.done():
+            self.answer.set_result(Evaluated(self._outcomes, self._seconds, self._printed))
+
+    def abandon(self, error: BaseException) -> None:
+        if not self.answer.done():
+            self.answer.set_exception(error)
+
+
+@dataclass(slots=True)
+class Batch:
+    request: Request
+    start: int
+    stop: int
+    last_chance: bool = False
+    """Its one call has lost a worker once, perhaps through no fault of its own."""
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    def calls(self) -> list[Arguments]:
+        return list(self.request.calls[self.start : self.stop])
+
+    def after(self, count: int) -> "Batch":
+        return Batch(self.request, self.start + count, self.stop, self.last_chance)
+
+    def fail(self, outcome: Outcome) -> None:
+        self.request.finish(self.start, [outcome] * self.size, ())
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self._batches: deque[Batch] = deque()
+        self.calls = 0
+
+    def __bool__(self) -> bool:
+        while self._batches and self._batches[0].request.answer.done():  # Its caller was cancelled.
+            self.calls -= self._batches.popleft().size
+        return bool(self._batches)
+
+    def add(self, request: Request) -> None:
+        self._batches.append(Batch(request, 0, len(request.calls)))
+        self.calls += len(request.calls)
+
+    def take(self, most: int) -> Batch:
+        batch = self._batches.popleft()
+        self.calls -= batch.size
+        if batch.size > most:
+            self.put_back(batch.after(most))
+            batch.stop = batch.start + most
+        return batch
+
+    def put_back(self, batch: Batch) -> None:
+        if not batch.size:
+            return
+        self.calls += batch.size
+        following = self._batches[0] if self._batches else None
+        if (
+            following
+            and following.request is batch.request
+            and following.start == batch.stop
+            and not (following.last_chance or batch.last_chance)
+        ):
+            following.start = batch.start
+        else:
+            self._batches.appendleft(batch)
+
+    def take_all(self) -> list[Batch]:
+        batches, self._batches, self.calls = list(self._batches), deque(), 0
+        return batches
+
+    def skip_ahead(self) -> None:
+        """Bad inputs come in runs, so after one the next call is taken from elsewhere."""
+        skip = round(self.calls * _GOLDEN_SECTION)
+        while skip:
+            batch = self.take(skip)
+            self._batches.append(batch)
+            self.calls += batch.size
+            skip -= batch.size

@@ -1,0 +1,193 @@
+"""One Python evaluator: feeds its calls to workers in batches, and gives each fault to the call at fault."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from time import monotonic
+
+import structlog
+
+from spanscore.config.sandbox import SandboxSettings
+from spanscore.evaluators.sandbox.backlog import Backlog, Batch, Request
+from spanscore.evaluators.sandbox.pool import Pool, Seat, Tenant
+from spanscore.evaluators.sandbox.snapshot import Snapshot
+from spanscore.evaluators.sandbox.suspension import Suspension
+from spanscore.evaluators.sandbox.template import Template
+from spanscore.evaluators.sandbox.worker import CannotStart, Report, Worker
+from spanscore.tasks.evaluator import Arguments, CannotLoad, Evaluated, Parameter, Signature
+from spanscore_sandbox.mailbox import MAX_CALLS, MAX_REQUEST_BYTES, TooLarge
+from spanscore_sandbox.protocol import TURN_SECONDS, Loaded, Problem
+from spanscore_sandbox.results import Failure, Result, failed
+
+_BATCH_SECONDS = TURN_SECONDS / 2
+_BATCH_BYTES = 2**20
+_FIRST_BATCH = 64
+_STARTS_PER_STAY = 10
+"""A contested worker runs this many times as long as it took to start."""
+
+_SUSPENDED = failed("suspended", "the evaluator keeps timing out or crashing; it will be tried again later")
+_TOO_LARGE = failed("refused", f"the call's variables are over {MAX_REQUEST_BYTES // 2**20} MB; pass less")
+
+log = structlog.get_logger()
+
+
+class SandboxedEvaluator(Tenant):
+    signature: Signature
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        template: Template,
+        pool: Pool,
+        settings: SandboxSettings,
+        on_close: Callable[["SandboxedEvaluator"], Awaitable[None]],
+    ) -> None:
+        self.template = template
+        self._snapshot = snapshot
+        self._pool = pool
+        self._settings = settings
+        self._on_close = on_close
+        self._backlog = Backlog()
+        self._suspension = Suspension(settings.timeout)
+        self._batch_size = _FIRST_BATCH
+        self._seconds_per_call = 0.0
+        self._loaded: Loaded | None = None
+        self._printed_at_load = ""
+        self._closed = False
+
+    @property
+    def suspended(self) -> bool:
+        return monotonic() < self._suspension.until
+
+    async def load(self) -> None:
+        await self._submit(Request(()))
+        loaded = self._loaded or Loaded()
+        parameters = tuple(Parameter(*parameter) for parameter in loaded.parameters)
+        self.signature = Signature(
+            parameters, loaded.takes_any, self._snapshot.digest, self._snapshot.literals
+        )
+
+    async def evaluate(self, calls: Sequence[Arguments], /) -> Evaluated:
+        if not calls or self.suspended:
+            return Evaluated([_SUSPENDED] * len(calls), ())
+        request, self._printed_at_load = Request(calls, self._printed_at_load), ""
+        return await self._submit(request)
+
+    async def aclose(self) -> None:
+        """Calls that are still running are abandoned: their `evaluate` raises."""
+        self._closed = True
+        for batch in self._backlog.take_all():
+            batch.request.abandon(self._closed_error())
+        await self._pool.evict(self)
+        await self._on_close(self)
+
+    def has_work(self) -> bool:
+        return bool(self._backlog)
+
+    def could_use_more_workers(self) -> bool:
+        waiting_seconds = self._backlog.calls * self._seconds_per_call if self._backlog else 0
+        return waiting_seconds > _BATCH_SECONDS and not self._suspension.in_a_row
+
+    def next_turn(self) -> Callable[[Seat], Awaitable[None]]:
+        return partial(self._take_turn, self._backlog.take(self._batch_size))
+
+    def _submit(self, request: Request) -> Awaitable[Evaluated]:
+        if self._closed:
+            raise self._closed_error()
+        self._backlog.add(request)
+        self._pool.wake(self)
+        return request.answer
+
+    async def _take_turn(self, batch: Batch, seat: Seat) -> None:
+        try:
+            await self._run(batch, seat)
+        except CannotStart as error:
+            self._could_not_start(batch, error)
+        except BaseException as error:
+            batch.request.abandon(error if isinstance(error, Exception) else self._closed_error())
+            raise
+        if self._closed:
+            batch.request.abandon(self._closed_error())
+        elif self.suspended:
+            for waiting in self._backlog.take_all():
+                waiting.fail(_SUSPENDED)
+
+    async def _run(self, batch: Batch, seat: Seat) -> None:
+        worker = seat.worker
+        if not (worker and worker.alive) or (batch.last_chance and worker.used):
+            worker = await self._start_worker(seat)
+        if not batch.size:
+            batch.request.finish(0, [], ())
+            return
+        started = monotonic()
+        try:
+            report = await worker.run(batch.calls())
+        except TooLarge:
+            self._split(batch)
+            return
+        batch.request.finish(batch.start, report.outcomes, report.seconds, report.printed)
+        self._learn_from(report, batch.size)
+        rest = batch.after(len(report.outcomes))
+        if report.fault:
+            self._blame(rest, report.fault, monotonic() - started - sum(report.seconds))
+        else:
+            self._backlog.put_back(rest)
+
+    async def _start_worker(self, seat: Seat) -> Worker:
+        await seat.vacate()
+        template_was_up, started = self.template.running, monotonic()
+        try:
+            worker = seat.worker = Worker(self.template.process(), self._settings, self._snapshot.program)
+        except OSError as error:
+            raise CannotStart([Problem(f"cannot start a process: {error.strerror}")], "crash") from error
+        loaded, printed = await worker.start()
+        if template_was_up:
+            self.head_start = _STARTS_PER_STAY * (monotonic() - started)
+        if self._loaded is None:
+            self._loaded, self._printed_at_load = loaded, printed
+        return worker
+
+    def _learn_from(self, report: Report, sent: int) -> None:
+        if report.outcomes:
+            self._suspension.succeeded(monotonic())
+            self._seconds_per_call = max(sum(report.seconds) / len(report.seconds), 1e-9)
+            in_time = _BATCH_SECONDS / self._seconds_per_call
+            self._batch_size = max(
+                1, int(min(in_time, sent * _BATCH_BYTES / report.request_bytes, MAX_CALLS))
+            )
+
+    def _split(self, batch: Batch) -> None:
+        if batch.size == 1:
+            batch.fail(_TOO_LARGE)
+        else:
+            self._batch_size = batch.size // 2
+            self._backlog.put_back(batch)
+
+    def _blame(self, batch: Batch, fault: Failure, seconds: float) -> None:
+        """The batch's first call was running, but an earlier call's leak or a kill may be the cause."""
+        self._backlog.put_back(batch.after(1))
+        if fault.type != "timeout" and not batch.last_chance:
+            self._backlog.put_back(Batch(batch.request, batch.start, batch.start + 1, last_chance=True))
+            return
+        batch.request.finish(batch.start, [(Result(error=fault),)], [seconds])
+        self._strike(None if fault.type == "timeout" else seconds)
+
+    def _could_not_start(self, batch: Batch, error: CannotStart) -> None:
+        if self._loaded is None:
+            batch.request.abandon(CannotLoad(self._snapshot.describe(error.problems)))
+        else:
+            fault = Failure(error.failure_type, f"it could not be loaded again: {error.problems[0].text}")
+            self._blame(batch, fault, self._settings.timeout)
+
+    def _strike(self, seconds: float | None) -> None:
+        now, was_suspended = monotonic(), self.suspended
+        if seconds is None:
+            self._suspension.timed_out(now)
+            self._backlog.skip_ahead()
+        else:
+            self._suspension.wasted(seconds, now)
+        if self.suspended and not was_suspended:
+            pause = round(self._suspension.until - now, 1)
+            log.warning("evaluator suspended", evaluator=self._snapshot.name, retry_in_seconds=pause)
+
+    def _closed_error(self) -> Exception:
+        return RuntimeError(f"the evaluator {self._snapshot.name} is closed")

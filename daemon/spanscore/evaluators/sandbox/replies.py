@@ -1,0 +1,82 @@
+"""Reads what a worker wrote, trusting none of it. Being JSON, whatever decodes can be sent on as JSON."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from spanscore_sandbox.mailbox import Mailbox
+from spanscore_sandbox.protocol import MAX_OUTCOME_BYTES, MAX_SCORES, Loaded
+from spanscore_sandbox.results import Failure, Outcome, Result
+
+_MAX_DEPTH = 100
+_TOO_SHORT_TO_HARM = 2 * _MAX_DEPTH
+_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+_ERROR_TYPES = frozenset({"exception", "refused", "memory", "bad_result"})
+
+_decode_outcome = msgspec.json.Decoder(Outcome).decode
+
+
+def read_loaded(mailbox: Mailbox) -> Loaded | None:
+    with suppress(*_UNREADABLE):
+        return msgspec.json.decode(mailbox.reply()[:MAX_OUTCOME_BYTES], type=Loaded)
+    return None
+
+
+def read_outcomes(mailbox: Mailbox, calls: int) -> list[Outcome]:
+    """Those before the first that cannot be read."""
+    reply = mailbox.reply()
+    lines = reply.split(b"\n", calls)[:-1]
+    if lines and max(map(len, lines)) > _TOO_SHORT_TO_HARM:
+        lines = [line if len(line) <= _TOO_SHORT_TO_HARM else _bounded(line) for line in lines]
+    outcomes: list[Outcome] = []
+    with suppress(*_UNREADABLE):
+        outcomes.extend(map(_decode_outcome, lines))
+    if b'"type"' in reply or b"\\u" in reply:  # A failure may be among them.
+        for index, outcome in enumerate(outcomes):
+            if len(outcome) != 1 or outcome[0].error:
+                outcomes[index] = tuple(map(_with_known_error, outcome))
+    return outcomes
+
+
+def read_seconds(mailbox: Mailbox, calls: int, at_most: float) -> list[float]:
+    seconds: list[float] = mailbox.seconds[:calls].tolist()  # type: ignore[assignment]
+    if not seconds or (sum(seconds) <= at_most and min(seconds) >= 0):  # NaN fails too.
+        return seconds
+    return [at_most / calls] * calls
+
+
+def _bounded(line: bytes) -> bytes:
+    """The line, or one that stands for it within the limits."""
+    if len(line) > MAX_OUTCOME_BYTES:
+        return b""
+    if line.count(b"[") + line.count(b"{") <= _MAX_DEPTH:
+        return line
+    try:
+        outcome = _decode_outcome(line)
+    except _UNREADABLE:
+        return b""
+    if len(outcome) > MAX_SCORES:
+        return b""
+    return msgspec.json.encode(list(map(_shallow, outcome)))
+
+
+def _with_known_error(result: Result) -> Result:
+    """An error's type becomes a metric's label, so a worker cannot make one up."""
+    if result.error is None or result.error.type in _ERROR_TYPES:
+        return result
+    return Result(name=result.name, error=Failure("bad_result", result.error.message))
+
+
+def _shallow(result: Result) -> Result:
+    level: list[Any] = [result.metadata]
+    for _ in range(_MAX_DEPTH):
+        containers = [value for value in level if isinstance(value, dict | list)]
+        level = [
+            item for value in containers for item in (value.values() if isinstance(value, dict) else value)
+        ]
+        if not level:
+            return result
+    return msgspec.structs.replace(
+        result, metadata={"dropped": "the metadata was left out: it is nested too deep"}
+    )

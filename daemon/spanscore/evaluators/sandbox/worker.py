@@ -1,0 +1,201 @@
+"""The daemon's end of one worker process."""
+
+import asyncio
+import os
+import resource
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from time import perf_counter
+
+from spanscore.config.sandbox import SandboxSettings
+from spanscore.evaluators.sandbox.replies import read_loaded, read_outcomes, read_seconds
+from spanscore.evaluators.sandbox.template import TemplateProcess
+from spanscore.evaluators.sandbox.watchdog import Watchdog
+from spanscore.tasks.evaluator import Arguments
+from spanscore_sandbox.mailbox import Mailbox, new_memory
+from spanscore_sandbox.protocol import OUT_OF_MEMORY, READY, SPENT, TURN_SECONDS, Loaded, Problem
+from spanscore_sandbox.results import Failure, Outcome
+
+_IMPORT_SECONDS = 120
+
+
+class _Event(Enum):
+    READY = auto()
+    SPENT = auto()
+    TIMED_OUT = auto()
+    DIED = auto()
+    GARBAGE = auto()
+    INTERRUPTED = auto()
+
+
+_RINGS = {READY: _Event.READY, SPENT: _Event.SPENT, b"": _Event.DIED}
+
+
+class CannotStart(Exception):
+    def __init__(self, problems: Sequence[Problem], failure_type: str = "exception") -> None:
+        self.problems = problems
+        self.failure_type = failure_type
+
+
+@dataclass(slots=True)
+class Report:
+    outcomes: list[Outcome]
+    """Of the batch's first calls. The others are still to do."""
+    seconds: list[float]
+    printed: str
+    request_bytes: int
+    fault: Failure | None = None
+    """What the next call did to the worker, which is gone."""
+
+
+class Worker:
+    def __init__(self, template: TemplateProcess, settings: SandboxSettings, program: bytes) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._template = template
+        self._settings = settings
+        self._doorbell, theirs = socket.socketpair()
+        with theirs, open(new_memory(), "rb", buffering=0) as memory:
+            self._mailbox = Mailbox(memory.fileno())
+            self._mailbox.put_request(program)
+            self._forked = template.fork(theirs.fileno(), memory.fileno())
+        self._doorbell.setblocking(False)
+        self._pid: int | None = None
+        self._event: asyncio.Future[_Event] | None = None
+        self._stopped: asyncio.Task[int | None] | None = None
+        self.used = False
+
+    @property
+    def alive(self) -> bool:
+        return self._stopped is None
+
+    async def start(self) -> tuple[Loaded, str]:
+        """Also gives what the evaluator printed. Raises CannotStart."""
+        self._loop.add_reader(self._doorbell.fileno(), self._answer_doorbell)
+        await self._loaded(await self._wait(_IMPORT_SECONDS), _IMPORT_SECONDS)
+        self._pid = await asyncio.shield(self._forked)
+        if not self._limit_memory():
+            await self._loaded(_Event.DIED, 0)
+        seconds = self._settings.timeout
+        return await self._loaded(await self._ring(seconds), seconds), self._mailbox.printed()
+
+    async def run(self, calls: list[Arguments]) -> Report:
+        """Raises TooLarge."""
+        size = self._mailbox.put_value(calls)
+        self.used = True
+        started = perf_counter()
+        # No call starts after TURN_SECONDS, so one deadline serves them all and no progress can extend it.
+        event = await self._ring(TURN_SECONDS + self._settings.timeout)
+        exit_code = None if event is _Event.READY else await self.stop()
+        outcomes = read_outcomes(self._mailbox, len(calls))
+        fault = None
+        if event is _Event.SPENT and outcomes:
+            fault = next((result.error for result in outcomes.pop()), None)
+        seconds = read_seconds(self._mailbox, len(outcomes), perf_counter() - started)
+        if event is _Event.READY and not outcomes:
+            event, exit_code = _Event.GARBAGE, await self.stop()
+        batch_had_ended = len(outcomes) == len(calls) or sum(seconds) > TURN_SECONDS
+        if not (fault or event in (_Event.READY, _Event.INTERRUPTED) or batch_had_ended):
+            fault = self._failure(event, exit_code, self._settings.timeout)
+        return Report(outcomes, seconds, self._mailbox.printed(), size, fault)
+
+    def interrupt(self) -> None:
+        """Ends a batch early, blaming no call."""
+        if self.used:
+            self._happened(_Event.INTERRUPTED)
+
+    async def stop(self) -> int | None:
+        """Gives the exit code, unless the template died too."""
+        return await asyncio.shield(self._begin_stopping())
+
+    def _begin_stopping(self) -> asyncio.Task[int | None]:
+        if self._stopped is None:
+            self._loop.remove_reader(self._doorbell.fileno())
+            self._stopped = self._loop.create_task(self._end())
+        return self._stopped
+
+    async def _end(self) -> int | None:
+        with self._doorbell:
+            if not self._forked.done():
+                await asyncio.wait([self._forked], timeout=1)
+            if not self._forked.done():
+                self._template.kill()  # It is stuck in an import, or nobody waits for it any more.
+            pid = await self._forked
+            return None if pid is None else await self._template.end(pid)
+
+    def _limit_memory(self) -> bool:
+        """On top of what it holds now, so that libraries cost the evaluator nothing."""
+        if self._pid is None or not self._template.owns(self._pid):
+            return False
+        if sys.platform == "linux":
+            try:
+                pages = int(Path(f"/proc/{self._pid}/statm").read_text().split()[0])
+                limit = pages * os.sysconf("SC_PAGE_SIZE") + self._settings.memory
+                resource.prlimit(self._pid, resource.RLIMIT_AS, (limit, limit))
+            except OSError:
+                return False
+        return True
+
+    async def _loaded(self, event: _Event, seconds: float) -> Loaded:
+        loaded = read_loaded(self._mailbox) if event is _Event.READY else None
+        if loaded and not loaded.problems:
+            return loaded
+        exit_code = await self.stop()
+        if loaded:
+            raise CannotStart(loaded.problems)
+        failure = self._failure(event, exit_code, seconds)
+        raise CannotStart([Problem(f"while loading, {failure.message}")], failure.type)
+
+    def _failure(self, event: _Event, exit_code: int | None, seconds: float) -> Failure:
+        if event is _Event.TIMED_OUT:
+            return Failure(
+                "timeout", f"it ran for over {seconds:g}s; make it faster, or raise sandbox.timeout"
+            )
+        if exit_code == OUT_OF_MEMORY:
+            return Failure("memory", "it ran out of memory; allocate less, or raise sandbox.memory")
+        if event is not _Event.DIED:
+            return Failure("crash", "its process sent a reply that makes no sense")
+        cause = ""
+        with suppress(TypeError, ValueError):
+            cause = f" of {signal.Signals(-exit_code).name}"  # type: ignore[operator]
+        return Failure("crash", f"its process died{cause}")
+
+    async def _ring(self, seconds: float) -> _Event:
+        try:
+            if self.alive:
+                self._doorbell.send(READY)
+        except OSError:
+            return _Event.DIED
+        return await self._wait(seconds)
+
+    async def _wait(self, seconds: float) -> _Event:
+        if not self.alive:
+            return _Event.DIED
+        self._event = self._loop.create_future()
+        watchdog = Watchdog(self._pid, seconds, lambda: self._happened(_Event.TIMED_OUT))
+        try:
+            return await self._event
+        finally:
+            watchdog.cancel()
+
+    def _answer_doorbell(self) -> None:
+        try:
+            event = _RINGS.get(self._doorbell.recv(2), _Event.GARBAGE)
+        except BlockingIOError:
+            return
+        except OSError:
+            event = _Event.DIED
+        if not self._happened(event) or event is not _Event.READY:
+            self._begin_stopping()
+
+    def _happened(self, event: _Event) -> bool:
+        """False if nothing was expected."""
+        if self._event is None or self._event.done():
+            return False
+        self._event.set_result(event)
+        return True

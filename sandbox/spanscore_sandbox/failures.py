@@ -1,0 +1,61 @@
+"""Describes what an evaluator raised, in terms of its own lines."""
+
+import re
+import traceback
+from collections.abc import Iterator
+from types import TracebackType
+
+from spanscore_sandbox.protocol import PACKAGE, Problem
+from spanscore_sandbox.refusals import Refused
+from spanscore_sandbox.results import Failure
+from spanscore_sandbox.text import shortened
+
+_MAX_FRAMES = 8
+_MAX_SUMMARY = 1000
+_MAX_LINE = 200
+
+
+def failure_of(error: BaseException) -> Failure:
+    """The first line of the message stands alone. The traceback follows it."""
+    frames = list(_own_frames(error.__traceback__))[-_MAX_FRAMES:]
+    place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
+    lines = [place + _summary(error)]
+    for frame in frames:
+        lines.append(f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}')
+        lines.append(f"    {shortened(frame.line or '', _MAX_LINE)}")
+    return Failure(_type_of(error), "\n".join(lines))
+
+
+def problem_of(error: BaseException) -> Problem:
+    if frames := list(_own_frames(error.__traceback__)):
+        return Problem(_summary(error), frames[-1].filename, frames[-1].lineno)
+    return Problem(_summary(error))
+
+
+def _own_frames(trace: TracebackType | None) -> Iterator[traceback.FrameSummary]:
+    for frame, line in traceback.walk_tb(trace):
+        code = frame.f_code
+        # Dataclasses compile their methods into the evaluator's globals, from "<string>".
+        if str(frame.f_globals.get("__name__")).startswith(f"{PACKAGE}.") and code.co_filename[:1] != "<":
+            yield traceback.FrameSummary(code.co_filename, line, code.co_name, lookup_line=False)
+
+
+def _type_of(error: BaseException) -> str:
+    if isinstance(error, Refused):
+        return "refused"
+    return "memory" if isinstance(error, MemoryError) else "exception"
+
+
+def _summary(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory; allocate less, or raise sandbox.memory"
+    try:
+        text = shortened(str(error), _MAX_SUMMARY)
+    except Exception:
+        text = ""
+    if isinstance(error, Refused):
+        return text
+    if isinstance(error, LookupError) and (wanted := re.search(r"nltk\.download\('([\w.-]+)'\)", text)):
+        return f"nltk data is missing; add {wanted[1]} to `nltk_data` and run `spanscore install`"
+    name = shortened(type(error).__name__, _MAX_LINE)
+    return f"{name}: {text}" if text else name

@@ -1,0 +1,107 @@
+"""The memory that the daemon shares with one worker. What a worker wrote here outlives its death."""
+
+import fcntl
+import marshal
+import mmap
+import os
+import sys
+import tempfile
+from typing import Any
+
+import msgspec
+
+from spanscore_sandbox.protocol import MAX_OUTCOME_BYTES
+
+MAX_CALLS = 2048
+MAX_REQUEST_BYTES = 32 * 2**20
+MAX_PRINTED_BYTES = 64 * 1024
+REPLY_FULL = 2**20
+"""A worker ends its batch once the reply is this long, so that there is always room for one more outcome."""
+
+REPLY_END, _PRINTED_END, _REQUEST_END, _MARSHALLED = range(4)
+
+_HEADER = REPLY_FULL + MAX_OUTCOME_BYTES
+_SECONDS = _HEADER + 4 * 8
+_PRINTED = _SECONDS + MAX_CALLS * 8
+_REQUEST = _PRINTED + MAX_PRINTED_BYTES
+_SIZE = _REQUEST + MAX_REQUEST_BYTES
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder().decode
+
+
+class TooLarge(Exception):
+    """The request does not fit: send less."""
+
+
+def new_memory() -> int:
+    """A descriptor for a mailbox. Only the pages that are touched take up memory."""
+    if sys.platform != "linux":
+        with tempfile.TemporaryFile() as file:
+            file.truncate(_SIZE)
+            return os.dup(file.fileno())
+    descriptor = os.memfd_create("spanscore-mailbox", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    os.ftruncate(descriptor, _SIZE)
+    fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+    return descriptor
+
+
+class Mailbox:
+    """The reply comes first, so that a worker appends to it with `memory.write`."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.memory = mmap.mmap(descriptor, _SIZE)
+        self._bytes = memoryview(self.memory)
+        self.header = self._bytes[_HEADER:_SECONDS].cast("Q")
+        self.seconds = self._bytes[_SECONDS:_PRINTED].cast("d")
+
+    def put_request(self, request: bytes, *, marshalled: bool = False) -> None:
+        if len(request) > MAX_REQUEST_BYTES:
+            raise TooLarge
+        self._bytes[_REQUEST : _REQUEST + len(request)] = request
+        header = self.header
+        header[REPLY_END] = header[_PRINTED_END] = 0
+        header[_REQUEST_END] = len(request)
+        header[_MARSHALLED] = marshalled
+
+    def put_value(self, value: list[Any]) -> int:
+        """Returns the request's size."""
+        try:
+            request, marshalled = _encode(value), False
+        except (OverflowError, UnicodeError, RecursionError):
+            request, marshalled = _marshal(value), True
+        self.put_request(request, marshalled=marshalled)
+        return len(request)
+
+    def request(self) -> memoryview:
+        return self._bytes[_REQUEST : _REQUEST + self.header[_REQUEST_END]]
+
+    def value(self) -> Any:
+        return (marshal.loads if self.header[_MARSHALLED] else _decode)(self.request())
+
+    def put_reply(self, reply: bytes) -> None:
+        self._bytes[: len(reply)] = reply
+        self.header[REPLY_END] = len(reply)
+
+    def reply(self) -> bytes:
+        return self.memory[: min(self.header[REPLY_END], _HEADER)]
+
+    def print(self, text: str) -> None:
+        start = self.header[_PRINTED_END]
+        room = MAX_PRINTED_BYTES - start
+        data = text[:room].encode(errors="replace")[:room]
+        self._bytes[_PRINTED + start : _PRINTED + start + len(data)] = data
+        self.header[_PRINTED_END] = start + len(data)
+
+    def printed(self) -> str:
+        size = min(self.header[_PRINTED_END], MAX_PRINTED_BYTES)
+        text = self.memory[_PRINTED : _PRINTED + size].decode(errors="replace")
+        return f"{text}\n[more was printed]\n" if size == MAX_PRINTED_BYTES else text
+
+
+def _marshal(value: list[Any]) -> bytes:
+    """For the huge integers and lone surrogates that JSON can hold and msgpack cannot."""
+    try:
+        return marshal.dumps(value, 2)  # Later versions would let two calls share one list.
+    except ValueError:
+        raise TooLarge from None

@@ -1,0 +1,49 @@
+"""What an evaluator may import."""
+
+import sys
+from collections.abc import Collection
+
+from spanscore_sandbox.conventions import stand_in_module
+
+_STANDARD = """
+    __future__ abc array ast asyncio base64 binascii bisect calendar cmath collections colorsys contextlib
+    contextvars copy csv dataclasses datetime decimal difflib email enum fnmatch fractions functools
+    graphlib hashlib heapq hmac html io ipaddress itertools json keyword logging math numbers operator
+    pprint queue random re reprlib secrets shlex statistics string struct textwrap time tomllib traceback
+    types typing unicodedata urllib.parse uuid warnings weakref xml.etree zlib zoneinfo
+"""
+STANDARD = frozenset(_STANDARD.split())
+BUNDLED = frozenset({"nltk", "numpy"})
+
+_EXCEPT = """
+    asyncio.subprocess json.tool logging.config logging.handlers
+    nltk.app nltk.downloader nltk.internals numpy.ctypeslib numpy.distutils numpy.f2py
+"""
+_HIDDEN = frozenset(_EXCEPT.split())
+
+
+def is_approved(name: str, extra_modules: Collection[str]) -> bool:
+    """Whether `name` is a real library that may be imported."""
+    parts = name.split(".")
+    package = ".".join(parts[:2])
+    if package in _HIDDEN or any(part.startswith("_") for part in parts[1:]):
+        return False
+    return package in STANDARD or any(parts[0] in names for names in (STANDARD, BUNDLED, extra_modules))
+
+
+def is_provided(name: str, extra_modules: Collection[str]) -> bool:
+    """Whether importing `name` gives a library or a stand-in, and so never a file beside the evaluator."""
+    return stand_in_module(name) is not None or is_approved(name, extra_modules)
+
+
+def may_be_absent(name: str) -> bool:
+    return name.partition(".")[0] not in sys.stdlib_module_names
+
+
+def why_not(name: str) -> str:
+    top = name.partition(".")[0]
+    if top in BUNDLED or not may_be_absent(name):
+        return f"importing {name} is not allowed; evaluators have no files, network or processes"
+    if stand_in_module(top):
+        return f"importing {name} is not allowed; only the scoring classes of {top} are provided"
+    return f"importing {name} is not allowed; list its package in `requirements` and run `spanscore install`"

@@ -1,0 +1,46 @@
+"""Views of approved libraries that hide the modules which those import for themselves."""
+
+from collections.abc import Collection
+from types import ModuleType
+from typing import Any, NoReturn
+
+from spanscore_sandbox.policy import approved
+from spanscore_sandbox.policy.guards import GUARDED_MEMBERS
+from spanscore_sandbox.refusals import refuse
+
+
+class _Facade(ModuleType):
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        refuse(f"changing {self.__name__}.{name} is not allowed; libraries are read-only")
+
+    __delattr__ = __setattr__
+
+
+class Facades:
+    def __init__(self, extra_modules: Collection[str]) -> None:
+        self._extra_modules = extra_modules
+        self._made: dict[ModuleType, ModuleType] = {}
+
+    def of(self, module: ModuleType) -> ModuleType:
+        if module not in self._made:
+            facade = self._made[module] = _Facade(module.__name__, module.__doc__)
+            members = vars(facade)
+            members["__getattr__"] = lambda name: members.setdefault(name, self._member(module, name))
+            members["__dir__"] = lambda: dir(module)
+            members.update(GUARDED_MEMBERS.get(module.__name__, {}))
+        return self._made[module]
+
+    def _member(self, module: ModuleType, name: str) -> Any:
+        if name == "__all__":
+            public = getattr(module, "__all__", None) or vars(module)
+            return [name for name in public if self._is_visible(name, vars(module).get(name))]
+        value = getattr(module, name)
+        if not self._is_visible(name, value):
+            refuse(f"{module.__name__}.{name} is not allowed; it is not part of that library's approved API")
+        # By type, since isinstance would wake nltk's lazy corpora.
+        return self.of(value) if issubclass(type(value), ModuleType) else value
+
+    def _is_visible(self, name: str, value: object) -> bool:
+        if issubclass(type(value), ModuleType):
+            return approved.is_approved(getattr(value, "__name__", ""), self._extra_modules)
+        return not name.startswith("_") or name == "__version__"

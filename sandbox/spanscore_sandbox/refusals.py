@@ -1,0 +1,30 @@
+"""How the sandbox says no while an evaluator runs."""
+
+from typing import NoReturn
+
+
+class Refused(Exception):
+    """The evaluator reached for something that it may not have."""
+
+
+class RefusedAccess(Refused, PermissionError):
+    pass
+
+
+class RefusedMissingFile(Refused, FileNotFoundError):
+    """Plain Python would have failed too, so this one may be caught."""
+
+
+class RefusedImport(Refused, ModuleNotFoundError):
+    """Plain Python would have failed too, so this one may be caught."""
+
+
+unreported: list[Refused] = []
+"""A refusal fails its call even if it is caught: a library that copes without its data scores wrongly."""
+
+
+def refuse(message: str) -> NoReturn:
+    refusal = RefusedAccess(message)
+    if not unreported:
+        unreported.append(refusal)
+    raise refusal
