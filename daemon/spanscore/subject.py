@@ -1,6 +1,6 @@
 """The contract for whatever gets scored: a span, a dataset row, a trace or a session."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
 from msgspec import Struct
@@ -52,3 +52,11 @@ class Subject(Protocol):
         """What the user can do about a field with no value, in words that hold no content."""
 
     def target(self) -> Target: ...
+
+
+class Window(Subject, Protocol):
+    """A subject made of spans: a trace or a session."""
+
+    @property
+    def members(self) -> Sequence[Subject]:
+        """What `any()`, `all()` and a variable's `from` range over, in start order."""

@@ -46,6 +46,10 @@ class Evaluator(Protocol):
     @property
     def signature(self) -> Signature: ...
 
+    @property
+    def suspended(self) -> bool:
+        """It kept timing out, so for now its calls fail at once."""
+
     async def evaluate(self, calls: Sequence[Arguments], /) -> Evaluated:
         """Never raises for what a call does: that becomes the call's outcome. Safe to run concurrently."""
 

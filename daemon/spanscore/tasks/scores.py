@@ -19,6 +19,8 @@ class Origin:
     entry: str
     evaluator: str
     version: str
+    judged: bool = False
+    """A model made it, not code."""
 
     @cached_property
     def _salts(self) -> tuple[bytes, bytes]:
@@ -26,7 +28,10 @@ class Origin:
         return msgspec.json.encode((*parts, False)), msgspec.json.encode((*parts, True))
 
     def score_name(self, result: Result) -> str:
-        return result.name or self.entry
+        if not result.name:
+            return self.entry
+        # A renamed entry keeps its scores apart from those of the same evaluator's other uses.
+        return result.name if self.entry == self.evaluator else f"{self.entry}.{result.name}"
 
     def carrier_id(self, target: Target, outcome: Outcome) -> bytes:
         """The id of the span that carries an outcome. A later success is not a repeat of a failure."""

@@ -1,0 +1,48 @@
+"""The plan: a config, compiled. It never changes; a reload makes a new one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from spanscore.subject import Scope
+from spanscore.tasks.evaluator import Evaluator
+from spanscore.tasks.filters import Filter
+from spanscore.tasks.paths import Path
+from spanscore.tasks.sampling import Sampler
+from spanscore.tasks.scores import Origin
+from spanscore.tasks.variables import Variable
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Entry:
+    """One use of an evaluator in a task."""
+
+    origin: Origin
+    evaluator: Evaluator
+    variables: tuple[Variable, ...]
+    known_words: frozenset[str]
+    """The labels and score names that cannot be span text, and so may reach Prometheus."""
+    buckets: tuple[float, ...]
+    max_groups: int
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Task:
+    name: str
+    scope: Scope
+    sampler: Sampler
+    filter: Filter | None
+    always: Filter | None
+    group_by: tuple[Path, ...]
+    entries: tuple[Entry, ...]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Plan:
+    tasks: tuple[Task, ...]
+    evaluators: Mapping[str, Evaluator]
+
+    def entries(self) -> list[Entry]:
+        return [entry for task in self.tasks for entry in task.entries]
+
+    def in_scope(self, scope: Scope) -> list[Task]:
+        return [task for task in self.tasks if task.scope == scope]
