@@ -19,6 +19,12 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
 
 
+class NoSuchFile(ValueError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"there is no file {path}")
+        self.path = path
+
+
 def parse_duration(written: object) -> float:
     step = rf"{_NUMBER}\s*(ms|s|m|h|d)\s*"
     text = str(written).strip().lower()
@@ -49,19 +55,31 @@ def parse_percent(written: object) -> float:
     raise ValueError("write a percentage from 0% to 100%, such as 10% or 0.5%")
 
 
-def _beside_config(path: Path, info: ValidationInfo) -> Path:
+def beside_config(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
     return folder / path.expanduser()
 
 
-def _existing(path: Path) -> Path:
+def existing_file(path: Path) -> Path:
     if not path.is_file():
-        raise ValueError(f"there is no file {path}")
+        raise NoSuchFile(path)
     return path
 
 
 def _listed(written: Any) -> Any:
     return [written] if isinstance(written, str) else written
+
+
+def _as_text(written: Any) -> Any:
+    if isinstance(written, bool):
+        return str(written).lower()
+    return str(written) if isinstance(written, int | float) else written
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w .:/-]{0,99}", text):
+        raise ValueError("a name has up to 100 letters, digits, spaces and any of _ - . : /")
+    return text
 
 
 def _text_like(example: str) -> WithJsonSchema:
@@ -74,9 +92,12 @@ Size = Annotated[int, BeforeValidator(parse_size), _text_like("256MB")]
 """Bytes."""
 Percent = Annotated[float, BeforeValidator(parse_percent), _text_like("10%")]
 """A share from 0 to 1."""
-LocalPath = Annotated[Path, AfterValidator(_beside_config)]
+Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float | bool)]
+"""Text that YAML may have read as a number or a bool."""
+Name = Annotated[str, AfterValidator(_name)]
+LocalPath = Annotated[Path, AfterValidator(beside_config)]
 """Relative to the config file's folder."""
-ExistingFile = Annotated[LocalPath, AfterValidator(_existing)]
+ExistingFile = Annotated[LocalPath, AfterValidator(existing_file)]
 OneOrMore = Annotated[
     tuple[_T, ...],
     BeforeValidator(_listed, json_schema_input_type=str | list[str]),

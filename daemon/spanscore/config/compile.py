@@ -1,0 +1,123 @@
+"""Compiles settings and loaded evaluators into an immutable plan."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+from xxhash import xxh3_64_hexdigest
+
+from spanscore.config.load import Config
+from spanscore.config.problems import BadConfig, Keys, Problem, dotted
+from spanscore.config.tasks import EntrySettings, TaskSettings, VariableSettings
+from spanscore.hints import choose_from
+from spanscore.subject import Scope
+from spanscore.tasks.evaluator import Evaluator, Parameter, Signature
+from spanscore.tasks.filters import Filter, parse_filter
+from spanscore.tasks.paths import parse_path, path_named
+from spanscore.tasks.plan import Entry, Plan, Task
+from spanscore.tasks.sampling import Sampler
+from spanscore.tasks.scores import Origin
+from spanscore.tasks.variables import NO_DEFAULT, Variable
+
+_SCOPES_OF_FIELD = {"spans": ("trace", "session"), "conversation": ("session",)}
+_LABELS_OF_BOOLS = frozenset({"true", "false", "True", "False"})
+
+
+def compile_plan(config: Config, evaluators: Mapping[str, Evaluator]) -> Plan:
+    compiler = _Compiler(config, evaluators)
+    tasks = tuple(compiler.task(name, task) for name, task in config.settings.tasks.items())
+    if compiler.problems:
+        raise BadConfig(compiler.problems)
+    return Plan(tasks, evaluators)
+
+
+@dataclass
+class _Compiler:
+    config: Config
+    evaluators: Mapping[str, Evaluator]
+    problems: list[Problem] = field(default_factory=list)
+
+    def task(self, name: str, task: TaskSettings) -> Task:
+        keys = ("tasks", name)
+        return Task(
+            name,
+            task.scope,
+            Sampler(task.sample, task.seed),
+            filter=self._filter((*keys, "filter"), task.filter, task.scope),
+            always=self._filter((*keys, "always"), task.always, task.scope),
+            group_by=tuple(map(parse_path, task.group_by)),
+            entries=tuple(
+                self._entry((*keys, "evaluators", index), entry, name, task)
+                for index, entry in enumerate(task.evaluators)
+            ),
+        )
+
+    def _filter(self, keys: Keys, text: str | None, scope: Scope) -> Filter | None:
+        if text is None:
+            return None
+        if (parsed := parse_filter(text)).ranges_over_spans and scope == "span":
+            fix = "any() and all() range over the spans of a task with `scope: trace` or `scope: session`"
+            self.problems.append(self.config.document.wrong_value(keys, fix))
+        return parsed
+
+    def _entry(self, keys: Keys, entry: EntrySettings, task_name: str, task: TaskSettings) -> Entry:
+        evaluator, settings = self.evaluators[entry.use], self.config.settings.evaluators[entry.use]
+        signature = evaluator.signature
+        variables = tuple(self._variables(keys, entry, signature, task.scope))
+        for variable in variables:
+            self._check_scope((*keys, "variables", variable.name), variable, task.scope)
+        return Entry(
+            Origin(task.scope, task_name, entry.score_name, entry.use, _version(signature, entry)),
+            evaluator,
+            variables,
+            known_words=signature.literals | set(settings.labels) | _LABELS_OF_BOOLS,
+            buckets=tuple(sorted(set(settings.buckets))),
+            max_groups=task.max_groups,
+        )
+
+    def _variables(
+        self, keys: Keys, entry: EntrySettings, signature: Signature, scope: Scope
+    ) -> Iterator[Variable]:
+        names = [parameter.name for parameter in signature.parameters]
+        params = self.config.settings.evaluators[entry.use].params
+        for name, mapping in entry.variables.items():
+            at = (*keys, "variables", name)
+            if name in params:
+                self._complain(at, f"{name} is already set in the params of {entry.use}; keep one")
+            elif name not in names and not signature.takes_any:
+                self._complain(at, f"{entry.use} takes no such variable; {choose_from(name, names)}")
+            yield self._mapped(at, name, mapping)
+        yield from (_self_mapped(p) for p in signature.parameters if p.name not in entry.variables)
+
+    def _mapped(self, keys: Keys, name: str, mapping: VariableSettings) -> Variable:
+        if "value" in mapping.model_fields_set:
+            return Variable(name, (), default=mapping.value)
+        return Variable(
+            name,
+            tuple(map(parse_path, mapping.path)),
+            default=mapping.default if "default" in mapping.model_fields_set else NO_DEFAULT,
+            members=self._filter((*keys, "from"), mapping.members, "span"),
+            pick=mapping.pick,
+        )
+
+    def _check_scope(self, keys: Keys, variable: Variable, scope: Scope) -> None:
+        if scope == "span" and (variable.members or variable.pick):
+            self._complain(keys, "from and pick choose among spans; give the task `scope: trace` or session")
+        for path in variable.paths:
+            scopes = _SCOPES_OF_FIELD.get(path.root, (scope,))
+            if scope not in scopes and variable.required and len(variable.paths) == 1:
+                self._complain(keys, f"{path.root} needs a task with `scope: {scopes[0]}`")
+
+    def _complain(self, keys: Keys, message: str) -> None:
+        self.problems.append(self.config.document.problem(keys, f"{dotted(keys)}: {message}"))
+
+
+def _self_mapped(parameter: Parameter) -> Variable:
+    paths = tuple(map(parse_path, parameter.paths)) or (path_named(parameter.name),)
+    # Platforms default `output` to None, and a span without one must not be scored as empty.
+    return Variable(parameter.name, paths, required=parameter.required or parameter.name == "output")
+
+
+def _version(signature: Signature, entry: EntrySettings) -> str:
+    mapping = {name: variable.model_dump(exclude_unset=True) for name, variable in entry.variables.items()}
+    return xxh3_64_hexdigest(msgspec.json.encode([signature.digest, mapping], order="sorted"))

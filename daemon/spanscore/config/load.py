@@ -1,0 +1,85 @@
+"""Reads a config file and the environment into settings, reporting every problem at once."""
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from spanscore.config.document import Document, read_document
+from spanscore.config.explain import as_written, explain
+from spanscore.config.kafka import Kafka
+from spanscore.config.overrides import apply_overrides
+from spanscore.config.problems import BadConfig, Keys, Problem, dotted
+from spanscore.config.settings import Settings
+from spanscore.config.values import NoSuchFile
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    document: Document
+    """Where each setting was written, for problems that are found later."""
+
+    def kafka(self) -> Kafka:
+        if self.settings.kafka is None:
+            raise self.refuse(("kafka",), "kafka is missing; add `kafka: {brokers: localhost:9092}`")
+        return self.settings.kafka
+
+    def require_tasks(self) -> None:
+        if not self.settings.tasks:
+            raise self.refuse(("tasks",), "tasks is missing, so nothing would be scored; add a task")
+
+    def refuse(self, keys: Keys, message: str) -> BadConfig:
+        return BadConfig([self.document.problem(keys, message)])
+
+
+def load_config(
+    path: Path, *, unused: Collection[str] = (), environment: Mapping[str, str] = os.environ
+) -> Config:
+    """The `unused` sections may name secrets that this machine lacks: a laptop needs no production key."""
+    document = read_document(path, environment)
+    apply_overrides(document, environment)
+    for section in {keys[0] for keys in document.unset}.intersection(unused):
+        del document.data[str(section)]
+    return validate(document)
+
+
+def validate(document: Document) -> Config:
+    problems = [*document.problems, *_unset_variables(document)]
+    evaluators = document.data.get("evaluators")
+    context: dict[str, object] = {"folder": document.path.parent}
+    if isinstance(evaluators, dict):
+        context["evaluators"] = list(evaluators)
+    try:
+        settings = Settings.model_validate(document.data, context=context)
+    except ValidationError as invalid:
+        errors = invalid.errors()
+        problems += [explain(document, e) for e in errors if not _is_an_echo(document, e, errors)]
+        causes = [error.get("ctx", {}).get("error") for error in errors]
+        raise BadConfig(problems, [c.path for c in causes if isinstance(c, NoSuchFile)]) from None
+    if problems:
+        raise BadConfig(problems)
+    return Config(settings, document)
+
+
+def _unset_variables(document: Document) -> list[Problem]:
+    return [
+        document.problem(
+            keys,
+            f"{dotted(keys)} needs the environment variable {name}, which is not set; "
+            f"set it, or write ${{{name}:-DEFAULT}}",
+        )
+        for keys, name in document.unset.items()
+        if keys[0] in document.data
+    ]
+
+
+def _is_an_echo(document: Document, error: ErrorDetails, errors: list[ErrorDetails]) -> bool:
+    """Whether the error only follows from another that is reported."""
+    keys = error["loc"]
+    if error["type"] == "too_short":  # Pydantic counts the items that passed.
+        return any(len(other["loc"]) > len(keys) and other["loc"][: len(keys)] == keys for other in errors)
+    return error["type"] != "extra_forbidden" and as_written(document, keys) in document.unset

@@ -1,0 +1,127 @@
+"""The `tasks` section: which data, and how much of it."""
+
+from collections import Counter
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from spanscore.config.values import Name, OneOrMore, Percent, Section, Text
+from spanscore.hints import choose_from
+from spanscore.subject import Scope
+from spanscore.tasks.filters import parse_filter
+from spanscore.tasks.paths import parse_path
+from spanscore.tasks.variables import Pick
+
+_CONTENT = {"input", "output", "messages", "tool_calls", "tools", "documents", "spans", "conversation"}
+
+
+def _filter(text: str) -> str:
+    return parse_filter(text).text
+
+
+def _path(text: str) -> str:
+    return parse_path(text).text
+
+
+def _group_path(text: str) -> str:
+    if parse_path(text).text in _CONTENT:
+        raise ValueError("its values would show in /metrics; group by something such as model")
+    return _path(text)
+
+
+def _defined(name: str, info: ValidationInfo) -> str:
+    defined = (info.context or {}).get("evaluators", [name])
+    if name not in defined:
+        raise ValueError(f"no evaluator has that name; {choose_from(name, defined)}")
+    return name
+
+
+FilterText = Annotated[Text, AfterValidator(_filter)]
+PathText = Annotated[str, AfterValidator(_path)]
+
+
+class VariableSettings(Section):
+    path: OneOrMore[PathText] = ()
+    """One path, or several of which the first present wins."""
+    default: Any = None
+    """Used where no path has a value. Without it, the evaluation is skipped."""
+    value: Any = None
+    """A constant, instead of a path."""
+    members: FilterText | None = Field(None, alias="from")
+    """In trace and session scope, a filter that chooses the spans to read."""
+    pick: Pick | None = None
+    """Which of those spans. Defaults to `last`."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if "value" in self.model_fields_set and len(self.model_fields_set) > 1:
+            raise ValueError("a constant is written {value: V}, with nothing beside it")
+        if "value" not in self.model_fields_set and not self.path:
+            raise ValueError("write a path, a list of paths, {path: P, default: V} or {value: V}")
+        return self
+
+
+def _as_variable(written: Any) -> Any:
+    if isinstance(written, str | list):
+        return {"path": written}
+    if not isinstance(written, dict | VariableSettings):
+        raise ValueError("write a path, or {value: V} for a constant")
+    return written
+
+
+VariableMapping = Annotated[
+    VariableSettings, BeforeValidator(_as_variable, json_schema_input_type=str | list[str] | VariableSettings)
+]
+
+
+class EntrySettings(Section):
+    use: Annotated[str, AfterValidator(_defined)]
+    """The evaluator's name."""
+    name: Name | None = None
+    """Names the score. Defaults to `use`."""
+    variables: dict[str, VariableMapping] = Field(default_factory=dict)
+
+    @property
+    def score_name(self) -> str:
+        return self.name or self.use
+
+
+def _as_entry(written: Any) -> Any:
+    return {"use": written} if isinstance(written, str) else written
+
+
+class TaskSettings(Section):
+    scope: Scope = "span"
+    filter: FilterText | None = None
+    sample: Percent
+    """The share of traces, or of sessions, to score."""
+    always: FilterText | None = None
+    """What is scored whatever the sample, if it passes `filter`."""
+    seed: Text | None = None
+    """Gives the task a sample that is independent of other tasks'."""
+    group_by: OneOrMore[Annotated[str, AfterValidator(_group_path)]] = ()
+    """Paths whose values split the score metrics. Those values show in /metrics."""
+    max_groups: Annotated[int, Field(ge=1, le=1000)] = 20
+    """Groups beyond this many are counted together as `other`."""
+    evaluators: Annotated[
+        tuple[
+            Annotated[EntrySettings, BeforeValidator(_as_entry, json_schema_input_type=str | EntrySettings)],
+            ...,
+        ],
+        Field(min_length=1),
+    ]
+
+    @field_validator("evaluators")
+    @classmethod
+    def _names_differ(cls, entries: tuple[EntrySettings, ...]) -> tuple[EntrySettings, ...]:
+        name, count = Counter(entry.score_name for entry in entries).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"{count} entries are named {name}; give each its own `name`")
+        return entries

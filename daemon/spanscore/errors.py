@@ -1,0 +1,9 @@
+"""The two ways in which a command ends with a message instead of a traceback."""
+
+
+class BadInput(Exception):
+    """The usage, the config or an input file has to change. Exit status 2."""
+
+
+class Failed(Exception):
+    """The work could not be done, or a gate was missed. Exit status 1."""
