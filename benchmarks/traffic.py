@@ -1,0 +1,44 @@
+"""Seeded spans of a chosen size, as an instrumented agent would send them."""
+
+import random
+from collections.abc import Iterator
+
+from benchmarks.policy import CODENAMES, DISCLAIMER
+from tests.support.otlp import make_request, make_span
+
+_PROSE = """the order was shipped on monday and should arrive within three days please check your account for
+tracking details refund policy allows returns our team can help with billing questions thanks"""
+_WORDS = _PROSE.split()
+_DISTINCT = 500
+
+
+def requests(spans: int, per_record: int = 50, size: int = 4096, services: int = 1) -> Iterator[bytes]:
+    """Every span has its own ids. The texts repeat every few hundred spans."""
+    rng = random.Random(1)
+    templates = [_span(rng, size) for _ in range(min(_DISTINCT, spans))]
+    for first in range(0, spans, per_record):
+        batch = [type(templates[0])() for _ in range(min(per_record, spans - first))]
+        for span in batch:
+            span.CopyFrom(rng.choice(templates))
+            span.trace_id, span.span_id = rng.randbytes(16), rng.randbytes(8)
+        yield make_request(batch, {"service.name": f"service-{rng.randrange(services)}", "host.name": "a"})
+
+
+def _text(rng: random.Random, length: int) -> str:
+    return " ".join(rng.choices(_WORDS, k=length // 4 + 1))[:length]
+
+
+def _span(rng: random.Random, size: int):
+    """At 4 KB it has 30 attributes, and an answer of about 400 characters."""
+    ending = rng.choice([DISCLAIMER, DISCLAIMER, "", CODENAMES[0].lower()])
+    attributes = {"openinference.span.kind": "AGENT", "output.value": f"{_text(rng, size // 11)} {ending}"}
+    if size >= 2048:
+        attributes |= {"session.id": f"session-{rng.randrange(1000)}", "llm.model_name": "gpt-4o-mini"}
+        attributes |= {f"llm.token_count.{part}": rng.randrange(900) for part in ("prompt", "completion")}
+        attributes |= {f"app.context.field_{n}": _text(rng, 20) for n in range(13)}
+        for turn in range(5):
+            attributes[f"llm.input_messages.{turn}.message.role"] = ("user", "assistant")[turn % 2]
+            attributes[f"llm.input_messages.{turn}.message.content"] = _text(rng, size // 16)
+    if (room := size - make_span(attributes).ByteSize() - 20) > 0:
+        attributes["input.value"] = _text(rng, room)
+    return make_span(attributes, name="agent")

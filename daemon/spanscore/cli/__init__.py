@@ -1,0 +1,30 @@
+"""The command line: one module per command. Each imports its work lazily, so that --help is quick."""
+
+import typer
+
+from spanscore.cli import backfill, check, demo, dev, evaluate, init, install, preview, run, schema
+from spanscore.cli.common import version_option
+
+app = typer.Typer(
+    help="Scores live LLM traffic: OTLP spans in from Kafka, sandboxed evaluations out.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # They would print local variables: span text and secrets.
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.callback()(version_option)
+app.command()(demo.demo)
+app.command()(init.init)
+app.command()(check.check)
+app.command()(install.install)
+app.command()(preview.preview)
+app.command("eval")(evaluate.evaluate)
+app.command()(dev.dev)
+app.command()(run.run)
+app.command()(backfill.backfill)
+app.command()(schema.schema)
+
+
+def main() -> None:
+    app(prog_name="spanscore")

@@ -1,0 +1,45 @@
+"""`spanscore check`"""
+
+from pathlib import Path
+
+import typer
+
+from spanscore.cli.common import DEFAULT_CONFIG, ConfigOption, run_async
+from spanscore.errors import Failed
+from spanscore.terminal import printable
+
+
+def check(config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Validate the config, load each evaluator and run its examples."""
+    run_async(_check(config))
+
+
+async def _check(path: Path) -> None:
+    from spanscore.config.load import load_config
+    from spanscore.evaluators.examples import run_examples
+    from spanscore.evaluators.loading import load_plan
+    from spanscore.evaluators.sandbox import Sandbox
+    from spanscore.tasks.advice import advice_on
+
+    config = load_config(path)
+    misses = []
+    async with Sandbox(config.settings.sandbox, capture_prints=True) as sandbox:
+        plan = await load_plan(config, sandbox)
+        for name, evaluator in plan.evaluators.items():
+            report = await run_examples(config, name, evaluator)
+            examples = f"{report.passed} of {report.count} examples pass" if report.count else "no examples"
+            _say(f"{'FAIL' if report.misses else 'ok  '}  evaluator {name}: {examples}")
+            for line in report.printed.splitlines():
+                _say(f"      | {line}")
+            misses += report.misses
+    for task in plan.tasks:
+        entries = ", ".join(entry.origin.entry for entry in task.entries)
+        _say(f"ok    task {task.name}: {task.sampler.rate * 100:g}% of {task.scope}s, scored by {entries}")
+    for advice in advice_on(plan):
+        _say(f"note  {advice}")
+    if misses:
+        raise Failed("\n".join(map(str, misses)))
+
+
+def _say(line: str) -> None:
+    typer.echo(printable(line, keep_lines=True))

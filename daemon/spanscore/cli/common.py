@@ -1,0 +1,64 @@
+"""What the commands share: options, exit statuses and the way they end."""
+
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, NoReturn, TypeVar
+
+import typer
+
+from spanscore.terminal import printable
+
+_T = TypeVar("_T")
+
+FAILED = 1
+BAD_INPUT = 2
+
+ConfigOption = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The config file.")]
+DEFAULT_CONFIG = Path("spanscore.yaml")
+SendOption = Annotated[bool, typer.Option("--send", help="Deliver the scores to the config's sinks too.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"spanscore {version('spanscore')}")
+        raise typer.Exit
+
+
+def version_option(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def give_up(message: object, status: int = BAD_INPUT) -> NoReturn:
+    typer.echo(printable(str(message), keep_lines=True), err=True)
+    raise typer.Exit(status)
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """Ends with a message and a status, not a traceback, for what the user can mend."""
+    from spanscore.errors import BadInput, Failed
+
+    try:
+        yield
+    except* (BadInput, Failed) as errors:
+        error: BaseException = errors
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+    else:
+        return
+    give_up(error, BAD_INPUT if isinstance(error, BadInput) else FAILED)
+
+
+def run_async(work: Coroutine[Any, Any, _T]) -> _T:
+    import uvloop
+
+    from spanscore.logs import configure_logs
+
+    configure_logs()
+    with reporting_errors():
+        return uvloop.run(work)

@@ -1,0 +1,39 @@
+"""`spanscore run`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spanscore.cli.common import DEFAULT_CONFIG, ConfigOption, run_async
+from spanscore.errors import Failed
+
+if TYPE_CHECKING:
+    from spanscore.config.load import Config
+
+
+def run(
+    config: ConfigOption = DEFAULT_CONFIG,
+    drain: Annotated[
+        bool, typer.Option("--drain", help="Exit once all that was in the topics at start is delivered.")
+    ] = False,
+) -> None:
+    """Score spans from Kafka until stopped."""
+    run_async(_run(config, drain))
+
+
+async def _run(path: Path, drain: bool) -> None:
+    from spanscore.service import open_daemon
+
+    async with open_daemon(lambda: _read(path)) as daemon:
+        await daemon.run(drain=drain)
+    if drain and not daemon.drained:
+        raise Failed("stopped before the topics were drained")
+
+
+def _read(path: Path) -> "Config":
+    from spanscore.config.load import load_config
+
+    config = load_config(path)
+    config.require_tasks()
+    return config

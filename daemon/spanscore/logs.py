@@ -1,0 +1,55 @@
+"""Structured logs on stderr. They never hold span content or a secret."""
+
+import logging
+import sys
+import time
+
+import structlog
+
+_QUIET_SECONDS = 30
+
+
+def configure_logs(level: str = "info", style: str = "auto") -> None:
+    as_text = style == "text" or (style == "auto" and sys.stderr.isatty())
+    stamped: list[structlog.typing.Processor] = [
+        structlog.stdlib.add_log_level,
+        structlog.processors.TimeStamper("%H:%M:%S" if as_text else "iso", utc=not as_text),
+    ]
+    structlog.configure(
+        [structlog.stdlib.filter_by_level, *stamped, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        logger_factory=structlog.stdlib.LoggerFactory(),
+    )
+    handler = logging.StreamHandler()
+    handler.addFilter(_WithoutRepeats())
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=[*stamped, structlog.stdlib.add_logger_name],
+            processors=[
+                structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+                structlog.processors.format_exc_info,  # The prettier ones print local variables.
+                structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), pad_level=False, sort_keys=False)
+                if as_text
+                else structlog.processors.JSONRenderer(),
+            ],
+        )
+    )
+    # Libraries stay at warnings whatever the level: aiokafka's debug lines quote whole records.
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("spanscore").setLevel(level.upper())
+
+
+class _WithoutRepeats(logging.Filter):
+    """Libraries log each retry, ten times a second while a broker is away."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last_shown: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name.startswith("spanscore"):
+            return True
+        place, now = (record.pathname, record.lineno), time.monotonic()
+        if place in self._last_shown and now - self._last_shown[place] < _QUIET_SECONDS:
+            return False
+        self._last_shown[place] = now
+        return True

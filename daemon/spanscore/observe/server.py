@@ -1,0 +1,61 @@
+"""Serves /metrics, /healthz and /readyz. None of them holds span content."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from spanscore.config.settings import Address
+from spanscore.errors import BadInput
+from spanscore.observe.metrics import make_registry
+from spanscore.observe.vitals import Vitals
+
+
+class CannotListen(BadInput):
+    """The address is taken, or is not this machine's."""
+
+
+@asynccontextmanager
+async def serving(app: web.Application, address: Address) -> AsyncIterator[Address]:
+    """Yields the address, with the port that was chosen for port 0."""
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, *address).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise CannotListen(f"cannot listen on {address.host}:{address.port} ({cause})") from None
+        yield Address(address.host, runner.addresses[0][1])
+    finally:
+        await runner.cleanup()
+
+
+def probes_app(vitals: Vitals) -> web.Application:
+    registry = make_registry(vitals)
+
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(
+            body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
+        )
+
+    async def healthz(_: web.Request) -> web.Response:
+        # A restart mends neither a broker nor a sink, and any fault of our own ends the process.
+        return web.json_response(_report(vitals))
+
+    async def readyz(_: web.Request) -> web.Response:
+        return web.json_response(_report(vitals), status=503 if vitals.not_ready else 200)
+
+    app = web.Application()
+    app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    return app
+
+
+def _report(vitals: Vitals) -> dict[str, object]:
+    return {
+        "ready": not vitals.not_ready,
+        "reason": vitals.not_ready,
+        "failing_sinks": [name for name, stats in vitals.sinks.items() if stats.failing],
+    }

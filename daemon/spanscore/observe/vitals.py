@@ -1,0 +1,34 @@
+"""All that can be seen of a running daemon, gathered for the metrics, the health checks and the page."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from spanscore.observe.silence import Silence
+from spanscore.observe.status import Intake, Reloads, StreamStatus
+from spanscore.observe.tallies import Tallies
+from spanscore.sinks.delivery import SinkStats
+from spanscore.tasks.funnel import Funnels
+from spanscore.tasks.live import LivePlan
+
+
+@dataclass
+class Vitals:
+    plans: LivePlan
+    sinks: Mapping[str, SinkStats]
+    funnels: Funnels = field(default_factory=Funnels)
+    tallies: Tallies = field(default_factory=Tallies)
+    intake: Intake = field(default_factory=Intake)
+    reloads: Reloads = field(default_factory=Reloads)
+    streams: list[StreamStatus] = field(default_factory=list)
+    stopping: bool = False
+    silence: Silence = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.silence = Silence(self.plans, self.funnels)
+
+    @property
+    def not_ready(self) -> str | None:
+        """Why a span sent now would not be read."""
+        if self.stopping:
+            return "shutting down"
+        return next(filter(None, (stream.not_ready for stream in self.streams)), None)

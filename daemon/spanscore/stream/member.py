@@ -1,0 +1,97 @@
+"""One connection's membership of the consumer group: it reads, commits and hands partitions over."""
+
+import asyncio
+from collections.abc import Collection
+from contextlib import suppress
+
+import structlog
+from aiokafka import ConsumerRebalanceListener, TopicPartition
+from aiokafka.errors import CommitFailedError
+
+from spanscore.config.kafka import Kafka
+from spanscore.observe.status import StreamStatus
+from spanscore.stream.consumer import Consumer
+from spanscore.stream.reader import BATCH_BYTES, Reader
+from spanscore.stream.source import Source, starting_points
+from spanscore.stream.stage import Stage
+from spanscore.stream.tenure import Tenure
+
+_COMMIT_SECONDS = 0.5
+_HANDOVER_SECONDS = 10
+_LINGER_SECONDS = 0.01
+
+log = structlog.get_logger()
+
+
+class Member(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(
+        self,
+        consumer: Consumer,
+        kafka: Kafka,
+        source: Source,
+        stage: Stage,
+        status: StreamStatus,
+        newborn: Collection[str],
+    ) -> None:
+        self.tenure: Tenure | None = None
+        self._consumer = consumer
+        self._kafka = kafka
+        self._source = source
+        self._stage = stage
+        self._status = status
+        self._newborn = newborn
+        self._reader = Reader(consumer, status)
+        self._offered: set[TopicPartition] | None = None
+        self._assigned = asyncio.Event()
+
+    async def read(self, owner: asyncio.TaskGroup) -> None:
+        """Feeds the stage until cancelled. The `owner` holds the work, which outlives this."""
+        self._consumer.subscribe(self._source.topics, listener=self)
+        while True:
+            if (tenure := self.tenure) is None:
+                await self._begin_tenure(owner)
+                continue
+            await tenure.room_below(self._kafka.buffer)
+            batch = await self._reader.read()
+            if tenure is self.tenure:  # Otherwise the next tenure seeks back, and reads these again.
+                tenure.process(batch)
+            # A trickle is worth gathering: each batch has a fixed cost.
+            await asyncio.sleep(_LINGER_SECONDS if 0 < batch.size < BATCH_BYTES / 16 else 0)
+
+    async def keep_committing(self) -> None:
+        while True:
+            await asyncio.sleep(_COMMIT_SECONDS)
+            if self.tenure:
+                await self.tenure.commit()
+
+    async def end_tenure(self, seconds: float) -> None:
+        tenure, self.tenure, self._offered = self.tenure, None, None
+        self._status.joined = False
+        self._status.lag = {}
+        if tenure:
+            await tenure.end(seconds)
+
+    async def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        await self.end_tenure(_HANDOVER_SECONDS)
+
+    def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
+        # aiokafka swallows what a listener raises, so the set-up is left to the reading task.
+        self._offered = set(assigned)
+        self._status.rebalances += 1
+        self._assigned.set()
+
+    async def _begin_tenure(self, owner: asyncio.TaskGroup) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._assigned.wait(), 1)
+        self._assigned.clear()
+        if (owned := self._offered) is None:
+            self._consumer.raise_group_errors()
+            return
+        with suppress(CommitFailedError):  # Another rebalance has begun.
+            checkpoints = await starting_points(self._consumer, self._source, owned, self._newborn)
+            await self._stage.assigned(checkpoints)
+            if owned is self._offered:
+                self._reader.start_at({partition: point.offset for partition, point in checkpoints.items()})
+                self.tenure = Tenure(self._consumer, self._stage, self._status, owner, checkpoints)
+                self._status.joined = True
+                log.info("joined the group", group=self._source.group, partitions=len(owned))

@@ -1,0 +1,110 @@
+"""Runs a stage against Kafka, through lost connections, until it is told to stop or has drained."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaConnectionError, KafkaError
+
+from spanscore.config.kafka import Kafka
+from spanscore.errors import BadInput, Failed
+from spanscore.hints import nearest
+from spanscore.observe.status import StreamStatus
+from spanscore.stream.consumer import Consumer, connect
+from spanscore.stream.member import Member
+from spanscore.stream.source import Source
+from spanscore.stream.stage import Stage
+from spanscore.stream.watch import report, watch_broker
+
+_RETRY_SECONDS = 2
+_DRAIN_PATIENCE_SECONDS = 30
+_CLOSING_SECONDS = 3
+"""Of the shutdown's time, what is kept for leaving the group and stopping the sandbox."""
+
+
+class Runner:
+    def __init__(self, kafka: Kafka, source: Source, stage: Stage) -> None:
+        self.status = StreamStatus(source.name)
+        self.drained = False
+        self._kafka = kafka
+        self._source = source
+        self._stage = stage
+        self._newborn: set[str] = set()
+        self._goal: dict[TopicPartition, int] | None = None
+        self._member: Member | None = None
+
+    async def run(self, stop: asyncio.Event, *, drain: bool = False) -> None:
+        """Returns within the shutdown timeout of `stop`, whatever the broker and the sinks do."""
+        async with asyncio.TaskGroup() as group:
+            running = group.create_task(self._reconnect(stop, drain))
+            stopped = group.create_task(stop.wait())
+            await asyncio.wait([running, stopped], return_when=asyncio.FIRST_COMPLETED)
+            if self._member:
+                await asyncio.wait([running], timeout=self._kafka.shutdown_timeout)
+            running.cancel()
+            stopped.cancel()
+
+    async def _reconnect(self, stop: asyncio.Event, drain: bool) -> None:
+        began = time.monotonic()
+        while not stop.is_set() and not self.drained:
+            try:
+                async with connect(self._kafka, self._source.group) as consumer:
+                    await self._survey(consumer, drain)
+                    await self._take_part(consumer, stop)
+            except* (KafkaError, OSError) as errors:
+                report(self.status, self._explain(errors.exceptions[0]))
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stop.wait(), _RETRY_SECONDS)
+            if drain and not self.status.rebalances and time.monotonic() - began > _DRAIN_PATIENCE_SECONDS:
+                raise Failed(self.status.trouble)  # A job should not wait for a cluster that is not there.
+
+    async def _survey(self, consumer: Consumer, drain: bool) -> None:
+        existing = await consumer.topics()
+        missing = [topic for topic in self._source.topics if topic not in existing]
+        if missing and drain:
+            guess = nearest(missing[0], existing)
+            fix = f"; did you mean {guess}?" if guess else ""
+            raise BadInput(f"topic {missing[0]} does not exist, or may not be read{fix}")
+        self._newborn.update(missing)
+        partitions = await consumer.discover(self._source.topics)
+        if drain and self._goal is None:
+            self._goal = await consumer.end_offsets(partitions)
+
+    async def _take_part(self, consumer: Consumer, stop: asyncio.Event) -> None:
+        member = Member(consumer, self._kafka, self._source, self._stage, self.status, self._newborn)
+        try:
+            self._member = member
+            async with asyncio.TaskGroup() as group:
+                endings: list[asyncio.Task[object]] = [group.create_task(stop.wait())]
+                if self._goal is not None:
+                    endings.append(group.create_task(self._reach(self._goal, consumer, member)))
+                duties = [
+                    group.create_task(member.read(group)),
+                    group.create_task(member.keep_committing()),
+                    group.create_task(watch_broker(consumer, member, self._source, self.status)),
+                ]
+                await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+                for task in endings + duties:
+                    task.cancel()
+                timeout = self._kafka.shutdown_timeout
+                await member.end_tenure(max(timeout - _CLOSING_SECONDS, timeout / 2))
+        finally:
+            self._member = None
+            self.status.joined = False
+
+    async def _reach(self, goal: dict[TopicPartition, int], consumer: Consumer, member: Member) -> None:
+        """Waits for the whole group, since other replicas may own some of the partitions."""
+        while not self.drained:
+            await asyncio.sleep(0.05)
+            tenure = member.tenure
+            if tenure and all(at.offset >= goal.get(p, 0) for p, at in tenure.ledger.acknowledged.items()):
+                await tenure.commit()
+                committed = await consumer.checkpoints(goal)
+                self.drained = all(p in committed and committed[p].offset >= end for p, end in goal.items())
+
+    def _explain(self, error: BaseException) -> str:
+        if isinstance(error, KafkaConnectionError):
+            brokers = ", ".join(self._kafka.brokers)
+            return f"no broker answers at {brokers}; check kafka.brokers, and the TLS and SASL settings"
+        return str(error) or type(error).__name__

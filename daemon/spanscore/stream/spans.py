@@ -1,0 +1,101 @@
+"""The stage that reads the source topics and scores single spans."""
+
+import asyncio
+from collections.abc import Sequence
+
+import structlog
+from aiokafka import ConsumerRecord, TopicPartition
+
+from spanscore.config.kafka import Kafka
+from spanscore.observe.status import Intake
+from spanscore.scoring import Scorer
+from spanscore.spans.otlp import BadPayload, SpanGroup, skim
+from spanscore.stream.stage import Batch, Checkpoint, Work
+from spanscore.stream.writer import TooLarge, Writer
+from spanscore.tasks.live import LivePlan
+from spanscore.tasks.selection import Calls
+from spanscore.tasks.span_selection import SpanSelection
+from spanscore.throttle import Throttle
+
+_RECENT_PER_BATCH = 8
+
+log = structlog.get_logger()
+
+
+class SpanStage:
+    def __init__(self, kafka: Kafka, plans: LivePlan, scorer: Scorer, writer: Writer, intake: Intake) -> None:
+        self._intake = intake
+        self._kafka = kafka
+        self._plans = plans
+        self._scorer = scorer
+        self._writer = writer
+        self._complaints = Throttle(per_second=5, burst=100)
+
+    async def assigned(self, checkpoints: object) -> None:
+        """A span is scored on its own, so there is no state to restore."""
+
+    def process(self, batch: Batch) -> Work | None:
+        if not batch.records:
+            return None
+        selection = SpanSelection(self._plans.current.in_scope("span"))
+        refused: list[tuple[ConsumerRecord, str]] = []
+        for records in batch.records.values():
+            for record in records:
+                self._select(record, selection, refused)
+            for record in records[-_RECENT_PER_BATCH:]:
+                self._intake.recent.add(record.value or b"")
+        work = selection.finish(self._scorer.funnels)
+        self._intake.spans += selection.seen
+        self._intake.bad_spans += selection.bad
+        self._intake.own_spans += selection.own
+        return self._plans.under_current(self._deliver(work, refused))
+
+    def checkpoint(self, partition: TopicPartition, position: int) -> Checkpoint:
+        return Checkpoint(position, "")
+
+    def _select(
+        self, record: ConsumerRecord, selection: SpanSelection, refused: list[tuple[ConsumerRecord, str]]
+    ) -> None:
+        bad_before = selection.bad
+        try:
+            selection.add(self._skim(record.value or b""))
+        except BadPayload as error:
+            self._intake.bad_records[error.reason] += 1
+            self._complain("passed over a bad record", record, reason=error.reason, detail=str(error))
+            if self._kafka.dead_letter_topic:
+                refused.append((record, error.reason))
+        if selection.bad > bad_before:
+            self._complain("passed over bad spans", record, spans=selection.bad - bad_before)
+
+    def _skim(self, payload: bytes) -> list[SpanGroup]:
+        if len(payload) > self._kafka.max_record_size:
+            limit = self._kafka.max_record_size
+            raise BadPayload("too_large", f"its {len(payload)} bytes pass kafka.max_record_size, {limit}")
+        return skim(payload)
+
+    def _complain(self, event: str, record: ConsumerRecord, **details: object) -> None:
+        if self._complaints.allows():
+            log.warning(
+                event, topic=record.topic, partition=record.partition, offset=record.offset, **details
+            )
+
+    async def _deliver(self, work: list[Calls], refused: Sequence[tuple[ConsumerRecord, str]]) -> None:
+        async with asyncio.TaskGroup() as group:
+            for record, reason in refused:
+                group.create_task(self._dead_letter(record, reason))
+            await self._scorer.score(work)
+
+    async def _dead_letter(self, record: ConsumerRecord, reason: str) -> None:
+        facts = {
+            "reason": reason,
+            "topic": record.topic,
+            "partition": record.partition,
+            "offset": record.offset,
+        }
+        headers = [(f"spanscore.{name}", str(value).encode()) for name, value in facts.items()]
+        topic = str(self._kafka.dead_letter_topic)
+        try:
+            await self._writer.write(topic, record.value or b"", key=record.key, headers=headers)
+        except TooLarge:
+            await self._writer.write(topic, b"", headers=[*headers, ("spanscore.value_omitted", b"true")])
+        self._intake.dead_lettered += 1

@@ -1,0 +1,84 @@
+"""The time for which one set of partitions is ours. The commit order is written here, once."""
+
+import asyncio
+from functools import partial
+
+import structlog
+from aiokafka import TopicPartition
+from aiokafka.errors import CommitFailedError
+
+from spanscore.observe.status import StreamStatus
+from spanscore.stream.consumer import Consumer
+from spanscore.stream.ledger import Ledger, Step
+from spanscore.stream.stage import Batch, Checkpoint, Stage
+
+log = structlog.get_logger()
+
+
+class Tenure:
+    def __init__(
+        self,
+        consumer: Consumer,
+        stage: Stage,
+        status: StreamStatus,
+        owner: asyncio.TaskGroup,
+        committed: dict[TopicPartition, Checkpoint],
+    ) -> None:
+        self.ledger = Ledger(committed)
+        self._consumer = consumer
+        self._stage = stage
+        self._status = status
+        self._owner = owner
+        self._work: set[asyncio.Task[None]] = set()
+        self._progress = asyncio.Event()
+        self._committing = asyncio.Lock()
+
+    def process(self, batch: Batch) -> None:
+        work = self._stage.process(batch)
+        checkpoints = {p: self._stage.checkpoint(p, position) for p, position in batch.positions.items()}
+        step = self.ledger.begin(checkpoints, batch.size)
+        if work is None:
+            self.ledger.finish(step)
+            return
+        task = self._owner.create_task(work)
+        task.add_done_callback(partial(self._ended, step))
+        self._work.add(task)
+        self._status.buffered_bytes = self.ledger.held_bytes
+
+    async def room_below(self, limit: int) -> None:
+        while self._work and self.ledger.held_bytes >= limit:
+            self._progress.clear()
+            await self._progress.wait()
+
+    async def commit(self) -> None:
+        async with self._committing:
+            if not (checkpoints := self.ledger.uncommitted()):
+                return
+            try:
+                await self._consumer.commit_for_group(checkpoints)
+            except CommitFailedError:
+                self._status.failed_commits += 1  # The next owner repeats the work, with the same ids.
+            else:
+                self.ledger.committed |= checkpoints
+
+    async def end(self, seconds: float) -> None:
+        """Finishes what it can in the time given, and leaves the rest to the partitions' next owner."""
+        try:
+            async with asyncio.timeout(seconds):
+                if self._work:
+                    await asyncio.wait(self._work, timeout=seconds * 0.8)
+                if self._work:
+                    log.warning("unacknowledged records will be read again", bytes=self.ledger.held_bytes)
+                await self.commit()
+        except TimeoutError:
+            self._status.failed_commits += 1
+        finally:
+            for task in self._work:
+                task.cancel()
+
+    def _ended(self, step: Step, task: asyncio.Task[None]) -> None:
+        self._work.discard(task)
+        if not task.cancelled() and task.exception() is None:
+            self.ledger.finish(step)
+        self._status.buffered_bytes = self.ledger.held_bytes if self._work else 0
+        self._progress.set()

@@ -1,0 +1,22 @@
+"""Which stages a plan needs, and which topics join them."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from spanscore.config.load import Config
+from spanscore.observe.vitals import Vitals
+from spanscore.scoring import Scorer
+from spanscore.stream.runner import Runner
+from spanscore.stream.source import Source
+from spanscore.stream.spans import SpanStage
+from spanscore.stream.writer import Writer
+
+
+@asynccontextmanager
+async def open_topology(config: Config, scorer: Scorer, vitals: Vitals) -> AsyncIterator[list[Runner]]:
+    kafka = config.kafka()
+    async with Writer(kafka) as writer:
+        spans = SpanStage(kafka, vitals.plans, scorer, writer, vitals.intake)
+        runners = [Runner(kafka, Source("spans", kafka.topics, kafka.group, kafka.start), spans)]
+        vitals.streams += [runner.status for runner in runners]
+        yield runners

@@ -1,0 +1,59 @@
+"""Asks the broker how far behind we are. aiokafka only logs a lost broker, so this is how we learn of it."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import structlog
+from aiokafka.errors import KafkaConnectionError, KafkaError
+
+from spanscore.observe.status import StreamStatus
+from spanscore.stream.consumer import Consumer
+from spanscore.stream.member import Member
+from spanscore.stream.source import Source
+
+_INTERVAL_SECONDS = 1
+_ANSWER_SECONDS = 5
+_RECONNECT_SECONDS = 20
+"""After this long the configured brokers are tried afresh, as the known ones may all have moved."""
+
+log = structlog.get_logger()
+
+
+async def watch_broker(consumer: Consumer, member: Member, source: Source, status: StreamStatus) -> None:
+    last_answer = time.monotonic()
+    while True:
+        if await _answers(consumer):
+            last_answer = time.monotonic()
+            missing = [topic for topic in source.topics if not consumer.partitions_for_topic(topic)]
+            report(status, f"topic {missing[0]} does not exist, or may not be read" if missing else None)
+            await _measure_lag(consumer, member, status)
+        elif time.monotonic() - last_answer > _RECONNECT_SECONDS:
+            raise KafkaConnectionError("no broker answers")
+        else:
+            report(status, "no broker answers")
+        await asyncio.sleep(_INTERVAL_SECONDS)
+
+
+def report(status: StreamStatus, trouble: str | None) -> None:
+    if trouble and trouble != status.trouble:
+        log.error("Kafka cannot be used; trying again", stage=status.stage, cause=trouble)
+    elif status.trouble and not trouble:
+        log.info("connected to Kafka", stage=status.stage)
+    status.trouble = trouble
+
+
+async def _answers(consumer: Consumer) -> bool:
+    with suppress(TimeoutError):
+        return await asyncio.wait_for(consumer.refresh_metadata(), _ANSWER_SECONDS)
+    return False
+
+
+async def _measure_lag(consumer: Consumer, member: Member, status: StreamStatus) -> None:
+    if (tenure := member.tenure) is None:
+        return
+    done = tenure.ledger.acknowledged
+    with suppress(TimeoutError, KafkaError):
+        ends = await asyncio.wait_for(consumer.end_offsets(list(done)), _ANSWER_SECONDS)
+        if tenure is member.tenure:
+            status.lag = {(p.topic, p.partition): max(0, end - done[p].offset) for p, end in ends.items()}

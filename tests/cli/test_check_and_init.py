@@ -1,0 +1,53 @@
+import pytest
+
+from tests.support.daemon import spanscore
+
+
+@pytest.fixture
+def folder(tmp_path):
+    assert spanscore("init", tmp_path).returncode == 0
+    return tmp_path
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_the_starter_passes_check_from_any_folder(folder):
+    result = spanscore("check", "-c", folder / "spanscore.yaml")
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "2 of 2 examples pass" in result.stdout
+
+
+def test_init_overwrites_nothing(folder):
+    (folder / "spanscore.yaml").write_text("mine")
+    (folder / "evaluators" / "policy.py").unlink()
+    assert spanscore("init", cwd=folder).returncode == 0
+    assert (folder / "spanscore.yaml").read_text() == "mine"
+    assert (folder / "evaluators" / "policy.py").exists()
+
+
+def test_a_missed_example_exits_1_and_prints_are_shown_as_text(folder):
+    edit(folder / "spanscore.yaml", "score: 0,", "score: 0.5,")
+    edit(folder / "evaluators" / "policy.py", "    found =", "    print('\\x1b[2Jlooking')\n    found =")
+    result = spanscore("check", cwd=folder)
+    assert result.returncode == 1
+    assert "spanscore.yaml:19: evaluators.policy.examples[0]: expected score 0.5, got 0.0" in result.stderr
+    assert r"\x1b[2Jlooking" in result.stdout
+
+
+def test_a_refused_evaluator_exits_2_with_its_file_and_line(folder):
+    edit(folder / "evaluators" / "policy.py", "\n\n\ndef", "\nimport socket\n\ndef")
+    result = spanscore("check", cwd=folder)
+    assert result.returncode == 2
+    assert "policy.py:2" in result.stderr
+    assert "socket" in result.stderr
+
+
+def test_a_missing_config_exits_2_without_a_traceback(tmp_path):
+    result = spanscore("run", cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (
+        2,
+        "spanscore.yaml: cannot be read: No such file or directory\n",
+    )
