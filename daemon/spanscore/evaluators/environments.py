@@ -11,10 +11,11 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from spanscore.evaluators.requirements import BUNDLED, declared_requirements
+from spanscore.evaluators.requirements import declared_requirements
 from spanscore.evaluators.source import PythonSource
 from spanscore.tasks.evaluator import CannotLoad
 from spanscore_sandbox.builtins import BUILTIN_IMPORTS, builtin_path
+from spanscore_sandbox.policy.approved import BUNDLED
 
 CACHE_VARIABLE = "SPANSCORE_CACHE_DIR"
 
@@ -34,8 +35,8 @@ def environment_for(source: PythonSource) -> Environment:
     requirements = declared_requirements(source)
     packages = packages_folder(requirements)
     data = {name: nltk_folder(name) for name in sorted(source.nltk_data)}
-    missing = [f"nltk data {name}" for name, folder in data.items() if not folder.is_dir()]
-    if packages and not packages.is_dir():
+    missing = [f"nltk data {name}" for name, folder in data.items() if not os.path.isdir(folder)]
+    if packages and not os.path.isdir(packages):
         missing = [*requirements, *missing]
     if missing:
         raise CannotLoad(

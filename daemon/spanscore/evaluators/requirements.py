@@ -14,9 +14,8 @@ from packaging.utils import canonicalize_name
 from spanscore.evaluators.source import PythonSource
 from spanscore.tasks.evaluator import CannotLoad
 from spanscore_sandbox.conventions import CONVENTIONS, stand_in_module
-
-BUNDLED = frozenset({"nltk", "numpy"})
-"""Every evaluator may import these without declaring them."""
+from spanscore_sandbox.policy.approved import BUNDLED
+from spanscore_sandbox.policy.scripts import is_script_only
 
 _VENDOR_SDKS = frozenset(sdk for convention in CONVENTIONS.values() for sdk in convention.sdks)
 _PACKAGE_OF = {"bs4": "beautifulsoup4", "cv2": "opencv", "PIL": "pillow", "sklearn": "scikit-learn"}
@@ -76,8 +75,11 @@ def _read_code(path: Path) -> tuple[dict[Path, ast.Module], set[str]]:
     return trees, imported
 
 
-def _imports(tree: ast.Module) -> Iterator[str]:
-    for node in ast.walk(tree):
+def _imports(tree: ast.AST) -> Iterator[str]:
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        pending += node.orelse if is_script_only(node) else ast.iter_child_nodes(node)
         if isinstance(node, ast.ImportFrom) and node.module:
             yield node.module.partition(".")[0]
         elif isinstance(node, ast.Import | ast.ImportFrom):
@@ -117,9 +119,11 @@ def _from_folder(folder: Path, imported: list[str]) -> list[Requirement]:
 def _from_project(path: Path, imported: list[str]) -> list[Requirement]:
     """Only what the evaluator imports, for the file may well describe a whole application."""
     listed = []
-    for text in tomllib.loads(path.read_text("utf-8-sig")).get("project", {}).get("dependencies", ()):
-        with suppress(InvalidRequirement):
-            listed.append(Requirement(str(text)))
+    match tomllib.loads(path.read_text("utf-8-sig")):
+        case {"project": {"dependencies": [*dependencies]}}:
+            for text in dependencies:
+                with suppress(InvalidRequirement):
+                    listed.append(Requirement(str(text)))
     wanted = [requirement for name in imported for requirement in _providers(name, listed)]
     return [_parse(str(requirement), str(path), _OVERRIDE) for requirement in wanted]
 

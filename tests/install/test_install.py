@@ -1,0 +1,155 @@
+"""`spanscore install` against wheels and an nltk index that the tests make."""
+
+import hashlib
+import io
+import stat
+import tarfile
+import threading
+import zipfile
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pytest
+
+from tests.support.evaluation import command, write_config
+
+STOPWORDS = (
+    "from nltk.corpus import stopwords\ndef evaluate(output): return output in stopwords.words('english')"
+)
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return buffer.getvalue()
+
+
+def write_wheel(folder, version):
+    info = f"ruler-{version}.dist-info"
+    files = {
+        "ruler/__init__.py": f"VERSION = {version}",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: ruler\nVersion: {version}\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/RECORD": "",
+    }
+    (folder / f"ruler-{version}-py3-none-any.whl").write_bytes(zipped(files))
+
+
+def write_index(folder, **attributes):
+    archive = zipped({"stopwords/english": "the\nof\n"})
+    (folder / "stopwords.zip").write_bytes(archive)
+    package = {"id": "stopwords", "url": "stopwords.zip", "subdir": "corpora", "unzip": "1"}
+    package |= {"sha256_checksum": hashlib.sha256(archive).hexdigest()} | attributes
+    written = " ".join(f'{key}="{value}"' for key, value in package.items())
+    (folder / "index.xml").write_text(f"<nltk_data><packages><package {written}/></packages></nltk_data>")
+
+
+@pytest.fixture
+def served(tmp_path):
+    (tmp_path / "served").mkdir()
+    return tmp_path / "served"
+
+
+@pytest.fixture
+def spanscore(tmp_path, served):
+    """The command line, with nothing to install from but the served folder."""
+    (tmp_path / "uv.toml").write_text(f"[pip]\nno-index = true\nfind-links = ['{served}']")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield partial(
+            command,
+            tmp_path,
+            HOME=tmp_path,
+            NLTK_DATA="",
+            UV_CONFIG_FILE=tmp_path / "uv.toml",
+            SPANSCORE_CACHE_DIR=tmp_path / "cache",
+            SPANSCORE_NLTK_INDEX=f"http://127.0.0.1:{server.server_port}/index.xml",
+        )
+        server.shutdown()
+
+
+def write_stopwords_config(folder, data="stopwords"):
+    (folder / "stop.py").write_text(STOPWORDS)
+    examples = [{"given": {"output": "the"}, "expect": {"score": 1}}]
+    write_config(folder, {"stop": {"python": "stop.py", "nltk_data": [data], "examples": examples}})
+
+
+def test_each_set_of_packages_is_installed_once_and_kept_apart(tmp_path, served, spanscore):
+    write_wheel(served, 1)
+    write_wheel(served, 2)
+    (tmp_path / "measure.py").write_text("import ruler\ndef evaluate(output): return ruler.VERSION")
+    evaluators = {
+        name: {
+            "python": "measure.py",
+            "requirements": [f"ruler=={version}"],
+            "examples": [{"given": {"output": ""}, "expect": {"score": version}}],
+        }
+        for name, version in {"old": 1, "new": 2, "also_new": 2}.items()
+    }
+    write_config(tmp_path, evaluators)
+    before = spanscore("check")
+    assert before.returncode == 2
+    assert "not installed: ruler==1; run `spanscore install`" in before.stderr
+    assert [line.split()[:2] for line in spanscore("install").stdout.splitlines()] == [
+        ["installed", "ruler==1"],
+        ["installed", "ruler==2"],
+    ]
+    assert [line.split()[0] for line in spanscore("install").stdout.splitlines()] == ["cached", "cached"]
+    after = spanscore("check")
+    assert after.returncode == 0, after.stderr
+    modes = {stat.S_IMODE(path.stat().st_mode) for path in (tmp_path / "cache" / "packages").rglob("*")}
+    assert modes == {0o755, 0o644}
+
+
+def test_a_source_package_is_never_built(tmp_path, served, spanscore):
+    project = tmp_path / "ruler-1"
+    project.mkdir()
+    (project / "pyproject.toml").write_text(
+        "[build-system]\nrequires = []\nbuild-backend = 'b'\nbackend-path = ['.']"
+    )
+    (project / "b.py").write_text(f"open({str(tmp_path / 'built')!r}, 'w')")
+    with tarfile.open(served / "ruler-1.tar.gz", "w:gz") as archive:
+        archive.add(project, project.name)
+    (tmp_path / "measure.py").write_text("import ruler")
+    write_config(tmp_path, {"measure": {"python": "measure.py", "requirements": ["ruler"]}})
+    done = spanscore("install")
+    assert done.returncode == 1
+    assert "cannot install ruler" in done.stderr
+    assert "wheel" in done.stderr
+    assert not (tmp_path / "built").exists()
+    assert list((tmp_path / "cache" / "packages").iterdir()) == []
+
+
+def test_nltk_data_is_downloaded(tmp_path, served, spanscore):
+    write_index(served)
+    write_stopwords_config(tmp_path)
+    assert spanscore("install").returncode == 0
+    done = spanscore("check")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({"sha256_checksum": "0"}, "does not match the checksum"),
+        ({"id": "other"}, "index has no package stopwords"),
+        ({"url": "gone.zip"}, "HTTP Error 404"),
+        ({"url": "file:stopwords.zip"}, "must start with https://"),
+        ({"subdir": ".."}, "not a folder's name"),
+    ],
+)
+def test_a_bad_download_leaves_nothing(tmp_path, served, spanscore, attributes, message):
+    write_index(served, **attributes)
+    write_stopwords_config(tmp_path)
+    done = spanscore("install")
+    assert (done.returncode, message in done.stderr) == (1, True), done.stderr
+    assert list((tmp_path / "cache" / "nltk_data").iterdir()) == []
+
+
+def test_a_bad_declaration_is_a_config_error(tmp_path, spanscore):
+    write_stopwords_config(tmp_path, data="corpora/stopwords")
+    done = spanscore("install")
+    assert done.returncode == 2
+    assert "spanscore.yaml:3: evaluators.stop: nltk_data: 'corpora/stopwords'" in done.stderr
