@@ -39,6 +39,12 @@ class EvaluationResult:
     value: Any = None
     metadata: dict[str, Any] | None = None
     comment: str | None = None
+    correction: Any = None
+    evaluator_info: Any = None
+    feedback_config: Any = None
+    source_run_id: Any = None
+    target_run_id: Any = None
+    extra: Any = None
 
 
 def _run(arguments: Arguments) -> Record:

@@ -1,0 +1,162 @@
+"""Finding the entry point, binding params and translating results, without the sandbox around them."""
+
+import builtins
+import re
+import sys
+from textwrap import dedent
+from types import ModuleType
+
+import pytest
+
+from spanscore_sandbox.conventions import NoScorer, find_scorer, injected_globals, stand_in_module
+
+ARIZE = "from arize.experiments.evaluators.base import *\n"
+MLFLOW = "from mlflow.genai.scorers import scorer, Scorer\n"
+REWARD = "from reward_kit import *\n"
+
+
+@pytest.fixture
+def load(monkeypatch):
+    def importing(name, *rest):
+        return stand_in_module(name) or __import__(name, *rest)
+
+    def load(source, entry=None, convention=None, **params):
+        module = ModuleType("sample")
+        monkeypatch.setitem(sys.modules, "sample", module)
+        vars(module)["__builtins__"] = vars(builtins) | injected_globals() | {"__import__": importing}
+        exec(dedent(source), vars(module))
+        return find_scorer(module, entry, convention, params)
+
+    return load
+
+
+def run(scorer, **arguments):
+    result = scorer.call(arguments)
+    return scorer.translate(result) if scorer.translate else result
+
+
+def required(scorer):
+    return {variable.name for variable in scorer.parameters if variable.required}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def anything(output): return 1",
+        "def other(output): return 0\ndef evaluate(output): return 1",
+        "def helper(text): return 1\ndef top(output): return helper(output)",
+        "def top(output): return 1\ndef _unused(text): ...\ndef test_top(x): top(x)",
+        "def handler(text): return 1\ndef evaluate(output): return handler(output)",
+        "def top(output): return 1\nevaluate = top",
+        "from json import loads\ndef top(output): return 1",
+        "from functools import cache\n@cache\ndef top(output): return 1",
+        "from functools import partial\nevaluate = partial(lambda n, output: n, 1)",
+        "def evaluate(output, /): return 1",
+        "class Check:\n def evaluate(self, output): return 1",
+        "class Check:\n def __call__(self, output): return 1\nevaluate = Check()",
+    ],
+)
+def test_finds_the_entry_point(load, source):
+    assert run(load(source), output="x") == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "settings", "message"),
+    [
+        ("X = 1", {}, "the file has no evaluator"),
+        ("def a(x): ...\ndef b(x): ...", {}, "any of a, b could be the evaluator; name one"),
+        ("def evaluate(log): ...\ndef perform_eval(run): ...", {}, "set `convention:`"),
+        ("def handler(ctx): ...", {}, "set `convention:` to braintrust or langfuse"),
+        ("def a(x): ...", {"entry": "b"}, "the file has no `b`; it defines a"),
+        ("X = 1", {"entry": "X"}, "name a function or a class"),
+        ("def a(x): ...", {"convention": "weave"}, "write one of plain, arize"),
+        ("def a(x): ...", {"terms": []}, "a has no param `terms`; it takes `x`"),
+        (ARIZE + "class E(CodeEvaluator): ...", {}, "E has no method evaluate()"),
+        (ARIZE + "class E(CodeEvaluator):\n def evaluate(self, **_): self.a", {"b": 1}, "E has no param `b`"),
+        (MLFLOW + "@scorer\ndef s(outputs, trace): ...", {}, "s takes `trace`, a live MLflow object"),
+        (MLFLOW + "@scorer\ndef s(session=None): ...", {}, "s takes `session`"),
+    ],
+)
+def test_says_what_to_change(load, source, settings, message):
+    with pytest.raises(NoScorer, match=re.escape(message)):
+        load(source, **settings)
+
+
+def test_the_config_settles_a_doubt(load):
+    source = "def evaluate(log): return log\ndef perform_eval(run): return {'score': 2}"
+    assert run(load(source, convention="langsmith"), output="x") == [{"name": "score", "score": 2}]
+    assert run(load(source, convention="plain"), log="x") == "x"
+    assert run(load("def f(output): return True", convention="phoenix"), output="x") == {"label": "True"}
+
+
+def test_params_are_bound_and_are_not_variables(load):
+    scorer = load("def evaluate(limit, output=None, tone=None, **rest): return limit, rest", limit=3, extra=4)
+    assert [(p.name, p.required) for p in scorer.parameters] == [("output", True), ("tone", False)]
+    assert scorer.takes_any
+    assert run(scorer, output="x") == (3, {"extra": 4})
+
+
+def test_a_templates_argument_is_required_only_if_the_code_reads_it(load):
+    template = "def handler(input, output, expected, metadata): return "
+    assert required(load(template + "1")) == {"output"}
+    assert required(load(template + "output == expected or metadata")) == {"output", "expected"}
+    assert required(load(template + "[input for _ in output]")) == {"output", "input"}
+    assert required(load("def perform_eval(run, example): return {}")) == {"output"}
+    assert required(load("def perform_eval(run, example): return example")) == {"output", "reference"}
+
+
+@pytest.mark.parametrize(
+    ("source", "arguments", "expected"),
+    [
+        (
+            "def f(run, example):\n"
+            " return {'key': 'k', 'score': run.outputs['a'] == example.outputs['output']}",
+            {"output": '{"a": "b"}', "reference": "b"},
+            {"name": "k", "score": 1, "label": "true"},
+        ),
+        (
+            "def f(outputs, reference_outputs):\n"
+            " return {'results': [{'key': 'k', 'value': outputs['output']}]}",
+            {"outputs": "x"},
+            [{"name": "k", "label": "x"}],
+        ),
+        (
+            "def evaluate(ctx):\n"
+            " return {'scores': [Score(ctx.experiment.item_expected_output, 'a'), Score(None, 'b')]}",
+            {"output": "x", "reference": 3},
+            [{"name": "a", "score": 3}, {"name": "b", "error": "the score has no usable value"}],
+        ),
+        (
+            MLFLOW
+            + "class S(Scorer):\n n: int = 2\n def __call__(self, expectations): return expectations['a']",
+            {"expectations": '{"a": "no"}'},
+            {"score": 0, "label": "no"},
+        ),
+        (
+            REWARD + "@reward_function(mode='batch')\n"
+            "def f(rollouts_messages: list[list[Message]], **_):\n"
+            " return [EvaluateResult(score=len(r[0].content)) for r in rollouts_messages]",
+            {"messages": '[{"role": "user", "content": "abc"}]'},
+            {"score": 3},
+        ),
+        (
+            REWARD + "@reward_function\ndef f(messages, **_): return {'score': 0.0, 'error': 'no answer'}",
+            {"messages": []},
+            {"error": "no answer"},
+        ),
+        (
+            "from opik.evaluation.metrics import *\nclass M(BaseMetric):\n"
+            " def score(self, conversation, **_): return ScoreResult(self.name, 1, conversation[-1]['role'])",
+            {"conversation": [{"input": "a", "output": "b"}]},
+            {"name": "M", "score": 1, "explanation": "assistant"},
+        ),
+        (
+            "def f(dataset_row): return 0.5, dataset_row['topic']",
+            {"attributes": {"topic": "t"}},
+            {"score": 0.5, "explanation": "t"},
+        ),
+        ("def handler(output): return {'score': None}", {"output": "x"}, None),
+    ],
+)
+def test_less_common_forms(load, source, arguments, expected):
+    assert run(load(source), **arguments) == expected
