@@ -1,0 +1,71 @@
+"""Runs the daemon's own selection over stored data, and keeps what it sees instead of evaluating it."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from spanscore.preview.conditions import FilterProbe
+from spanscore.preview.entries import EntryProbe
+from spanscore.preview.fields import spans_in
+from spanscore.preview.replay import Replay, unsampled
+from spanscore.preview.report import Hint, Match, Report, TaskReport
+from spanscore.spans.otlp import SpanGroup
+from spanscore.subject import Subject
+from spanscore.tasks.evaluator import Arguments
+from spanscore.tasks.funnel import Skip
+from spanscore.tasks.plan import Entry, Plan, Task
+from spanscore.tasks.variables import Variable
+
+KEEP = 3
+
+
+def preview_payloads(
+    plan: Plan, payloads: Iterable[bytes], *, sampled: bool = False, keep: int = KEEP
+) -> Report:
+    """Each entry keeps `keep` matches that are ready, and as many that are skipped."""
+    previewer = Previewer(plan if sampled else unsampled(plan), keep)
+    for payload in payloads:
+        previewer.add_spans(previewer.replay.skim([payload]))
+    return previewer.report()
+
+
+class Previewer:
+    def __init__(self, plan: Plan, keep: int = KEEP, on_match: Callable[[Match], None] | None = None) -> None:
+        self.replay = Replay(plan, self._witness)
+        self._on_match = on_match
+        self._entries = {entry: EntryProbe(entry, keep) for entry in plan.entries()}
+        self._filters = {task: FilterProbe(task.filter) for task in plan.in_scope("span") if task.filter}
+
+    def add_spans(self, groups: Sequence[SpanGroup]) -> None:
+        self.replay.select_spans(groups)
+        for span in spans_in(groups) if self._filters else ():
+            for probe in self._filters.values():
+                probe.observe(span)
+
+    def add_rows(self, rows: Iterable[Subject]) -> None:
+        self.replay.select_rows(rows)
+
+    def report(self) -> Report:
+        replay = self.replay
+        tasks = [self._report_on(task) for task in replay.plan.tasks]
+        return Report(replay.spans, replay.rows, dict(replay.passed_over), tasks)
+
+    def _witness(self, entry: Entry, subject: Subject, filled: Arguments | Variable) -> None:
+        match = self._entries[entry].observe(subject, filled)
+        if self._on_match:
+            self._on_match(match)
+
+    def _report_on(self, task: Task) -> TaskReport:
+        funnel = self.replay.funnels.of(task.entries[0].origin)  # Entries differ only after the filter.
+        hints: Iterable[Hint] = self._filters[task].hints() if task in self._filters and funnel.seen else ()
+        return TaskReport(
+            task.name,
+            task.scope,
+            task.filter.text if task.filter else None,
+            task.sampler.rate,
+            seen=funnel.seen,
+            not_sampled=funnel.skipped[Skip.NOT_SAMPLED],
+            filtered=funnel.skipped[Skip.FILTERED],
+            bad=funnel.skipped[Skip.BAD_SPAN],
+            matched=funnel.pending + funnel.skipped[Skip.MISSING_VARIABLE],
+            entries=[self._entries[entry].report() for entry in task.entries],
+            hints=list(hints),
+        )

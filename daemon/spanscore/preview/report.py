@@ -1,0 +1,79 @@
+"""What a preview finds. It holds span content, so it is for the user's eyes and never for logs."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from spanscore.subject import Scope, Value
+
+
+class Hint(Struct, frozen=True):
+    kind: Literal["no_match", "type_mismatch", "no_such_path", "json_envelope"]
+    message: str
+
+
+class Skipped(Struct, frozen=True):
+    reason: str
+    detail: str
+
+
+class Match(Struct, frozen=True, omit_defaults=True):
+    """One subject that passed a task's filter, as one of the task's entries sees it."""
+
+    task: str
+    evaluator: str
+    name: str
+    """The entry's."""
+    trace_id: str | None
+    span_id: str | None
+    variables: dict[str, Value]
+    """Those that have a value."""
+    skipped: Skipped | None
+    row: int | None = None
+
+
+class EntryReport(Struct, frozen=True):
+    name: str
+    evaluator: str
+    paths: dict[str, list[str]]
+    """Where each variable looks. A constant looks nowhere."""
+    ready: int
+    """How many matches would be evaluated."""
+    skipped: dict[str, int]
+    """How many would not, by the skip's detail."""
+    matches: list[Match]
+    """The first few that are ready, then the first few that are skipped."""
+    hints: list[Hint]
+
+
+class TaskReport(Struct, frozen=True):
+    """seen = not_sampled + filtered + bad + matched"""
+
+    name: str
+    scope: Scope
+    filter: str | None
+    sample_rate: float
+    """As applied: 1 where sampling was ignored."""
+    seen: int
+    not_sampled: int
+    filtered: int
+    bad: int
+    matched: int
+    entries: list[EntryReport]
+    hints: list[Hint]
+
+
+class Report(Struct, frozen=True):
+    spans: int
+    rows: int
+    passed_over: dict[str, int]
+    """What no task was offered, by its description."""
+    tasks: list[TaskReport]
+
+
+class FieldReport(Struct, frozen=True):
+    path: str
+    count: int
+    """How many spans or rows have it."""
+    type: str
+    sample: Value
