@@ -39,6 +39,8 @@ class Scorer:
             async with asyncio.TaskGroup() as group:
                 for evaluator, shares in by_evaluator.items():
                     group.create_task(self._evaluate(evaluator, shares, group, unsettled))
+            if unsettled:  # A task group passes over a cancelled child, and the offset would be committed.
+                raise RuntimeError("an evaluation or a delivery was cancelled from within")
         finally:
             for calls in unsettled.values():
                 funnel = self.funnels.of(calls.entry.origin)

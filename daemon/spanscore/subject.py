@@ -29,6 +29,9 @@ class Target(Struct, gc=False):
     forced: bool = False
     """Only the task's `always` let it in, so it is kept out of means."""
     group: dict[str, str | None] | None = None
+    closed_by: str | None = None
+    """What ended a trace or a session."""
+    incomplete: bool = False
 
 
 class Subject(Protocol):

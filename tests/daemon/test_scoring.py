@@ -116,7 +116,8 @@ def test_metrics_tell_the_funnel_and_hold_no_span_text(project):
             if output == "raise":
                 raise ValueError(output + " confidential")
             if output != "skip":
-                return {"score": -2 if output == "low" else 0.5, "label": "fine" if output == "ok" else output}
+                label = "fine" if output == "ok" else output
+                return {"score": -2 if output == "low" else 0.5, "label": label}
         """,
     )
     task = {"filter": "name = 'span'", "group_by": "attributes.release", "max_groups": 2}

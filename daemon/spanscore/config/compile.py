@@ -45,6 +45,7 @@ class _Compiler:
             Sampler(task.sample, task.seed),
             filter=self._filter((*keys, "filter"), task.filter, task.scope),
             always=self._filter((*keys, "always"), task.always, task.scope),
+            scores_incomplete=task.incomplete == "score",
             group_by=tuple(map(parse_path, task.group_by)),
             entries=tuple(
                 self._entry((*keys, "evaluators", index), entry, name, task)

@@ -12,6 +12,7 @@ from spanscore.config.sandbox import SandboxSettings
 from spanscore.config.sinks import Sinks
 from spanscore.config.tasks import TaskSettings
 from spanscore.config.values import Name, Section
+from spanscore.config.windows import Windows
 
 
 class Address(NamedTuple):
@@ -54,6 +55,7 @@ class Settings(Section):
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     evaluators: dict[Name, EvaluatorSettings]
     tasks: dict[Name, TaskSettings] = Field(default_factory=dict)
+    windows: Windows = Field(default_factory=Windows)
 
     @model_validator(mode="before")
     @classmethod

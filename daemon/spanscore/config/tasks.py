@@ -1,7 +1,7 @@
 """The `tasks` section: which data, and how much of it."""
 
 from collections import Counter
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -106,6 +106,8 @@ class TaskSettings(Section):
     """What is scored whatever the sample, if it passes `filter`."""
     seed: Text | None = None
     """Gives the task a sample that is independent of other tasks'."""
+    incomplete: Literal["skip", "score"] = "skip"
+    """What becomes of a trace or a session that lacks some of its spans."""
     group_by: OneOrMore[Annotated[str, AfterValidator(_group_path)]] = ()
     """Paths whose values split the score metrics. Those values show in /metrics."""
     max_groups: Annotated[int, Field(ge=1, le=1000)] = 20

@@ -32,6 +32,8 @@ class _VitalsCollector(Collector):
         yield gauge("build_info", "The running version.", [([self._version], 1)], ["version"])
         for section in (_funnels, _scores, _evaluators, _intake, _streams, _sinks, _config):
             yield from section(self._vitals)
+        for collect in self._vitals.collectors:
+            yield from collect()
 
 
 def _funnels(vitals: Vitals) -> Iterator[Metric]:

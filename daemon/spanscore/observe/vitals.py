@@ -1,7 +1,9 @@
 """All that can be seen of a running daemon, gathered for the metrics, the health checks and the page."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+
+from prometheus_client.core import Metric
 
 from spanscore.observe.silence import Silence
 from spanscore.observe.status import Intake, Reloads, StreamStatus
@@ -20,6 +22,8 @@ class Vitals:
     intake: Intake = field(default_factory=Intake)
     reloads: Reloads = field(default_factory=Reloads)
     streams: list[StreamStatus] = field(default_factory=list)
+    collectors: list[Callable[[], Iterable[Metric]]] = field(default_factory=list)
+    """The metrics of the stages that only some configs have."""
     stopping: bool = False
     silence: Silence = field(init=False)
 

@@ -2,11 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.consumer.fetcher import FetchError
-from aiokafka.errors import KafkaError
 
 from spanscore.config.kafka import Kafka
 from spanscore.kafka import client_options
@@ -75,11 +74,13 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
 
     async def close(self) -> None:
         """Leaves the group if the broker answers. `stop` alone can wait for a dead broker for ever."""
-        with suppress(TimeoutError, KafkaError):
-            await asyncio.wait_for(self.stop(), _CLOSE_SECONDS)
+        # In a task of its own, because it also leaks the cancellations of the tasks that it ends.
+        stopping = asyncio.create_task(self.stop())
+        await asyncio.wait([stopping], timeout=_CLOSE_SECONDS)
+        if stopping.done() and not stopping.cancelled() and not stopping.exception():
             return
         coordinator_tasks = ("_coordination_task", "_heartbeat_task", "_commit_refresh_task")
-        leftovers = [getattr(self._coordinator, name, None) for name in coordinator_tasks]
+        leftovers = [stopping, *(getattr(self._coordinator, name, None) for name in coordinator_tasks)]
         if self._fetcher:
             leftovers += [self._fetcher._fetch_task, *self._fetcher._pending_tasks]
         for task in filter(None, leftovers):

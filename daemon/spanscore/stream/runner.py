@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 from aiokafka import TopicPartition
@@ -15,21 +16,27 @@ from spanscore.stream.consumer import Consumer, connect
 from spanscore.stream.member import Member
 from spanscore.stream.source import Source
 from spanscore.stream.stage import Stage
+from spanscore.stream.topics import InternalTopics
 from spanscore.stream.watch import report, watch_broker
 
 _RETRY_SECONDS = 2
 _DRAIN_PATIENCE_SECONDS = 30
+_DRAIN_POLL_SECONDS = 0.05
 _CLOSING_SECONDS = 3
 """Of the shutdown's time, what is kept for leaving the group and stopping the sandbox."""
 
 
 class Runner:
-    def __init__(self, kafka: Kafka, source: Source, stage: Stage) -> None:
+    def __init__(
+        self, kafka: Kafka, source: Source, stage: Stage, topics: InternalTopics, upstream: Sequence["Runner"]
+    ) -> None:
         self.status = StreamStatus(source.name)
         self.drained = False
         self._kafka = kafka
         self._source = source
         self._stage = stage
+        self._topics = topics
+        self._upstream = upstream
         self._newborn: set[str] = set()
         self._goal: dict[TopicPartition, int] | None = None
         self._member: Member | None = None
@@ -51,7 +58,7 @@ class Runner:
             try:
                 async with connect(self._kafka, self._source.group) as consumer:
                     await self._survey(consumer, drain)
-                    await self._take_part(consumer, stop)
+                    await self._take_part(consumer, stop, drain)
             except* (KafkaError, OSError) as errors:
                 report(self.status, self._explain(errors.exceptions[0]))
                 with suppress(TimeoutError):
@@ -60,6 +67,7 @@ class Runner:
                 raise Failed(self.status.trouble)  # A job should not wait for a cluster that is not there.
 
     async def _survey(self, consumer: Consumer, drain: bool) -> None:
+        await self._topics.ensure(consumer)
         existing = await consumer.topics()
         missing = [topic for topic in self._source.topics if topic not in existing]
         if missing and drain:
@@ -68,23 +76,25 @@ class Runner:
             raise BadInput(f"topic {missing[0]} does not exist, or may not be read{fix}")
         self._newborn.update(missing)
         partitions = await consumer.discover(self._source.topics)
-        if drain and self._goal is None:
+        if drain and self._goal is None and not self._upstream:
             self._goal = await consumer.end_offsets(partitions)
 
-    async def _take_part(self, consumer: Consumer, stop: asyncio.Event) -> None:
+    async def _take_part(self, consumer: Consumer, stop: asyncio.Event, drain: bool) -> None:
         member = Member(consumer, self._kafka, self._source, self._stage, self.status, self._newborn)
         try:
             self._member = member
             async with asyncio.TaskGroup() as group:
                 endings: list[asyncio.Task[object]] = [group.create_task(stop.wait())]
-                if self._goal is not None:
-                    endings.append(group.create_task(self._reach(self._goal, consumer, member)))
+                if drain:
+                    endings.append(group.create_task(self._drain(consumer, member)))
                 duties = [
                     group.create_task(member.read(group)),
                     group.create_task(member.keep_committing()),
                     group.create_task(watch_broker(consumer, member, self._source, self.status)),
                 ]
-                await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+                ended, _ = await asyncio.wait(endings + duties, return_when=asyncio.FIRST_COMPLETED)
+                if any(task.cancelled() for task in ended):
+                    raise KafkaConnectionError("the client cancelled a request")
                 for task in endings + duties:
                     task.cancel()
                 timeout = self._kafka.shutdown_timeout
@@ -93,10 +103,15 @@ class Runner:
             self._member = None
             self.status.joined = False
 
-    async def _reach(self, goal: dict[TopicPartition, int], consumer: Consumer, member: Member) -> None:
+    async def _drain(self, consumer: Consumer, member: Member) -> None:
         """Waits for the whole group, since other replicas may own some of the partitions."""
+        while self._goal is None:
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
+            if all(runner.drained for runner in self._upstream):
+                self._goal = await consumer.end_offsets(consumer.partitions_of(self._source.topics))
+        goal = self._goal
         while not self.drained:
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
             tenure = member.tenure
             if tenure and all(at.offset >= goal.get(p, 0) for p, at in tenure.ledger.acknowledged.items()):
                 await tenure.commit()

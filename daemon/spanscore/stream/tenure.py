@@ -5,12 +5,14 @@ from functools import partial
 
 import structlog
 from aiokafka import TopicPartition
-from aiokafka.errors import CommitFailedError
+from aiokafka.errors import CommitFailedError, KafkaError
 
 from spanscore.observe.status import StreamStatus
 from spanscore.stream.consumer import Consumer
 from spanscore.stream.ledger import Ledger, Step
 from spanscore.stream.stage import Batch, Checkpoint, Stage
+
+_SHARE_FOR_COMMIT = 0.2
 
 log = structlog.get_logger()
 
@@ -64,13 +66,12 @@ class Tenure:
     async def end(self, seconds: float) -> None:
         """Finishes what it can in the time given, and leaves the rest to the partitions' next owner."""
         try:
-            async with asyncio.timeout(seconds):
-                if self._work:
-                    await asyncio.wait(self._work, timeout=seconds * 0.8)
-                if self._work:
-                    log.warning("unacknowledged records will be read again", bytes=self.ledger.held_bytes)
-                await self.commit()
-        except TimeoutError:
+            if self._work:
+                await asyncio.wait(self._work, timeout=seconds * (1 - _SHARE_FOR_COMMIT))
+            if self._work:
+                log.warning("unacknowledged records will be read again", bytes=self.ledger.held_bytes)
+            await asyncio.wait_for(self.commit(), seconds * _SHARE_FOR_COMMIT)
+        except (TimeoutError, KafkaError):
             self._status.failed_commits += 1
         finally:
             for task in self._work:

@@ -6,9 +6,12 @@ from contextlib import asynccontextmanager
 from spanscore.config.load import Config
 from spanscore.observe.vitals import Vitals
 from spanscore.scoring import Scorer
+from spanscore.stream.judges import open_judge_stages
+from spanscore.stream.parts import Parts
 from spanscore.stream.runner import Runner
 from spanscore.stream.source import Source
 from spanscore.stream.spans import SpanStage
+from spanscore.stream.topics import InternalTopics
 from spanscore.stream.writer import Writer
 
 
@@ -16,7 +19,8 @@ from spanscore.stream.writer import Writer
 async def open_topology(config: Config, scorer: Scorer, vitals: Vitals) -> AsyncIterator[list[Runner]]:
     kafka = config.kafka()
     async with Writer(kafka) as writer:
+        parts = Parts(config, scorer, vitals, writer, InternalTopics(kafka))
         spans = SpanStage(kafka, vitals.plans, scorer, writer, vitals.intake)
-        runners = [Runner(kafka, Source("spans", kafka.topics, kafka.group, kafka.start), spans)]
-        vitals.streams += [runner.status for runner in runners]
-        yield runners
+        runners = [parts.runner(Source("spans", kafka.topics, kafka.group, kafka.start), spans)]
+        async with open_judge_stages(parts, upstream=runners) as judges:
+            yield [*runners, *judges]

@@ -11,6 +11,8 @@ class Skip(StrEnum):
     NOT_SAMPLED = "not_sampled"
     FILTERED = "filtered"
     BAD_SPAN = "bad_span"
+    INCOMPLETE = "incomplete"
+    TOO_LARGE = "too_large"
     MISSING_VARIABLE = "missing_variable"
     NOT_APPLICABLE = "not_applicable"
 

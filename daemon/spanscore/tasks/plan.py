@@ -32,6 +32,7 @@ class Task:
     sampler: Sampler
     filter: Filter | None
     always: Filter | None
+    scores_incomplete: bool
     group_by: tuple[Path, ...]
     entries: tuple[Entry, ...]
 

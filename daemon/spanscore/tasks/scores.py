@@ -42,6 +42,20 @@ class Origin:
         return xxh3_128_hexdigest(self._salts[result.error is not None] + name + target.identity)
 
 
+class Usage(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
+    """What a judge's calls for one result used, failed attempts included."""
+
+    input_tokens: int
+    output_tokens: int
+    cost: float | None = None
+
+
+class Judged(Result, frozen=True, gc=False):
+    """A judge's result. It is a type of its own, so that a sandboxed evaluator cannot claim usage."""
+
+    usage: Usage | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Scores:
     """One entry's outcomes for many targets, side by side. No outcome is empty."""
