@@ -1,0 +1,150 @@
+"""The common fields of a model call that hold what was said."""
+
+from spanscore.spans.conventions import CONVENTIONS, first_found
+from spanscore.spans.envelopes import Prompt, Reply, read_tools
+from spanscore.spans.messages import Message, ToolCall, pick, read_message
+from spanscore.spans.values import as_text, parse_if_json
+from spanscore.spans.view import SpanView
+from spanscore.subject import Value
+
+_PROMPTS = [(convention.quick_input, convention.prompt) for convention in CONVENTIONS if convention.prompt]
+_REPLIES = [(convention.quick_output, convention.reply) for convention in CONVENTIONS if convention.reply]
+_TOOLS = [convention.tools for convention in CONVENTIONS]
+_REQUESTS = [convention.request for convention in CONVENTIONS]
+_FINISH_KEYS = [key for convention in CONVENTIONS for key in convention.finish_reason]
+_FINISH_SPELLINGS = {
+    "stop": "stop end_turn stop_sequence completed complete eos eos_token finish",
+    "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded",
+    "tool_calls": "tool_calls tool_call tool_use function_call",
+    "content_filter": (
+        "content_filter content_filtered refusal safety recitation blocklist prohibited_content spii "
+        "guardrail_intervened"
+    ),
+    "error": "error failed malformed_function_call",
+}
+_FINISH_REASONS = {word: reason for reason, words in _FINISH_SPELLINGS.items() for word in words.split()}
+
+
+def prompt_of(span: SpanView) -> Prompt | None:
+    return next(filter(None, (span.once(read) for _, read in _PROMPTS)), None)
+
+
+def reply_of(span: SpanView) -> Reply | None:
+    return next(filter(None, (span.once(read) for _, read in _REPLIES)), None)
+
+
+def request_of(span: SpanView) -> Value:
+    return first_found(span, _REQUESTS)
+
+
+def user_text(span: SpanView) -> str | None:
+    for quick, read in _PROMPTS:
+        if quick and (text := quick(span)):
+            return text
+        if prompt := span.once(read):
+            message = prompt.last_user_message()
+            return None if message is None or message.withheld else message.text
+    return None
+
+
+def reply_text(span: SpanView) -> str | None:
+    for quick, read in _REPLIES:
+        if quick and (text := quick(span)):
+            return text
+        if reply := span.once(read):
+            if reply.message.withheld:
+                return None
+            return reply.message.text or _empty_answer(span, reply.message)
+    return None
+
+
+def _empty_answer(span: SpanView, message: Message) -> str | None:
+    """An empty text is the model's answer, unless it only fills the place of one."""
+    is_answer = message.text == "" and not message.calls and finish_reason(span) in (None, "stop", "length")
+    return "" if is_answer and span.status_code != "ERROR" else None
+
+
+def tool_calls(span: SpanView) -> list[dict[str, Value]] | None:
+    reply = reply_of(span)
+    if reply is None:
+        return [] if span.status_code == "ERROR" and not span.dropped_attributes else None
+    calls = reply.message.calls
+    if reply.lost_calls or (not calls and (reply.message.withheld or reply.message.text is None)):
+        # Without the whole answer, only the finish reason can vouch that there were no calls.
+        return [] if not calls and _stated_reason(span) not in (None, "tool_calls", "other") else None
+    if calls and reply.message.withheld:
+        return None
+    return [{"name": call.name, "arguments": parse_if_json(call.arguments)} for call in calls]
+
+
+def tools(span: SpanView) -> list[dict[str, Value]] | None:
+    return read_tools(first_found(span, _TOOLS) or pick(request_of(span), "tools", "functions"))
+
+
+def finish_reason(span: SpanView) -> str | None:
+    reason = _stated_reason(span)
+    if reason is None:
+        return "error" if span.status_code == "ERROR" else None
+    # Gemini and OpenAI's Responses API have no reason of their own for tool calls.
+    calls_tools = reason == "stop" and (reply := reply_of(span)) is not None and reply.message.calls
+    return "tool_calls" if calls_tools else reason
+
+
+def _stated_reason(span: SpanView) -> str | None:
+    stated = parse_if_json(span.first(_FINISH_KEYS))
+    if type(stated) is list:
+        stated = next(iter(stated), None)
+    if not stated and (reply := reply_of(span)):
+        stated = reply.message.finish_reason
+    if type(stated) is not str or not stated:
+        return None
+    return _FINISH_REASONS.get(stated.lower().rpartition(".")[2].replace("-", "_"), "other")
+
+
+def refusal(span: SpanView) -> bool | None:
+    reply, reason = reply_of(span), _stated_reason(span)
+    if reason == "content_filter" or (reply and reply.message.refusal):
+        return True
+    has_answer = reply and (reply.message.text or reply.message.calls)
+    return False if reason or has_answer else None
+
+
+def messages(span: SpanView) -> list[dict[str, Value]] | None:
+    """The whole chat or nothing, since a part of it would pass for the whole."""
+    prompt, reply = prompt_of(span), reply_of(span)
+    if prompt is None or prompt.lost_start or prompt.lost_end:
+        return None
+    if (reply is None or tool_calls(span) is None) and span.status_code != "ERROR":
+        return None
+    chat = [read_message(raw, "user") for raw in prompt.messages]
+    if prompt.instructions:
+        system = read_message(
+            {"role": "system", "content": pick(prompt.instructions, "parts") or prompt.instructions}
+        )
+        chat = chat if chat[:1] == [system] else [system, *chat]
+    if reply and (reply.message.calls or reply.message.withheld or reply_text(span) is not None):
+        chat.append(reply.message)
+    if any(message.withheld for message in chat):
+        return None
+    return [entry for message in chat for entry in _in_openai_style(message)]
+
+
+def _in_openai_style(message: Message) -> list[dict[str, Value]]:
+    entries: list[dict[str, Value]] = [
+        {
+            "role": "tool",
+            "content": result.text or "",
+            **({"tool_call_id": result.call_id} if result.call_id else {}),
+        }
+        for result in message.results
+    ]
+    if message.text or message.calls or not entries:
+        entries.append({"role": message.role, "content": message.text or ""})
+    if message.calls:
+        entries[-1]["tool_calls"] = list(map(_openai_call, message.calls))
+    return entries
+
+
+def _openai_call(call: ToolCall) -> dict[str, Value]:
+    function = {"name": call.name, "arguments": as_text(call.arguments) or "{}"}
+    return {"id": call.id, "type": "function", "function": function}

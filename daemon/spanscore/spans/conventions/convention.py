@@ -1,0 +1,53 @@
+"""What each instrumentation convention tells about itself."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias, TypeVar
+
+from spanscore.spans.envelopes import Prompt, Reply
+from spanscore.spans.view import SpanView
+from spanscore.subject import Value
+
+_Found = TypeVar("_Found")
+Reader: TypeAlias = Callable[[SpanView], _Found | None]
+"""Gives None for a span that does not hold it in this convention's way."""
+
+Keys: TypeAlias = tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Convention:
+    """Where a convention keeps each thing: under one of some keys, or wherever a reader finds it."""
+
+    marks: Keys
+    """Text that only this convention's spans hold. It chooses the advice, never a value."""
+    capture_advice: str
+    """How to turn on the capture of content."""
+
+    kinds: Mapping[str, Mapping[str, str] | None] = field(default_factory=dict)
+    """For each key that gives the kind, OpenInference's name for each value. None if they are its own."""
+    llm_keys: Keys = ()
+    """They give away a model call that has no kind."""
+
+    session_id: Keys = ()
+    response_model: Keys = ()
+    request_model: Keys = ()
+    input_tokens: Keys = ()
+    output_tokens: Keys = ()
+    finish_reason: Keys = ()
+    tool_name: Keys = ()
+
+    prompt: Reader[Prompt] | None = None
+    reply: Reader[Reply] | None = None
+    request: Reader[Value] | None = None
+    """The call's parameters, for the model and the tools where no attribute of their own has them."""
+    usage: Reader[Value] | None = None
+    tools: Reader[Value] | None = None
+    documents: Reader[Value] | None = None
+    own_input: Reader[Value] | None = None
+    own_output: Reader[Value] | None = None
+    """Those of a span that is not a model call."""
+
+    quick_input: Reader[str] | None = None
+    quick_output: Reader[str] | None = None
+    """Short cuts for plain chats, which must agree with `prompt` and `reply`."""

@@ -1,0 +1,124 @@
+"""OpenTelemetry's GenAI convention since 1.37: whole lists of messages, as JSON text or structured.
+
+Pydantic AI, LiteLLM, the Vercel AI SDK since 7 and current OpenLLMetry follow it too.
+"""
+
+from spanscore.spans.conventions.convention import Convention
+from spanscore.spans.conventions.flattened import flat_list
+from spanscore.spans.envelopes import Prompt, Reply
+from spanscore.spans.messages import Message, is_redacted, listed, pick, read_message
+from spanscore.spans.values import parse_if_json
+from spanscore.spans.view import SpanView
+from spanscore.subject import Value
+
+_DETAILS_EVENT = "gen_ai.client.inference.operation.details"
+_INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
+
+_OPERATIONS = {
+    "LLM": (
+        "chat",
+        "text_completion",
+        "generate_content",
+        "completion",
+        "acompletion",
+        "responses",
+        "aresponses",
+    ),
+    "EMBEDDING": ("embeddings", "embedding", "aembedding"),
+    "TOOL": ("execute_tool",),
+    "RETRIEVER": ("retrieval", "retrieve"),
+    "RERANKER": ("rerank",),
+    "AGENT": ("invoke_agent", "create_agent", "invoke_swarm", "invoke_graph"),
+    "CHAIN": ("invoke_workflow", "agent_step", "execute_event_loop_cycle", "execute_task", "plan"),
+}
+
+
+def _content(span: SpanView, key: str) -> Value:
+    """Content is on the span or, where a library sends that as a span event, on the details event."""
+    if key in span.raw:
+        return span.parsed(key)
+    if not span.message.events or not span.mentions(_DETAILS_EVENT):
+        return None
+    found = [event["attributes"][key] for event in span.events() if key in event["attributes"]]
+    return [item for value in found for item in listed(parse_if_json(value))] or None
+
+
+def _messages(span: SpanView, key: str) -> list[Value] | None:
+    messages = _content(span, key)
+    if type(messages) is str:  # JSON that a length limit has cut is as good as withheld.
+        cut = messages.startswith(("[", "{")) or is_redacted(messages)
+        messages = {"role": "user" if key == _INPUT else "assistant", "parts": [None if cut else messages]}
+    return listed(messages) or None
+
+
+def _prompt(span: SpanView) -> Prompt | None:
+    messages = _messages(span, _INPUT)
+    return None if messages is None else Prompt(messages, _content(span, "gen_ai.system_instructions"))
+
+
+def _reply(span: SpanView) -> Reply | None:
+    if (choices := _messages(span, _OUTPUT)) is None:
+        return None
+    message = read_message(choices[0], "assistant")
+    if not message.calls and message.finish_reason in ("tool_calls", "tool_call", "function_call"):
+        message.calls = _litellm_calls(span).calls
+        return Reply(message, lost_calls=not message.calls)
+    return Reply(message)
+
+
+def _litellm_calls(span: SpanView) -> Message:
+    """LiteLLM keeps the calls apart, and leaves them on a span that it reuses for a later answer."""
+    calls = [pick(item, "function_call") for item in flat_list(span, "gen_ai.completion.")]
+    return read_message({"role": "assistant", "tool_calls": calls})
+
+
+def _own_input(span: SpanView) -> Value:
+    own = span.first(("gen_ai.tool.call.arguments", "tool_arguments", "gen_ai.retrieval.query.text"))
+    return own if own is not None else _messages(span, _INPUT) or span.parsed("pydantic_ai.all_messages")
+
+
+def _own_output(span: SpanView) -> Value:
+    own = span.first(("gen_ai.tool.call.result", "tool_response", "final_result"))
+    return own if own is not None else _agent_answer(_messages(span, _OUTPUT))
+
+
+def _agent_answer(messages: list[Value] | None) -> Value:
+    """An agent's one message may hold all its steps, of which the answer is what follows the last result."""
+    if not messages:
+        return None
+    parts = listed(pick(messages[-1], "parts"))
+    results = [index for index, part in enumerate(parts) if pick(part, "type") == "tool_call_response"]
+    answer = {"role": "assistant", "parts": parts[results[-1] + 1 :]} if results else messages[-1]
+    return read_message(answer).text
+
+
+GENAI = Convention(
+    marks=("gen_ai.",),
+    capture_advice=(
+        "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY in the application (older "
+        "instrumentations also need OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental)"
+    ),
+    kinds={"gen_ai.operation.name": {name: kind for kind, names in _OPERATIONS.items() for name in names}},
+    llm_keys=(_INPUT, _OUTPUT, "gen_ai.response.finish_reasons", "gen_ai.response.id"),
+    session_id=("gen_ai.conversation.id",),
+    response_model=("gen_ai.response.model",),
+    request_model=("gen_ai.request.model",),
+    input_tokens=(
+        "gen_ai.usage.input_tokens",
+        "gen_ai.usage.prompt_tokens",
+        "gen_ai.aggregated_usage.input_tokens",
+    ),
+    output_tokens=(
+        "gen_ai.usage.output_tokens",
+        "gen_ai.usage.completion_tokens",
+        "gen_ai.aggregated_usage.output_tokens",
+    ),
+    finish_reason=("gen_ai.response.finish_reasons",),
+    tool_name=("gen_ai.tool.name",),
+    prompt=_prompt,
+    reply=_reply,
+    tools=lambda span: _content(span, "gen_ai.tool.definitions"),
+    documents=lambda span: _content(span, "gen_ai.retrieval.documents"),
+    own_input=_own_input,
+    own_output=_own_output,
+)

@@ -1,0 +1,110 @@
+"""The GenAI convention before 1.37, with one span event for each message, as Strands and others write it."""
+
+from spanscore.spans.conventions.convention import Convention
+from spanscore.spans.envelopes import Prompt, Reply, recorded_prompt, recorded_reply
+from spanscore.spans.messages import parts_or_text, pick, read_message, result_text
+from spanscore.spans.values import parse_if_json
+from spanscore.spans.view import SpanView
+from spanscore.subject import Value
+
+_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_BLOCK_KEYS = (
+    "text",
+    "toolUse",
+    "toolResult",
+    "image",
+    "document",
+    "video",
+    "reasoningContent",
+    "cachePoint",
+    "json",
+)
+
+
+def _events(span: SpanView, *names: str) -> list[tuple[str, dict[str, Value]]]:
+    """The names and bodies of these events. Some libraries put the whole body in one attribute."""
+    if not span.message.events:
+        return []
+    found = [(event["name"], event["attributes"]) for event in span.events() if event["name"] in names]
+    return [(name, _body(attributes)) for name, attributes in found]
+
+
+def _body(attributes: dict[str, Value]) -> dict[str, Value]:
+    body = parse_if_json(pick(attributes, "gen_ai.event.content", "event.body"))
+    return body if type(body) is dict else attributes
+
+
+def _blocks_or_text(content: Value) -> Value:
+    if type(content) is str and content.startswith("["):
+        blocks = parse_if_json(content)
+        if type(blocks) is list and all(pick(block, *_BLOCK_KEYS) is not None for block in blocks):
+            return blocks
+        if type(blocks) is str and content.startswith(tuple(f'[{{"{key}"' for key in _BLOCK_KEYS)):
+            return [None]  # Cut by a length limit, which is as good as withheld.
+    return parts_or_text(content)
+
+
+def _as_message(role: str, body: dict[str, Value]) -> Value:
+    content, calls = _blocks_or_text(body.get("content")), parse_if_json(body.get("tool_calls"))
+    return {"role": role, "content": content, "tool_calls": calls, "id": body.get("id")}
+
+
+def _prompt(span: SpanView) -> Prompt | None:
+    if not (events := _events(span, *_ROLES)):
+        return recorded_prompt(_whole(span, "prompt"))
+    prompt = Prompt([_as_message(_ROLES[name], body) for name, body in events])
+    if span.message.dropped_events_count:  # The answer comes last: if it is there, the oldest were dropped.
+        prompt.lost_start, prompt.lost_end = True, not _events(span, "gen_ai.choice")
+    return prompt
+
+
+def _reply(span: SpanView) -> Reply | None:
+    if not (choices := _events(span, "gen_ai.choice")):
+        return recorded_reply(_whole(span, "completion"))
+    choice = choices[0][1]
+    body = parse_if_json(choice.get("message"))
+    if pick(body, "role") != "assistant" and not _is_message_body(body):
+        body = {"content": pick(choice, "message", "message.content", "content")}
+    message = read_message(_as_message("assistant", body))
+    message.finish_reason = choice.get("finish_reason")
+    return Reply(message)
+
+
+def _is_message_body(body: Value) -> bool:
+    return type(body) is dict and body.keys() <= {"content", "tool_calls"}
+
+
+def _whole(span: SpanView, side: str) -> Value:
+    """Up to 1.27 a single attribute, on the span or on an event, held each side of the call."""
+    key = f"gen_ai.{side}"
+    events = _events(span, f"gen_ai.content.{side}")
+    return events[0][1].get(key) if events else span.attribute(key)
+
+
+def _is_tool(span: SpanView) -> bool:
+    return bool(span.attribute("gen_ai.operation.name") == "execute_tool")
+
+
+def _own_input(span: SpanView) -> Value:
+    if _is_tool(span):
+        return next((body.get("content") for _, body in _events(span, "gen_ai.tool.message")), None)
+    prompt = _prompt(span)
+    return None if prompt is None or prompt.lost_end else prompt.messages
+
+
+def _own_output(span: SpanView) -> Value:
+    if _is_tool(span):
+        results = [_blocks_or_text(body.get("message")) for _, body in _events(span, "gen_ai.choice")]
+        return result_text(results[0]) if results and results[0] != [None] else None
+    reply = _reply(span)
+    return None if reply is None or reply.message.withheld else reply.message.text
+
+
+GENAI_EVENTS = Convention(
+    marks=("strands-agents",),
+    capture_advice="check gen_ai_unredacted_attributes in OTEL_SEMCONV_STABILITY_OPT_IN, which Strands reads",
+    prompt=_prompt,
+    reply=_reply,
+    own_input=_own_input,
+    own_output=_own_output,
+)

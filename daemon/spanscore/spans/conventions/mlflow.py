@@ -1,0 +1,48 @@
+"""MLflow Tracing: a function's arguments and result. It writes every attribute as JSON, text included."""
+
+from spanscore.spans.conventions.convention import Convention
+from spanscore.spans.envelopes import recorded_prompt, recorded_reply
+from spanscore.spans.view import SpanView
+from spanscore.subject import Value
+
+_INPUT, _OUTPUT = "mlflow.spanInputs", "mlflow.spanOutputs"
+_SAME_KINDS = (
+    "LLM",
+    "CHAIN",
+    "AGENT",
+    "TOOL",
+    "RETRIEVER",
+    "EMBEDDING",
+    "RERANKER",
+    "GUARDRAIL",
+    "EVALUATOR",
+)
+_CHAINS = ("PARSER", "MEMORY", "WORKFLOW", "TASK")
+
+
+def _own_input(span: SpanView) -> Value:
+    arguments = span.parsed(_INPUT)
+    is_named = type(arguments) is dict and len(arguments) == 1 and type(next(iter(arguments.values()))) is str
+    return {"args": [], "kwargs": arguments} if is_named else span.unquoted(_INPUT)
+
+
+MLFLOW = Convention(
+    marks=("mlflow.",),
+    capture_advice="call set_inputs and set_outputs on the MLflow span, and check its span_processors",
+    kinds={
+        "mlflow.spanType": {
+            "chat_model": "LLM",
+            **{kind.lower(): kind for kind in _SAME_KINDS},
+            **{kind.lower(): "CHAIN" for kind in _CHAINS},
+        }
+    },
+    response_model=("mlflow.llm.model",),
+    prompt=lambda span: recorded_prompt(span.attribute(_INPUT)),
+    reply=lambda span: recorded_reply(span.attribute(_OUTPUT)),
+    request=lambda span: span.parsed(_INPUT),
+    usage=lambda span: span.parsed("mlflow.chat.tokenUsage"),
+    tools=lambda span: span.parsed("mlflow.chat.tools"),
+    documents=lambda span: span.parsed(_OUTPUT),
+    own_input=_own_input,
+    own_output=lambda span: span.unquoted(_OUTPUT),
+)

@@ -1,0 +1,52 @@
+"""Tells a span's kind, by OpenInference's names."""
+
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue
+
+from spanscore.spans.conventions import CONVENTIONS
+from spanscore.spans.values import decode_value, unquote
+from spanscore.spans.view import SpanView
+
+_OWN_KINDS = (
+    "LLM",
+    "EMBEDDING",
+    "CHAIN",
+    "RETRIEVER",
+    "RERANKER",
+    "TOOL",
+    "AGENT",
+    "GUARDRAIL",
+    "EVALUATOR",
+    "PROMPT",
+)
+
+
+def _by_encoding(kinds: dict[str, str]) -> dict[bytes, str]:
+    """The usual spellings, so that the usual span's kind needs no decoding."""
+    return {
+        AnyValue(string_value=spelling).SerializeToString(): kind
+        for value, kind in kinds.items()
+        for spelling in (value, f'"{value.upper()}"')
+    }
+
+
+_MARKERS = [
+    (key, _by_encoding(dict(kinds or zip(_OWN_KINDS, _OWN_KINDS, strict=True))), kinds)
+    for convention in CONVENTIONS
+    for key, kinds in convention.kinds.items()
+]
+_LLM_KEYS = [key for convention in CONVENTIONS for key in convention.llm_keys]
+
+
+def span_kind(span: SpanView) -> str | None:
+    """None for a span that no LLM instrumentation has marked."""
+    raw, unknown = span.raw, None
+    for key, usual, kinds in _MARKERS:
+        if key in raw:
+            if kind := usual.get(raw[key]):
+                return kind
+            if type(value := unquote(decode_value(raw[key]))) is str and value:
+                kind = value.upper() if kinds is None else kinds.get(value.lower())
+                if kind and kind != "UNKNOWN":
+                    return kind
+                unknown = "UNKNOWN"
+    return "LLM" if any(map(raw.__contains__, _LLM_KEYS)) else unknown

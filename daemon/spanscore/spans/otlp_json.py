@@ -1,0 +1,224 @@
+"""Converts OTLP/JSON to the protobuf that the span view reads.
+
+Each span is decoded alone, so that a bad one cannot cost its neighbours. Protobuf's own JSON parser is of no
+use here: it is slow, and silently reads hex ids as base64.
+"""
+
+import struct
+from base64 import b64decode
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from spanscore.spans import wire
+from spanscore.spans.errors import BadPayload
+from spanscore.spans.values import mend_surrogates
+
+_UNREADABLE_SPAN = b"\xff"
+"""No protobuf at all, so whoever opens it gets BadSpan."""
+
+_Item = TypeVar("_Item")
+
+
+class _Message(Struct, rename="camel", gc=False):
+    """Any field may be null, which means the same as leaving it out."""
+
+
+class _Values(_Message, Generic[_Item]):
+    values: list[_Item] | None = None
+
+
+class _AnyValue(_Message):
+    string_value: str | None = None
+    int_value: int | None = None
+    double_value: float | None = None
+    bool_value: bool | None = None
+    array_value: "_Values[_AnyValue | None] | None" = None
+    kvlist_value: "_Values[_KeyValue] | None" = None
+    bytes_value: str | None = None
+
+
+class _KeyValue(_Message):
+    key: str = ""
+    value: _AnyValue | None = None
+
+
+class _Event(_Message):
+    time_unix_nano: int | None = None
+    name: str | None = None
+    attributes: list[_KeyValue] | None = None
+
+
+class _Status(_Message):
+    message: str | None = None
+    code: int | str | None = None
+
+
+class _Span(_Message):
+    trace_id: str
+    span_id: str
+    parent_span_id: str | None = None
+    name: str | None = None
+    kind: int | str | None = None
+    start_time_unix_nano: int | None = None
+    end_time_unix_nano: int | None = None
+    attributes: list[_KeyValue] | None = None
+    dropped_attributes_count: int | None = None
+    events: list[_Event] | None = None
+    dropped_events_count: int | None = None
+    status: _Status | None = None
+    flags: int | None = None
+
+
+class _Scope(_Message):
+    name: str | None = None
+
+
+class _ScopeSpans(_Message):
+    scope: _Scope | None = None
+    spans: list[Raw] | None = None
+
+
+class _Resource(_Message):
+    attributes: list[Raw] | None = None
+
+
+class _ResourceSpans(_Message):
+    resource: _Resource | None = None
+    scope_spans: list[_ScopeSpans] | None = None
+
+
+class _Request(_Message):
+    resource_spans: list[_ResourceSpans] | None
+
+
+# Not strict, because 64-bit integers come as text.
+_decode_request = msgspec.json.Decoder(_Request).decode
+_decode_span = msgspec.json.Decoder(_Span, strict=False).decode
+_decode_attribute = msgspec.json.Decoder(_KeyValue, strict=False).decode
+_UNCONVERTIBLE = (ValueError, RecursionError)
+
+
+def convert(payload: bytes) -> list[tuple[bytes, bytes, list[bytes]]]:
+    """Each scope's encoded resource, scope and spans. Raises BadPayload unless there is a span."""
+    groups = []
+    for resource_spans in _read_request(payload.removeprefix(BOM_UTF8)).resource_spans or ():
+        resource = _resource(resource_spans.resource or _Resource())
+        for scope_spans in resource_spans.scope_spans or ():
+            if scope_spans.spans:
+                scope = _field(b"\x0a", ((scope_spans.scope or _Scope()).name or "").encode())
+                groups.append((resource, scope, list(map(_span, scope_spans.spans))))
+    if not groups:
+        raise BadPayload("empty", "it holds no spans")
+    return groups
+
+
+def _read_request(payload: bytes) -> _Request:
+    try:
+        try:
+            return _decode_request(payload)
+        except msgspec.DecodeError:
+            # JavaScript escapes half of an emoji wherever it cuts text through one.
+            return _decode_request(mend_surrogates(payload.decode(errors="replace")))
+    except RecursionError:
+        raise BadPayload("too_deep", "the JSON is nested too deeply") from None
+    except msgspec.ValidationError as error:
+        raise BadPayload("not_otlp", f"it is JSON, but not OTLP traces: {error}") from None
+    except ValueError as error:
+        if "truncated" in str(error):
+            raise BadPayload("cut_short", f"the JSON ends early, after {len(payload)} bytes") from None
+        raise BadPayload("not_otlp", str(error)) from None
+
+
+def _resource(resource: _Resource) -> bytes:
+    encoded = []
+    for attribute in resource.attributes or ():
+        try:
+            encoded.append(_attributes(b"\x0a", [_decode_attribute(attribute)]))
+        except _UNCONVERTIBLE:
+            continue
+    return b"".join(encoded)
+
+
+def _span(raw: Raw) -> bytes:
+    try:
+        span = _decode_span(raw)
+        head: bytes = wire.Span(
+            trace_id=_id(span.trace_id),
+            span_id=_id(span.span_id),
+            parent_span_id=_id(span.parent_span_id or ""),
+            name=span.name,
+            kind=trace_pb2.Span.SpanKind.Value(span.kind) if isinstance(span.kind, str) else span.kind,
+            start_time_unix_nano=span.start_time_unix_nano,
+            end_time_unix_nano=span.end_time_unix_nano,
+            dropped_attributes_count=span.dropped_attributes_count,
+            events=list(map(_event, span.events or ())),
+            dropped_events_count=span.dropped_events_count,
+            status=span.status and _status(span.status),
+            flags=span.flags,
+        ).SerializeToString()
+        return head + _attributes(b"\x4a", span.attributes)
+    except _UNCONVERTIBLE:
+        return _UNREADABLE_SPAN
+
+
+def _id(text: str) -> bytes:
+    # Protobuf's own JSON has ids in base64. At 8 and 16 bytes that always ends in padding, as hex never does.
+    return b64decode(text) if text.endswith("=") else bytes.fromhex(text)
+
+
+def _status(status: _Status) -> dict[str, object]:
+    code = trace_pb2.Status.StatusCode.Value(status.code) if isinstance(status.code, str) else status.code
+    return {"message": (status.message or "").encode(), "code": code}
+
+
+def _event(event: _Event) -> bytes:
+    head = wire.Event(time_unix_nano=event.time_unix_nano, name=(event.name or "").encode())
+    return bytes(head.SerializeToString()) + _attributes(b"\x1a", event.attributes)
+
+
+def _attributes(tag: bytes, attributes: Sequence[_KeyValue] | None) -> bytes:
+    return b"".join(
+        [
+            _field(tag, _field(b"\x0a", pair.key.encode()) + _field(b"\x12", _any_value(pair.value)))
+            for pair in attributes or ()
+        ]
+    )
+
+
+def _any_value(value: _AnyValue | None) -> bytes:
+    if value is None:
+        return b""
+    if value.string_value is not None:
+        return _field(b"\x0a", value.string_value.encode())
+    if value.int_value is not None:
+        fits = -(2**63) <= value.int_value < 2**63
+        return b"\x18" + _varint(value.int_value % 2**64) if fits else b""
+    if value.double_value is not None:
+        return b"\x21" + struct.pack("<d", value.double_value)
+    if value.bool_value is not None:
+        return b"\x10\x01" if value.bool_value else b"\x10\x00"
+    if value.array_value is not None:
+        items = [_field(b"\x0a", _any_value(item)) for item in value.array_value.values or ()]
+        return _field(b"\x2a", b"".join(items))
+    if value.kvlist_value is not None:
+        return _field(b"\x32", _attributes(b"\x0a", value.kvlist_value.values))
+    if value.bytes_value is not None:
+        return _field(b"\x3a", b64decode(value.bytes_value + "==", altchars=b"-_"))
+    return b""
+
+
+def _field(tag: bytes, content: bytes) -> bytes:
+    size = len(content)
+    return tag + (_ONE_BYTE[size] if size < 0x80 else _varint(size)) + content
+
+
+def _varint(number: int) -> bytes:
+    return _ONE_BYTE[number] if number < 0x80 else _ONE_BYTE[number & 0x7F | 0x80] + _varint(number >> 7)
+
+
+_ONE_BYTE = [bytes([number]) for number in range(256)]

@@ -1,0 +1,58 @@
+"""The span as a subject."""
+
+from google.protobuf.message import DecodeError
+
+from spanscore.spans import wire
+from spanscore.spans.errors import BadSpan
+from spanscore.spans.fields import FIELDS, session_id
+from spanscore.spans.missing import why_missing
+from spanscore.spans.view import SpanView
+from spanscore.subject import Target, Value
+
+__all__ = ["BadSpan", "Span", "trace_id_of"]
+
+_PROJECT = "openinference.project.name"
+
+
+def trace_id_of(encoded: bytes) -> bytes:
+    """An encoded span's trace id, without decoding the span if that is its first field, as is usual."""
+    if encoded[:2] == b"\x0a\x10":
+        trace_id = encoded[2:18]
+    else:
+        try:
+            trace_id = wire.SpanHead.FromString(encoded).trace_id
+        except DecodeError:
+            raise BadSpan("the span cannot be decoded") from None
+    if len(trace_id) != 16:
+        raise BadSpan("the trace id is not 16 bytes")
+    return trace_id
+
+
+class Span(SpanView):
+    """Raises BadSpan if the span cannot be decoded or its ids are not valid."""
+
+    __slots__ = ()
+
+    @property
+    def sampling_key(self) -> bytes:
+        return self.trace_id
+
+    def field(self, name: str, /) -> Value:
+        read = FIELDS.get(name)
+        return None if read is None else read(self)
+
+    def why_missing(self, field: str, /) -> str | None:
+        return why_missing(self, field)
+
+    def target(self) -> Target:
+        project = self.resource.get(_PROJECT)
+        if project is None and _PROJECT in self.raw:
+            project = self.attribute(_PROJECT)
+        return Target(
+            self.trace_id + self.span_id,
+            self.trace_id,
+            self.span_id,
+            self.message.end_time_unix_nano,
+            project if type(project) is str else None,
+            session_id(self),
+        )
