@@ -35,11 +35,15 @@ class EmbeddedBroker:
             stack.callback(_call, "mock_cluster_destroy", cluster)
             _call("mock_group_initial_rebalance_delay_ms", cluster, 0)
             self.address = _call("mock_cluster_bootstraps", cluster, returns=c_char_p).decode()
-            self._running = stack.pop_all()
+            self._cluster, self._running = cluster, stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._running.close()
+
+    def create_topic(self, name: str, partitions: int) -> None:
+        if _call("mock_topic_create", self._cluster, name.encode(), partitions, 1, returns=c_int):
+            raise ValueError(f"the embedded broker already has a topic {name}")
 
 
 def _call(name: str, *arguments: object, returns: type | None = None) -> Any:

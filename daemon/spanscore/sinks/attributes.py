@@ -1,0 +1,88 @@
+"""The OTLP attributes that describe a score, the same on a span and on a log record."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from spanscore.sinks import wire
+from spanscore.sinks.wire import Field, TextAttribute, pack_double
+from spanscore.subject import OWN_NAME, Target
+from spanscore.tasks.scores import Origin
+from spanscore_sandbox.results import Result
+
+EVENT_NAME = b"gen_ai.evaluation.result"
+
+_to_json = msgspec.json.encode
+_FIRST, _SECOND = Field(1), Field(2)
+
+
+class Attributes:
+    """Writes into field `number`, which is where the message at hand keeps its attributes."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+        self._name = TextAttribute(number, "gen_ai.evaluation.name")
+        self._value = wire.double_attribute_prefix(number, "gen_ai.evaluation.score.value")
+        self._label = TextAttribute(number, "gen_ai.evaluation.score.label")
+        self._explanation = TextAttribute(number, "gen_ai.evaluation.explanation")
+        self._error_type = TextAttribute(number, "error.type")
+        self._error_message = TextAttribute(number, "spanscore.error.message")
+        self._metadata = TextAttribute(number, "spanscore.metadata")
+        self._id = TextAttribute(number, "spanscore.score.id")
+        self._sample_rate = wire.double_attribute_prefix(number, "spanscore.sample_rate")
+        self._always = wire.true_attribute(number, "spanscore.always")
+        self._group = TextAttribute(number, "spanscore.group")
+        self._closed_by = TextAttribute(number, "spanscore.closed_by")
+        self._session = TextAttribute(number, "session.id")
+
+    def of_origin(self, origin: Origin) -> bytes:
+        return b"".join(
+            wire.text_attribute(self._number, f"spanscore.{key}", getattr(origin, key))
+            for key in ("task", "evaluator", "version", "scope")
+        )
+
+    def of_target(self, target: Target) -> bytes:
+        encoded = self._sample_rate + pack_double(target.sample_rate)
+        if target.session_id is not None:
+            text = target.session_id.encode()
+            encoded += self._session[len(text)] + text
+        if target.forced:
+            encoded += self._always
+        if target.group:
+            encoded += self._group(_to_json(target.group))
+        if target.closed_by:
+            encoded += self._closed_by(target.closed_by.encode())
+        if target.row is not None:
+            encoded += wire.int_attribute(self._number, "spanscore.row", target.row)
+        return encoded
+
+    def of_result(self, origin: Origin, target: Target, result: Result) -> bytes:
+        score_id, name = origin.score_id(target, result).encode(), origin.score_name(result).encode()
+        parts = [self._name[len(name)], name, self._id[len(score_id)], score_id]
+        if result.score is not None:
+            parts += self._value, pack_double(result.score)
+        if result.label is not None:
+            text = result.label.encode()
+            parts += self._label[len(text)], text
+        if result.explanation is not None:
+            text = result.explanation.encode()
+            parts += self._explanation[len(text)], text
+        if result.metadata:
+            parts.append(self._metadata(_to_json(result.metadata)))
+        if error := result.error:
+            parts += self._error_type(error.type.encode()), self._error_message(error.message.encode())
+        return b"".join(parts)
+
+
+def export_request(by_project: Mapping[str | None, list[bytes]]) -> bytes:
+    """Puts spans, or log records, under our resource and scope. Both signals number these fields alike."""
+    scope = _FIRST(_FIRST(OWN_NAME.encode()))
+    parts = []
+    for project, items in by_project.items():
+        resource = wire.text_attribute(1, "service.name", OWN_NAME)
+        if project is not None:
+            resource += wire.text_attribute(1, "openinference.project.name", project)
+        length = len(scope) + sum(map(len, items))
+        head = _FIRST(resource) + _SECOND[length]
+        parts += [_FIRST[len(head) + length], head, scope, *items]
+    return b"".join(parts)

@@ -1,0 +1,67 @@
+"""What every sink does, and the ways in which it can fail."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from spanscore.subject import Scope, Target
+from spanscore.tasks.scores import Scores
+
+Encoding: TypeAlias = Callable[[Scores], bytes]
+"""A pure function whose results can be joined end to end. Sinks that share one share its work."""
+
+
+class Encoded(Struct):
+    scores: Scores
+    body: bytes
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.scores.outcomes))
+
+
+class SinkUnusable(Exception):
+    """No retry will help: stop, and show the user the message."""
+
+
+class TryLater(Exception):
+    """The same request may succeed: back off. The reason is logged, so it holds no secret or content."""
+
+    def __init__(self, reason: str, retry_after: float = 0.0) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+
+
+class Rejected(Exception):
+    """Something in the data is at fault: send it in smaller parts, and pass over what is still refused."""
+
+
+class TooEarly(Exception):
+    """Some targets have not reached the sink: send the rest now, and those for up to `patience` seconds."""
+
+    def __init__(self, is_missing: Callable[[Scope, Target], bool], patience: float) -> None:
+        self.is_missing = is_missing
+        self.patience = patience
+
+
+class Sink(ABC):
+    """Makes one attempt at a time. Its outbox batches, retries and counts."""
+
+    encoding: Encoding
+    max_request_size: int
+    concurrency = 1
+    keeps_outcomes_whole = False
+    """One call's scores travel as a unit, so a rejected request is split no further than that."""
+
+    @abstractmethod
+    async def send(self, request: Sequence[Encoded]) -> int:
+        """Returns once the sink has the request, with the number of scores that it says it dropped."""
+
+    async def aclose(self) -> None:  # noqa: B027  Most sinks hold a connection, but not all.
+        """Lets go of connections without waiting for the other end."""
+
+
+def joined(request: Sequence[Encoded]) -> bytes:
+    return b"".join([part.body for part in request])

@@ -1,0 +1,92 @@
+"""The file sink."""
+
+import asyncio
+import fcntl
+import mmap
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from spanscore.config.sinks import FileSink
+from spanscore.sinks.contract import Encoded, Sink, SinkUnusable, TryLater, joined
+from spanscore.sinks.lines import LINE_START, encode_lines
+
+
+class File(Sink):
+    """Opens the file for each write, so that it can be rotated, and locks it, so that it can be shared."""
+
+    max_request_size = 4 * 2**20
+
+    def __init__(self, settings: FileSink) -> None:
+        self.encoding = encode_lines
+        self._path = settings.path
+        try:
+            _append(self._path, b"")
+        except OSError as error:
+            cause = (
+                error.strerror if self._path.parent.exists() else f"there is no folder {self._path.parent}"
+            )
+            raise SinkUnusable(f"sinks.file.path is {self._path}; it cannot be written: {cause}") from error
+
+    async def send(self, request: Sequence[Encoded]) -> int:
+        try:
+            await asyncio.to_thread(_append, self._path, joined(request))
+        except OSError as error:
+            raise TryLater(error.strerror or type(error).__name__) from error
+        return 0
+
+
+def _append(path: Path, lines: bytes) -> None:
+    if path.exists() and not path.is_file():
+        _write_to_stream(path, lines)
+        return
+    with path.open("a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if file.seek(0, os.SEEK_END):
+            _end_last_line(file)
+        else:
+            _sync_folder(path.resolve().parent)
+        file.write(lines)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _end_last_line(file: BinaryIO) -> None:
+    """Half a line of ours was never acknowledged and will come again. Anyone else's text stays."""
+    file.seek(-1, os.SEEK_END)
+    if file.read(1) == b"\n":
+        return
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        start = content.rfind(b"\n") + 1
+        opening = content[start : start + len(LINE_START)].rstrip(b"\0")  # A power cut can leave zeros.
+        is_cut_short = LINE_START.startswith(opening) and not _is_json(content[start:])
+    if is_cut_short:
+        file.truncate(start)
+    else:
+        file.write(b"\n")
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        msgspec.json.decode(line)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return False
+    return True
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _write_to_stream(path: Path, lines: bytes) -> None:
+    """For /dev/stdout and the like. A pipe that nobody reads is an error instead of a hang."""
+    with open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb") as stream:
+        os.set_blocking(stream.fileno(), True)
+        stream.write(lines)

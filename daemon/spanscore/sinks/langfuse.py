@@ -1,0 +1,81 @@
+"""The Langfuse sink."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import aiohttp
+import msgspec
+
+from spanscore.config.sinks import LangfuseSink
+from spanscore.sinks.annotations import Annotation
+from spanscore.sinks.contract import Encoded, Rejected, joined
+from spanscore.sinks.lines import end_time
+from spanscore.sinks.platform import PlatformSink, json_array
+from spanscore.subject import Scope, Target
+
+_PATH = "/api/public/scores"
+_MAX_TEXT_VALUE = 500
+
+
+class _PartlyAccepted(msgspec.Struct):
+    rejected: int
+
+
+class Langfuse(PlatformSink):
+    """Langfuse replaces a score that has the same id, name and date, so all three come from the target."""
+
+    max_request_size = 2**18
+    concurrency = 4
+
+    def __init__(self, settings: LangfuseSink) -> None:
+        keys = settings.public_key.get_secret_value(), settings.secret_key.get_secret_value()
+        super().__init__(settings, aiohttp.encode_basic_auth(*keys))
+        self._environment = settings.environment
+        self._takes_arrays = True
+
+    async def send(self, request: Sequence[Encoded]) -> int:
+        if self._takes_arrays:
+            answer = await self._client.post(json_array(request), _PATH)
+            if answer.status == 207:
+                return msgspec.json.decode(answer.body, type=_PartlyAccepted).rejected
+            if answer.status != 400 or b"received array" not in answer.body:
+                answer.require_success()
+                return 0
+            self._takes_arrays = False  # An older server.
+        return await self._send_singly(joined(request).splitlines())
+
+    def _item(self, scope: Scope, target: Target, score: Annotation) -> dict[str, Any]:
+        data_type, value = _typed_value(score)
+        item = {
+            "id": score.identifier,
+            "name": score.name,
+            "timestamp": end_time(target),
+            "sessionId": target.session_id if scope == "session" else None,
+            "traceId": target.trace_id.hex() or None if scope != "session" else None,
+            "observationId": target.span_id.hex() or None if scope == "span" else None,
+            "dataType": data_type,
+            "value": value,
+            "comment": score.explanation,
+            "metadata": score.metadata | ({"label": score.label} if score.label else {}),
+            "environment": self._environment,
+        }
+        return {key: value for key, value in item.items() if value is not None}
+
+    async def _send_singly(self, items: list[bytes]) -> int:
+        rejected = 0
+        for item in items:
+            try:
+                (await self._client.post(item, _PATH)).require_success()
+            except Rejected:
+                rejected += 1
+        return rejected
+
+
+def _typed_value(score: Annotation) -> tuple[str, float | str]:
+    """A Langfuse score has one value: the number, else the label, else the explanation."""
+    if score.score is not None:
+        is_boolean = (score.score, score.label) in ((1, "true"), (0, "false"))
+        return "BOOLEAN" if is_boolean else "NUMERIC", score.score
+    if score.label:
+        return "CATEGORICAL", score.label
+    return "TEXT", (score.explanation or score.name)[:_MAX_TEXT_VALUE]

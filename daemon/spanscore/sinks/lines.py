@@ -1,0 +1,76 @@
+"""Scores as JSON Lines, for the file sink and for `eval --format jsonl`."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from spanscore.subject import Scope, Target
+from spanscore.tasks.scores import Origin, Scores
+from spanscore_sandbox.results import Failure, Result
+
+LINE_START = b'{"format":'
+
+_FORMAT = 1
+_encoder = msgspec.json.Encoder()
+
+
+class _Line(msgspec.Struct, gc=False, omit_defaults=True):
+    format: int
+    id: str
+    time: datetime | None
+    task: str
+    evaluator: str
+    version: str
+    name: str
+    scope: Scope
+    trace_id: str | None
+    span_id: str | None
+    session_id: str | None
+    row: int | None
+    sample_rate: float
+    score: float | None
+    label: str | None
+    explanation: str | None
+    metadata: dict[str, Any]
+    error: Failure | None
+    group: dict[str, str | None] | None = None
+    closed_by: str | None = None
+    always: bool = False
+
+
+def encode_lines(scores: Scores) -> bytes:
+    pairs = zip(scores.targets, scores.outcomes, strict=True)
+    return _encoder.encode_lines(
+        [_line(scores.origin, target, result) for target, outcome in pairs for result in outcome]
+    )
+
+
+def end_time(target: Target) -> datetime | None:
+    return datetime.fromtimestamp(target.end_ns // 1000 / 1e6, UTC) if target.end_ns else None
+
+
+def _line(origin: Origin, target: Target, result: Result) -> _Line:
+    return _Line(
+        _FORMAT,
+        origin.score_id(target, result),
+        end_time(target),
+        origin.task,
+        origin.evaluator,
+        origin.version,
+        origin.score_name(result),
+        origin.scope,
+        target.trace_id.hex() or None,
+        target.span_id.hex() or None,
+        target.session_id,
+        target.row,
+        target.sample_rate,
+        result.score,
+        result.label,
+        result.explanation,
+        result.metadata or {},
+        result.error,
+        target.group,
+        target.closed_by,
+        target.forced,
+    )

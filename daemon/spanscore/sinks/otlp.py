@@ -1,0 +1,58 @@
+"""The OTLP sink."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
+
+from spanscore.config.sinks import OtlpSink
+from spanscore.sinks.carriers import encode_carriers
+from spanscore.sinks.contract import Encoded, Encoding, Sink, joined
+from spanscore.sinks.feedback import encode_carriers_with_feedback
+from spanscore.sinks.log_records import encode_log_records
+from spanscore.sinks.otlp_settings import Exporter, resolve
+
+
+class _Transport(Protocol):
+    async def export(self, request: bytes) -> int:
+        """Returns how many spans or log records a partial success left out."""
+
+    async def aclose(self) -> None: ...
+
+
+class Otlp(Sink):
+    concurrency = 4
+
+    def __init__(self, exporter: Exporter, encoding: Encoding, max_request_size: int) -> None:
+        self.encoding = encoding
+        self.max_request_size = max_request_size
+        self.keeps_outcomes_whole = exporter.signal == "traces"
+        self._transport = _transport(exporter)
+
+    async def send(self, request: Sequence[Encoded]) -> int:
+        dropped = max(0, await self._transport.export(joined(request)))
+        if dropped and self.keeps_outcomes_whole:  # The answer does not say which spans, so take the mean.
+            scores, spans = sum(part.count for part in request), sum(len(part.scores) for part in request)
+            return math.ceil(dropped * scores / spans)
+        return dropped
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+
+def otlp_sinks(settings: OtlpSink, environ: Mapping[str, str]) -> Iterator[tuple[str, Sink]]:
+    """Each signal is acknowledged, retried and counted apart."""
+    carriers = encode_carriers_with_feedback if settings.feedback_attributes else encode_carriers
+    size = settings.max_request_size
+    yield "otlp", Otlp(resolve(settings, "traces", environ), carriers, size)
+    if settings.log_records:
+        yield "otlp_logs", Otlp(resolve(settings, "logs", environ), encode_log_records, size)
+
+
+def _transport(exporter: Exporter) -> _Transport:
+    if exporter.grpc:
+        from spanscore.sinks.otlp_grpc import OtlpOverGrpc
+
+        return OtlpOverGrpc(exporter)
+    from spanscore.sinks.otlp_http import OtlpOverHttp
+
+    return OtlpOverHttp(exporter)

@@ -1,0 +1,57 @@
+"""How a sink is doing, as numbers for the metrics and as rare log lines."""
+
+import time
+from dataclasses import dataclass
+
+import structlog
+
+_REPEAT_SECONDS = 60
+
+
+@dataclass
+class SinkStats:
+    """All but `retries` and `failing` count scores."""
+
+    delivered: int = 0
+    rejected: int = 0
+    """Refused as bad data, and passed over."""
+    orphaned: int = 0
+    """Passed over because their span, trace or session never reached the sink."""
+    pending: int = 0
+    retries: int = 0
+    """Requests that failed and will be repeated."""
+    failing: bool = False
+
+
+class Status:
+    def __init__(self, sink_name: str) -> None:
+        self.stats = SinkStats()
+        self.recovered_at = 0.0
+        self._log = structlog.get_logger(sink=sink_name)
+        self._reason: str | None = None
+        self._quiet_until: dict[str, float] = {}
+
+    def failed(self, reason: str) -> None:
+        self.stats.retries += 1
+        self.stats.failing = True
+        if reason != self._reason:
+            self._reason = reason
+            self._log.warning("sink is failing; its scores wait", reason=reason)
+
+    def answered(self) -> None:
+        if self.stats.failing:
+            self.stats.failing, self._reason, self.recovered_at = False, None, time.time()
+            self._log.info("sink recovered")
+
+    def rejected(self, count: int, reason: str) -> None:
+        self.stats.rejected += count
+        self._warn_rarely("sink rejected scores as bad data", reason=reason, total=self.stats.rejected)
+
+    def orphaned(self, count: int) -> None:
+        self.stats.orphaned += count
+        self._warn_rarely("sink never received the spans of some scores", total=self.stats.orphaned)
+
+    def _warn_rarely(self, event: str, **details: object) -> None:
+        if (now := time.monotonic()) >= self._quiet_until.get(event, 0):
+            self._quiet_until[event] = now + _REPEAT_SECONDS
+            self._log.warning(event, **details)
