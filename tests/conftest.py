@@ -1,0 +1,39 @@
+"""The brokers that tests share. With TEST_REQUIRE_KAFKA=1, a missing Apache Kafka is a failure."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.kafka import ApacheKafka, EmbeddedKafka
+from tests.support.kafka_jars import KafkaUnavailable
+
+
+@pytest.fixture(scope="session")
+def _kafka_or_reason():
+    with ExitStack() as stack:
+        try:
+            found = stack.enter_context(ApacheKafka())
+        except KafkaUnavailable as reason:
+            if os.environ.get("TEST_REQUIRE_KAFKA") == "1":
+                raise
+            found = str(reason)
+        yield found
+
+
+@pytest.fixture(scope="session")
+def apache_kafka(_kafka_or_reason):
+    """A test that stops it must start it again."""
+    if isinstance(_kafka_or_reason, str):
+        pytest.skip(_kafka_or_reason)
+    return _kafka_or_reason
+
+
+@pytest.fixture(scope="session")
+def broker(_kafka_or_reason):
+    """Apache Kafka, or the embedded broker where that is missing."""
+    if isinstance(_kafka_or_reason, str):
+        with EmbeddedKafka() as embedded:
+            yield embedded
+    else:
+        yield _kafka_or_reason

@@ -1,0 +1,182 @@
+"""Brokers for tests and benchmarks. Each is a context manager."""
+
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
+
+from spanscore.dev.broker import EmbeddedBroker
+from tests.support.certificates import Certificates
+from tests.support.kafka_jars import kafka_jars
+from tests.support.kafka_topics import TIMEOUT, Topics, unique_name
+from tests.support.wait import wait_until
+
+USERNAME, PASSWORD = "scorer", "heron-basalt"
+
+_PROTOCOLS = {
+    "PLAINTEXT": "PLAINTEXT",
+    "SSL": "SSL",
+    "MTLS": "SSL",
+    "SASL_PLAINTEXT": "SASL_PLAINTEXT",
+    "SASL_SSL": "SASL_SSL",
+    "CONTROLLER": "PLAINTEXT",
+}
+_LOGINS = {
+    "PLAIN": f'plain.PlainLoginModule required user_{USERNAME}="{PASSWORD}"',
+    "SCRAM-SHA-256": "scram.ScramLoginModule required",
+    "SCRAM-SHA-512": "scram.ScramLoginModule required",
+    "OAUTHBEARER": 'oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker"',
+}
+_SETTINGS = Path(__file__).with_name("kafka.properties")
+_QUICK_JVM = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+_QUIET_JVM = ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+
+
+class EmbeddedKafka(EmbeddedBroker, Topics):
+    def create_topic(self, name=None, partitions=4, config=None):
+        assert not config, "only Apache Kafka has topic settings"
+        name = name or unique_name("topic")
+        super().create_topic(name, partitions)
+        return name
+
+
+class ApacheKafka(Topics):
+    """One KRaft node on loopback. Raises KafkaUnavailable where it cannot be had.
+
+    `address` is its PLAINTEXT listener, and `addresses` has SSL, MTLS, SASL_PLAINTEXT and SASL_SSL too.
+    SASL takes USERNAME and PASSWORD, or any unsigned JWT. It creates no topic by itself.
+    """
+
+    def __init__(self, **settings):
+        self._java = ["java", *_QUICK_JVM, *_QUIET_JVM, "-cp", f"{kafka_jars()}/*"]
+        self._settings = settings
+        self.process = None
+        self.addresses = dict(zip(_PROTOCOLS, _free_addresses(), strict=False))
+        self.address = self.addresses["PLAINTEXT"]
+
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="spanscore-kafka-"))
+        try:
+            self.certificates = Certificates(self.folder)
+            self._format()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        """Starts on the same ports and data as before, unless it is running, and waits until it serves."""
+        if self.process:
+            return
+        with (self.folder / "log").open("ab") as log:
+            command = [*self._java, "kafka.Kafka", self.folder / "server.properties"]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        # Its input ends when this process does, however that happens.
+        watch = ["sh", "-c", 'read _; kill -9 "$0"; rm -rf "$1"', str(self.process.pid), self.folder]
+        self._watchdog = subprocess.Popen(watch, stdin=subprocess.PIPE, start_new_session=True)
+        wait_until(self._listens, timeout=120)
+        wait_until(self._serves, timeout=60)
+
+    def stop(self):
+        self._end(signal.SIGTERM)
+
+    def kill(self):
+        self._end(signal.SIGKILL)
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def create_topic(self, name=None, partitions=4, config=None):
+        name = name or unique_name("topic")
+        admin = self._admin()
+        admin.create_topics([NewTopic(name, partitions, 1, config=config or {})])[name].result(TIMEOUT)
+        self._wait_for_leaders(name, partitions)
+        return name
+
+    def add_partitions(self, topic, total):
+        """Grows the topic to `total` partitions."""
+        admin = self._admin()
+        admin.create_partitions([NewPartitions(topic, total)])[topic].result(TIMEOUT)
+        self._wait_for_leaders(topic, total)
+
+    def delete_records(self, topic, partition, before):
+        """Drops the records below offset `before`, as retention would."""
+        admin = self._admin()
+        for deleted in admin.delete_records([TopicPartition(topic, partition, before)]).values():
+            deleted.result(TIMEOUT)
+
+    def _admin(self):
+        return AdminClient(self._client_settings())
+
+    def _wait_for_leaders(self, topic, partitions):
+        def led():
+            with suppress(KafkaException):
+                return len(self.end_offsets(topic)) == partitions
+
+        wait_until(led)
+
+    def _end(self, signal_number):
+        if self.process:
+            self.process.send_signal(signal_number)
+            self.process.wait(60)
+            self._watchdog.kill()
+            self._watchdog.communicate()
+            self.process = None
+
+    def _listens(self):
+        assert self.process.poll() is None, f"Kafka exited:\n{(self.folder / 'log').read_text()[-3000:]}"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", int(self.address.partition(":")[2]))) == 0
+
+    def _serves(self):
+        with suppress(KafkaException):
+            cluster = self._admin().list_topics(timeout=2)
+            partitions = [p for topic in cluster.topics.values() for p in topic.partitions.values()]
+            return cluster.brokers and all(partition.leader >= 0 for partition in partitions)
+
+    def _format(self):
+        path = self.folder / "server.properties"
+        settings = self._own_settings() | self._settings
+        path.write_text(_SETTINGS.read_text() + "".join(f"{key}={settings[key]}\n" for key in settings))
+        users = [f"--add-scram=SCRAM-SHA-{bits}=[name={USERNAME},password={PASSWORD}]" for bits in (256, 512)]
+        tool = [*self._java, "kafka.tools.StorageTool", "format", "-t", "spanscore-test-cluster"]
+        done = subprocess.run([*tool, "-c", path, *users], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    def _own_settings(self):
+        return {
+            "log.dirs": self.folder / "data",
+            "listeners": ",".join(f"{name}://{address}" for name, address in self.addresses.items()),
+            "listener.security.protocol.map": ",".join(map(":".join, _PROTOCOLS.items())),
+            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "ssl.keystore.location": self.certificates.server_file,
+            "ssl.truststore.location": self.certificates.ca_file,
+            "sasl.enabled.mechanisms": ",".join(_LOGINS),
+        } | {
+            f"listener.name.{listener}.{mechanism.lower()}.sasl.jaas.config": (
+                f"org.apache.kafka.common.security.{login};"
+            )
+            for listener in ("sasl_plaintext", "sasl_ssl")
+            for mechanism, login in _LOGINS.items()
+        }
+
+
+def _free_addresses():
+    """Below the ephemeral range, so that no client's socket takes a port while the broker restarts."""
+    for port in random.SystemRandom().sample(range(15000, 32000), 200):
+        with suppress(OSError):
+            socket.create_server(("127.0.0.1", port)).close()
+            yield f"127.0.0.1:{port}"
