@@ -83,7 +83,7 @@ class Kafka(Cluster):
     """A larger record is refused, and counted."""
     buffer: Size = 32 * 2**20
     """How much may be read but not yet delivered before reading pauses."""
-    session_timeout: Duration = 20.0
+    session_timeout: Duration = 10.0
     """How long the group waits for a silent replica."""
     shutdown_timeout: Duration = 25.0
     """How long SIGTERM waits for what is in flight."""
