@@ -1,14 +1,17 @@
 """The common fields of a model call that hold what was said."""
 
 from spanscore.spans.conventions import CONVENTIONS, first_found
+from spanscore.spans.conventions.openinference import KIND_KEY, OPENINFERENCE
 from spanscore.spans.envelopes import Prompt, Reply, read_tools
 from spanscore.spans.messages import Message, ToolCall, pick, read_message
 from spanscore.spans.values import as_text, parse_if_json
 from spanscore.spans.view import SpanView
 from spanscore.subject import Value
 
-_PROMPTS = [(convention.quick_input, convention.prompt) for convention in CONVENTIONS if convention.prompt]
-_REPLIES = [(convention.quick_output, convention.reply) for convention in CONVENTIONS if convention.reply]
+# Applications copy `input.value` and `output.value` onto other libraries' spans, where they count least.
+_ORDERS = (sorted(CONVENTIONS, key=lambda convention: convention is OPENINFERENCE), CONVENTIONS)
+_PROMPTS = [[(each.quick_input, each.prompt) for each in order if each.prompt] for order in _ORDERS]
+_REPLIES = [[(each.quick_output, each.reply) for each in order if each.reply] for order in _ORDERS]
 _TOOLS = [convention.tools for convention in CONVENTIONS]
 _REQUESTS = [convention.request for convention in CONVENTIONS]
 _FINISH_KEYS = [key for convention in CONVENTIONS for key in convention.finish_reason]
@@ -26,11 +29,11 @@ _FINISH_REASONS = {word: reason for reason, words in _FINISH_SPELLINGS.items() f
 
 
 def prompt_of(span: SpanView) -> Prompt | None:
-    return next(filter(None, (span.once(read) for _, read in _PROMPTS)), None)
+    return next(filter(None, (span.once(read) for _, read in _PROMPTS[KIND_KEY in span.raw])), None)
 
 
 def reply_of(span: SpanView) -> Reply | None:
-    return next(filter(None, (span.once(read) for _, read in _REPLIES)), None)
+    return next(filter(None, (span.once(read) for _, read in _REPLIES[KIND_KEY in span.raw])), None)
 
 
 def request_of(span: SpanView) -> Value:
@@ -38,7 +41,7 @@ def request_of(span: SpanView) -> Value:
 
 
 def user_text(span: SpanView) -> str | None:
-    for quick, read in _PROMPTS:
+    for quick, read in _PROMPTS[KIND_KEY in span.raw]:
         if quick and (text := quick(span)):
             return text
         if prompt := span.once(read):
@@ -48,7 +51,7 @@ def user_text(span: SpanView) -> str | None:
 
 
 def reply_text(span: SpanView) -> str | None:
-    for quick, read in _REPLIES:
+    for quick, read in _REPLIES[KIND_KEY in span.raw]:
         if quick and (text := quick(span)):
             return text
         if reply := span.once(read):
@@ -124,7 +127,7 @@ def messages(span: SpanView) -> list[dict[str, Value]] | None:
         chat = chat if chat[:1] == [system] else [system, *chat]
     if reply and (reply.message.calls or reply.message.withheld or reply_text(span) is not None):
         chat.append(reply.message)
-    if any(message.withheld for message in chat):
+    if any(message.withheld for message in chat) or not any(m.text or m.has_media for m in chat):
         return None
     return [entry for message in chat for entry in _in_openai_style(message)]
 

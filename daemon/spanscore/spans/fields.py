@@ -6,8 +6,8 @@ from spanscore.spans import chat, steps
 from spanscore.spans.conventions import CONVENTIONS, first_found
 from spanscore.spans.envelopes import token_counts
 from spanscore.spans.kinds import span_kind
-from spanscore.spans.messages import is_redacted, pick
-from spanscore.spans.values import unquote
+from spanscore.spans.messages import REDACTED, pick
+from spanscore.spans.values import decode_value, unquote
 from spanscore.spans.view import SpanView
 from spanscore.subject import Value
 
@@ -40,13 +40,15 @@ def _name(value: Value) -> str | None:
     """An id or a name as text. MLflow writes them as JSON, and applications as numbers."""
     if type(value) is int:
         return str(value)
-    return unquote(value) or None if type(value) is str and not is_redacted(value) else None
+    if type(value) is not str or value in REDACTED:
+        return None
+    return (unquote(value) if value[:1] == '"' else value) or None
 
 
 def session_id(span: SpanView) -> str | None:
     raw = span.raw
     for key in _SESSION_KEYS:
-        if key in raw and (session := _name(span.attribute(key))):
+        if key in raw and (session := _name(decode_value(raw[key]))):
             return session
     return None
 
@@ -93,20 +95,29 @@ _COMMON: dict[str, _Field] = {
     "span_kind": span_kind,
     "input": _input,
     "output": _output,
-    "messages": _only_on(("LLM",), chat.messages),
-    "tool_calls": _only_on(("LLM",), chat.tool_calls),
-    "tools": _only_on(("LLM", "AGENT"), chat.tools),
-    "documents": _only_on(("RETRIEVER", "RERANKER"), steps.documents),
+    "messages": chat.messages,
+    "tool_calls": chat.tool_calls,
+    "tools": chat.tools,
+    "documents": steps.documents,
     "model": _model,
     "session_id": session_id,
     "input_tokens": lambda span: _tokens(span, _INPUT_TOKEN_KEYS, 0),
     "output_tokens": lambda span: _tokens(span, _OUTPUT_TOKEN_KEYS, 1),
-    "finish_reason": _only_on(("LLM",), chat.finish_reason),
-    "refusal": _only_on(("LLM",), chat.refusal),
-    "tool_name": _only_on(("TOOL",), lambda span: _name(span.first(_TOOL_NAME_KEYS) or span.message.name)),
+    "finish_reason": chat.finish_reason,
+    "refusal": chat.refusal,
+    "tool_name": lambda span: _name(span.first(_TOOL_NAME_KEYS) or span.message.name),
 }
+ONLY_ON = {
+    **dict.fromkeys(("messages", "tool_calls", "finish_reason", "refusal"), ("LLM",)),
+    "tools": ("LLM", "AGENT"),
+    "documents": ("RETRIEVER", "RERANKER"),
+    "tool_name": ("TOOL",),
+}
+"""The kinds of span that have each field that not all have."""
 
-FIELDS: Mapping[str, _Field] = _OWN | _COMMON
+FIELDS: Mapping[str, _Field] = (
+    _OWN | _COMMON | {name: _only_on(kinds, _COMMON[name]) for name, kinds in ONLY_ON.items()}
+)
 FIELD_NAMES = tuple(FIELDS)
 COMMON_FIELDS = tuple(_COMMON)
 """The fields that mean the same whichever library made the span."""

@@ -11,15 +11,19 @@ from msgspec import Struct
 from spanscore.spans.values import as_text, parse_json
 from spanscore.subject import Value
 
-REDACTED = (
-    "__REDACTED__",
-    "[REDACTED]",
-    "<REDACTED>",
-    "[redacted]",
-    "<redacted>",
-    "redacted-by-litellm",
-    "<fully masked due to failed mask function>",
+REDACTED = frozenset(
+    (
+        "__REDACTED__",
+        "[REDACTED]",
+        "<REDACTED>",
+        "[redacted]",
+        "<redacted>",
+        "redacted-by-litellm",
+        "<fully masked due to failed mask function>",
+    )
 )
+_SCRUBBED = "[Scrubbed due to "
+REDACTION_MARKS = (*REDACTED, _SCRUBBED)
 _ROLES = {
     "human": "user",
     "ai": "assistant",
@@ -70,6 +74,7 @@ class Message(Struct, gc=False):
     text: str | None = None
     calls: tuple[ToolCall, ...] = ()
     results: tuple[ToolResult, ...] = ()
+    has_media: bool = False
     refusal: bool = False
     withheld: bool = False
     """Some of its content was redacted, or left out because capture is off."""
@@ -77,7 +82,7 @@ class Message(Struct, gc=False):
 
 
 def is_redacted(value: Value) -> bool:
-    return type(value) is str and (value in REDACTED or value.startswith("[Scrubbed due to "))
+    return type(value) is str and (value in REDACTED or value.startswith(_SCRUBBED))
 
 
 def pick(fields: Value, *keys: str) -> Value:
@@ -160,6 +165,8 @@ def _add_part(message: Message, part: Value) -> None:
         _add_result(
             message, pick(result, "response", "result", "output", "content"), pick(result, *_CALL_IDS)
         )
+    elif kind not in ("reasoning", "thinking"):
+        message.has_media = True
 
 
 def _add_text(message: Message, text: Value) -> None:

@@ -128,7 +128,7 @@ def _why_unreadable(payload: bytes) -> BadPayload:
         return BadPayload("not_otlp", "it is compressed; send plain OTLP and let the transport compress it")
     if payload.startswith(b"\n") and _declared_size(payload) > len(payload):
         return BadPayload("cut_short", f"the protobuf ends early, after {len(payload)} bytes")
-    return BadPayload("not_otlp", "it is not OTLP traces in protobuf or JSON (otlp_proto or otlp_json)")
+    return BadPayload("not_otlp", "it is not OTLP traces in protobuf or UTF-8 JSON (otlp_proto, otlp_json)")
 
 
 def _declared_size(payload: bytes) -> int:

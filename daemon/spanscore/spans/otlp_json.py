@@ -96,28 +96,34 @@ class _Request(_Message):
     resource_spans: list[_ResourceSpans] | None
 
 
-# Not strict, because 64-bit integers come as text.
 _decode_request = msgspec.json.Decoder(_Request).decode
+# Not strict, because 64-bit integers come as text.
 _decode_span = msgspec.json.Decoder(_Span, strict=False).decode
 _decode_attribute = msgspec.json.Decoder(_KeyValue, strict=False).decode
 _UNCONVERTIBLE = (ValueError, RecursionError)
 
 
 def convert(payload: bytes) -> list[tuple[bytes, bytes, list[bytes]]]:
-    """Each scope's encoded resource, scope and spans. Raises BadPayload unless there is a span."""
+    """Each scope's encoded resource, scope and spans."""
     groups = []
-    for resource_spans in _read_request(payload.removeprefix(BOM_UTF8)).resource_spans or ():
+    for resource_spans in read_request(payload):
         resource = _resource(resource_spans.resource or _Resource())
         for scope_spans in resource_spans.scope_spans or ():
             if scope_spans.spans:
                 scope = _field(b"\x0a", ((scope_spans.scope or _Scope()).name or "").encode())
                 groups.append((resource, scope, list(map(_span, scope_spans.spans))))
-    if not groups:
-        raise BadPayload("empty", "it holds no spans")
     return groups
 
 
-def _read_request(payload: bytes) -> _Request:
+def read_request(payload: bytes) -> list[_ResourceSpans]:
+    """Decodes all but the spans themselves. Raises BadPayload unless there is at least one."""
+    resources = _decode(payload.removeprefix(BOM_UTF8)).resource_spans or []
+    if not any(scope.spans for resource in resources for scope in resource.scope_spans or ()):
+        raise BadPayload("empty", "it holds no spans")
+    return resources
+
+
+def _decode(payload: bytes) -> _Request:
     try:
         try:
             return _decode_request(payload)

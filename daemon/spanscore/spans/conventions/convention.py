@@ -19,10 +19,10 @@ Keys: TypeAlias = tuple[str, ...]
 class Convention:
     """Where a convention keeps each thing: under one of some keys, or wherever a reader finds it."""
 
-    marks: Keys
-    """Text that only this convention's spans hold. It chooses the advice, never a value."""
-    capture_advice: str
-    """How to turn on the capture of content."""
+    capture_advice: Mapping[str, str]
+    """How to turn on the capture of content, by some text that only that library's spans hold."""
+    json_keys: Keys = ()
+    """They hold content as JSON, which a limit on length can cut."""
 
     kinds: Mapping[str, Mapping[str, str] | None] = field(default_factory=dict)
     """For each key that gives the kind, OpenInference's name for each value. None if they are its own."""

@@ -3,6 +3,10 @@
 Pydantic AI, LiteLLM, the Vercel AI SDK since 7 and current OpenLLMetry follow it too.
 """
 
+from typing import Literal
+
+import msgspec
+
 from spanscore.spans.conventions.convention import Convention
 from spanscore.spans.conventions.flattened import flat_list
 from spanscore.spans.envelopes import Prompt, Reply
@@ -72,6 +76,32 @@ def _litellm_calls(span: SpanView) -> Message:
     return read_message({"role": "assistant", "tool_calls": calls})
 
 
+class _Part(msgspec.Struct, gc=False):
+    type: Literal["text"]
+    content: str
+
+
+class _PlainMessage(msgspec.Struct, gc=False):
+    role: str
+    parts: tuple[_Part]
+
+
+_split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_decode_plain = msgspec.json.Decoder(_PlainMessage).decode
+
+
+def _plain_text(span: SpanView, key: str, index: int, role: str) -> str | None:
+    """The text of a message that is nothing else, without building its neighbours."""
+    if type(messages := span.attribute(key)) is not str:
+        return None
+    try:
+        message = _decode_plain(_split_list(messages)[index])
+    except (ValueError, IndexError, RecursionError):
+        return None
+    text = message.parts[0].content
+    return text if message.role == role and not is_redacted(text) else None
+
+
 def _own_input(span: SpanView) -> Value:
     own = span.first(("gen_ai.tool.call.arguments", "tool_arguments", "gen_ai.retrieval.query.text"))
     return own if own is not None else _messages(span, _INPUT) or span.parsed("pydantic_ai.all_messages")
@@ -93,11 +123,16 @@ def _agent_answer(messages: list[Value] | None) -> Value:
 
 
 GENAI = Convention(
-    marks=("gen_ai.",),
-    capture_advice=(
-        "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY in the application (older "
-        "instrumentations also need OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental)"
-    ),
+    capture_advice={
+        "gen_ai.": (
+            "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY in the application (with older "
+            "instrumentations also OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental; with the Vercel "
+            "AI SDK, recordInputs and recordOutputs instead)"
+        ),
+        "logfire.json_schema": "set include_content=True in Pydantic AI's InstrumentationSettings",
+        "metadata.user_api_key": "set LiteLLM's turn_off_message_logging to false",
+    },
+    json_keys=(_INPUT, _OUTPUT),
     kinds={"gen_ai.operation.name": {name: kind for kind, names in _OPERATIONS.items() for name in names}},
     llm_keys=(_INPUT, _OUTPUT, "gen_ai.response.finish_reasons", "gen_ai.response.id"),
     session_id=("gen_ai.conversation.id",),
@@ -121,4 +156,6 @@ GENAI = Convention(
     documents=lambda span: _content(span, "gen_ai.retrieval.documents"),
     own_input=_own_input,
     own_output=_own_output,
+    quick_input=lambda span: _plain_text(span, _INPUT, -1, "user"),
+    quick_output=lambda span: _plain_text(span, _OUTPUT, 0, "assistant"),
 )

@@ -101,8 +101,9 @@ def _own_output(span: SpanView) -> Value:
 
 
 GENAI_EVENTS = Convention(
-    marks=("strands-agents",),
-    capture_advice="check gen_ai_unredacted_attributes in OTEL_SEMCONV_STABILITY_OPT_IN, which Strands reads",
+    capture_advice={
+        "strands-agents": "take gen_ai_unredacted_attributes= out of OTEL_SEMCONV_STABILITY_OPT_IN"
+    },
     prompt=_prompt,
     reply=_reply,
     own_input=_own_input,

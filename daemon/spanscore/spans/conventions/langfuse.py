@@ -7,11 +7,13 @@ _INPUT, _OUTPUT = "langfuse.observation.input", "langfuse.observation.output"
 _SAME_KINDS = ("agent", "tool", "chain", "retriever", "evaluator", "embedding", "guardrail")
 
 LANGFUSE = Convention(
-    marks=("langfuse.",),
-    capture_advice=(
-        "set LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true in the application, and check capture_input, "
-        "capture_output and the client's mask"
-    ),
+    capture_advice={
+        "langfuse.observation.": (
+            "set LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true in the application, and check capture_input, "
+            "capture_output and the client's mask"
+        )
+    },
+    json_keys=(_INPUT, _OUTPUT),
     kinds={
         "langfuse.observation.type": {
             "generation": "LLM",

@@ -27,8 +27,10 @@ def _own_input(span: SpanView) -> Value:
 
 
 MLFLOW = Convention(
-    marks=("mlflow.",),
-    capture_advice="call set_inputs and set_outputs on the MLflow span, and check its span_processors",
+    capture_advice={
+        "mlflow.spanType": "call set_inputs and set_outputs on the span, and check MLflow's span_processors"
+    },
+    json_keys=(_INPUT, _OUTPUT),
     kinds={
         "mlflow.spanType": {
             "chat_model": "LLM",

@@ -7,6 +7,8 @@ from spanscore.spans.messages import listed, parts_or_text, pick, read_message
 from spanscore.spans.view import SpanView
 from spanscore.subject import Value
 
+KIND_KEY = "openinference.span.kind"
+
 
 def _as_message(item: Value) -> Value:
     fields = pick(item, "message")
@@ -100,9 +102,9 @@ def _documents(span: SpanView) -> Value:
 
 
 OPENINFERENCE = Convention(
-    marks=("openinference.span.kind", "llm.input_messages.", "llm.output_messages."),
-    capture_advice="unset the OPENINFERENCE_HIDE_* variables and TraceConfig options in the application",
-    kinds={"openinference.span.kind": None},
+    capture_advice={"openinference.": "unset the application's OPENINFERENCE_HIDE_* and TraceConfig options"},
+    json_keys=("input.value", "output.value"),
+    kinds={KIND_KEY: None},
     llm_keys=("llm.input_messages.0.message.role", "llm.output_messages.0.message.role", "llm.model_name"),
     session_id=("session.id",),
     response_model=("llm.response.model_name", "embedding.model_name", "reranker.model_name"),

@@ -34,8 +34,10 @@ def _reply(span: SpanView) -> Reply | None:
 
 
 OPENLLMETRY = Convention(
-    marks=("traceloop.", "llm.request.type", "gen_ai.is_streaming"),
-    capture_advice="set TRACELOOP_TRACE_CONTENT=true in the application",
+    capture_advice=dict.fromkeys(
+        ("traceloop.", "llm.request.type", "gen_ai.is_streaming"),
+        "set TRACELOOP_TRACE_CONTENT=true in the application",
+    ),
     kinds={
         "traceloop.span.kind": {"workflow": "CHAIN", "task": "CHAIN", "agent": "AGENT", "tool": "TOOL"},
         "llm.request.type": {

@@ -48,8 +48,11 @@ def _own_output(span: SpanView) -> Value:
 
 
 VERCEL = Convention(
-    marks=("ai.operationId", "ai.settings."),
-    capture_advice="set recordInputs and recordOutputs to true in the AI SDK's telemetry settings",
+    capture_advice=dict.fromkeys(
+        ("ai.operationId", "ai.settings."),
+        "set recordInputs and recordOutputs in the AI SDK's telemetry options",
+    ),
+    json_keys=("ai.prompt.messages", "ai.prompt", "ai.response.toolCalls"),
     kinds={"ai.operationId": _KINDS},
     llm_keys=("ai.prompt.messages",),
     session_id=(
