@@ -15,6 +15,14 @@ class _Sleeper:
 class _Loop(asyncio.BaseEventLoop):
     _selector = _Sleeper()
 
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
+        """There are no threads, so `asyncio.to_thread` runs its function on the loop."""
+
+        async def run() -> Any:
+            return func(*args)
+
+        return self.create_task(run())
+
     def _process_events(self, events: object) -> None:
         pass
 

@@ -3,7 +3,6 @@
 import re
 import traceback
 from collections.abc import Iterator
-from types import TracebackType
 
 from spanscore_sandbox.protocol import PACKAGE, Problem
 from spanscore_sandbox.refusals import Refused
@@ -17,7 +16,7 @@ _MAX_LINE = 200
 
 def failure_of(error: BaseException) -> Failure:
     """The first line of the message stands alone. The traceback follows it."""
-    frames = list(_own_frames(error.__traceback__))[-_MAX_FRAMES:]
+    frames = list(_own_frames(error))[-_MAX_FRAMES:]
     place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
     lines = [place + _summary(error)]
     for frame in frames:
@@ -27,13 +26,13 @@ def failure_of(error: BaseException) -> Failure:
 
 
 def problem_of(error: BaseException) -> Problem:
-    if frames := list(_own_frames(error.__traceback__)):
+    if frames := list(_own_frames(error)):
         return Problem(_summary(error), frames[-1].filename, frames[-1].lineno)
     return Problem(_summary(error))
 
 
-def _own_frames(trace: TracebackType | None) -> Iterator[traceback.FrameSummary]:
-    for frame, line in traceback.walk_tb(trace):
+def _own_frames(error: BaseException) -> Iterator[traceback.FrameSummary]:
+    for frame, line in error.stack if isinstance(error, Refused) else traceback.walk_tb(error.__traceback__):
         code = frame.f_code
         # Dataclasses compile their methods into the evaluator's globals, from "<string>".
         if str(frame.f_globals.get("__name__")).startswith(f"{PACKAGE}.") and code.co_filename[:1] != "<":

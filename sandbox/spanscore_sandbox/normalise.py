@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from spanscore_sandbox.protocol import MAX_OUTCOME_BYTES, MAX_SCORES
+from spanscore_sandbox.protocol import MAX_OUTCOME_BYTES, MAX_SCORES, dropped_metadata
 from spanscore_sandbox.results import Failure, Outcome, Result, failed
 from spanscore_sandbox.text import shortened, well_formed
 
@@ -60,10 +60,19 @@ def encode_value(value: Any) -> bytes:
 
 
 def encode_outcome(outcome: Outcome) -> bytes:
-    line = _encode(outcome)
-    if len(line) < MAX_OUTCOME_BYTES:
+    if len(line := _encode(outcome)) < MAX_OUTCOME_BYTES:
+        return line
+    share = MAX_OUTCOME_BYTES // len(outcome)
+    if len(line := _encode([_trimmed(result, share) for result in outcome])) < MAX_OUTCOME_BYTES:
         return line
     return _encode(failed("bad_result", f"the result is over {MAX_OUTCOME_BYTES // 1024} KB; return less"))
+
+
+def _trimmed(result: Result, share: int) -> Result:
+    explanation = result.explanation and shortened(result.explanation, share // 12)  # JSON: 6 bytes at worst.
+    fits = len(_encode(result.metadata)) <= share // 4
+    metadata = result.metadata if fits else dropped_metadata("the call's results are too large")
+    return msgspec.structs.replace(result, explanation=explanation, metadata=metadata)
 
 
 def outcome_of(value: Any) -> Outcome:
@@ -185,7 +194,7 @@ def _metadata(given: Any, extras: dict[Any, Any]) -> dict[str, Any] | None:
         if len(_encode(metadata)) > MAX_METADATA_BYTES:
             raise _Bad(f"it is over {MAX_METADATA_BYTES // 1024} KB")
     except (_Bad, ValueError) as problem:
-        return {"dropped": f"the metadata was left out: {problem}"}
+        return dropped_metadata(str(problem))
     return metadata
 
 

@@ -9,6 +9,7 @@ PACKAGE = "evaluator"
 """The package that an evaluator's own files are imported into."""
 
 FORK = 0
+NOT_FORKED = -1
 NUMBER = struct.Struct("q")
 """To a template, FORK or the id of a worker to reap. From it, the new worker's id or the exit code."""
 
@@ -67,3 +68,8 @@ class Loaded(Struct, frozen=True):
     parameters: tuple[tuple[str, bool, tuple[str, ...]], ...] = ()
     takes_any: bool = False
     problems: tuple[Problem, ...] = ()
+
+
+def dropped_metadata(reason: str) -> dict[str, Any]:
+    """What stands in for metadata that cannot be sent."""
+    return {"dropped": f"the metadata was left out: {reason}"}

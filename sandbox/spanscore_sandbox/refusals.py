@@ -1,10 +1,17 @@
 """How the sandbox says no while an evaluator runs."""
 
+import sys
+import traceback
 from typing import NoReturn
 
 
 class Refused(Exception):
     """The evaluator reached for something that it may not have."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.stack = list(traceback.walk_stack(sys._getframe(1)))[::-1]
+        """A traceback would lack the evaluator's line if a library caught this."""
 
 
 class RefusedAccess(Refused, PermissionError):

@@ -18,7 +18,7 @@ import msgspec
 
 from spanscore_sandbox.jail import Jail, NoJail, libc
 from spanscore_sandbox.mailbox import Mailbox
-from spanscore_sandbox.protocol import FORK, NUMBER, OUT_OF_MEMORY, Loaded, Problem, Setup
+from spanscore_sandbox.protocol import FORK, NOT_FORKED, NUMBER, OUT_OF_MEMORY, Loaded, Problem, Setup
 from spanscore_sandbox.worker import Worker
 
 _MAX_DESCRIPTORS = 256
@@ -55,6 +55,7 @@ def _settle(setup: Setup) -> Jail | NoJail | None:
     if setup.site_packages:
         standard = sum(not path.endswith("-packages") for path in sys.path)
         sys.path.insert(standard, setup.site_packages)
+        sys.modules.pop("typing_extensions", None)  # msgspec imported ours, and a package may need its own.
         _preload(setup)
     return jail
 
@@ -77,8 +78,10 @@ def _serve(control: socket.socket, setup: Setup, jail: Jail | NoJail | None) -> 
     (subject,) = NUMBER.unpack(request)
     if subject != FORK:
         reply = os.waitstatus_to_exitcode(os.waitpid(subject, 0)[1])
-    elif not (reply := os.fork()):
-        _become_worker(setup, jail, *descriptors)
+    else:
+        reply = NOT_FORKED
+        with suppress(OSError):  # Out of processes. The workers that run are still needed.
+            reply = os.fork() or _become_worker(setup, jail, *descriptors)
     for descriptor in descriptors:
         os.close(descriptor)
     os.write(control.fileno(), NUMBER.pack(reply))

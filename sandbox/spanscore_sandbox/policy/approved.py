@@ -6,11 +6,11 @@ from collections.abc import Collection
 from spanscore_sandbox.conventions import stand_in_module
 
 _STANDARD = """
-    __future__ abc array ast asyncio base64 binascii bisect calendar cmath collections colorsys contextlib
-    contextvars copy csv dataclasses datetime decimal difflib email enum fnmatch fractions functools
-    graphlib hashlib heapq hmac html io ipaddress itertools json keyword logging math numbers operator
-    pprint queue random re reprlib secrets shlex statistics string struct textwrap time tomllib traceback
-    types typing unicodedata urllib.parse uuid warnings weakref xml.etree zlib zoneinfo
+    __future__ abc array ast asyncio base64 binascii bisect calendar cmath codecs collections colorsys
+    contextlib contextvars copy csv dataclasses datetime decimal difflib email enum fnmatch fractions
+    functools graphlib gzip hashlib heapq hmac html io ipaddress itertools json keyword logging math numbers
+    operator pprint queue random re reprlib secrets shlex statistics string struct textwrap time tomllib
+    traceback types typing unicodedata urllib.parse uuid warnings weakref xml.dom xml.etree zlib zoneinfo
 """
 STANDARD = frozenset(_STANDARD.split())
 BUNDLED = frozenset({"nltk", "numpy"})
@@ -19,14 +19,14 @@ _EXCEPT = """
     asyncio.subprocess json.tool logging.config logging.handlers
     nltk.app nltk.downloader nltk.internals numpy.ctypeslib numpy.distutils numpy.f2py
 """
-_HIDDEN = frozenset(_EXCEPT.split())
+HIDDEN = frozenset(_EXCEPT.split())
 
 
 def is_approved(name: str, extra_modules: Collection[str]) -> bool:
     """Whether `name` is a real library that may be imported."""
     parts = name.split(".")
     package = ".".join(parts[:2])
-    if package in _HIDDEN or any(part.startswith("_") for part in parts[1:]):
+    if package in HIDDEN or any(part.startswith("_") for part in parts[1:]):
         return False
     return package in STANDARD or any(parts[0] in names for names in (STANDARD, BUNDLED, extra_modules))
 

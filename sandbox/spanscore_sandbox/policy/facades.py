@@ -4,9 +4,11 @@ from collections.abc import Collection
 from types import ModuleType
 from typing import Any, NoReturn
 
-from spanscore_sandbox.policy import approved
-from spanscore_sandbox.policy.guards import GUARDED_MEMBERS
+from spanscore_sandbox.policy import approved, quick_re
+from spanscore_sandbox.policy.guards import OPERATOR_MEMBERS
 from spanscore_sandbox.refusals import refuse
+
+_REPLACED: dict[str, dict[str, Any]] = {"operator": OPERATOR_MEMBERS, "re": quick_re.MEMBERS}
 
 
 class _Facade(ModuleType):
@@ -27,13 +29,14 @@ class Facades:
             members = vars(facade)
             members["__getattr__"] = lambda name: members.setdefault(name, self._member(module, name))
             members["__dir__"] = lambda: dir(module)
-            members.update(GUARDED_MEMBERS.get(module.__name__, {}))
+            members.update(_REPLACED.get(module.__name__, {}))
         return self._made[module]
 
     def _member(self, module: ModuleType, name: str) -> Any:
         if name == "__all__":
             public = getattr(module, "__all__", None) or vars(module)
-            return [name for name in public if self._is_visible(name, vars(module).get(name))]
+            shown = (name for name in public if self._is_visible(name, vars(module).get(name)))
+            return [name for name in shown if f"{module.__name__}.{name}" not in approved.HIDDEN]
         value = getattr(module, name)
         if not self._is_visible(name, value):
             refuse(f"{module.__name__}.{name} is not allowed; it is not part of that library's approved API")

@@ -12,6 +12,8 @@ from spanscore_sandbox.policy.syntax import FORMAT_GUARD, PRIVATE_GUARD
 from spanscore_sandbox.protocol import PACKAGE
 from spanscore_sandbox.refusals import refuse
 
+_STAND_INS = "spanscore_sandbox.conventions."
+
 _own_types: set[type] = set()
 
 
@@ -46,9 +48,6 @@ def _is_own(target: Any) -> bool:
     if isinstance(target, type | FunctionType):
         return _in_package(target.__module__)
     return type(target).__name__ == "SimpleNamespace" or type(target).__module__.startswith(_STAND_INS)
-
-
-_STAND_INS = "spanscore_sandbox.conventions."
 
 
 def _in_package(module: object) -> bool:
@@ -107,7 +106,5 @@ def _methodcaller(attribute: str, /, *arguments: Any, **keywords: Any) -> Any:
     return operator.methodcaller(attribute, *arguments, **keywords)
 
 
-GUARDED_MEMBERS: dict[str, dict[str, Any]] = {
-    "operator": {"attrgetter": _attrgetter, "methodcaller": _methodcaller},
-}
-"""Library functions that read attributes by name."""
+OPERATOR_MEMBERS = {"attrgetter": _attrgetter, "methodcaller": _methodcaller}
+"""They read attributes by name."""

@@ -1,6 +1,7 @@
 """A RestrictedPython policy that accepts ordinary Python and never changes what it computes."""
 
 import ast
+import sys
 from collections.abc import Callable
 from types import CodeType
 from typing import Any
@@ -14,6 +15,8 @@ from spanscore_sandbox.protocol import Problem, SourceFile
 # Not identifiers, so no evaluator can name or shadow them.
 PRIVATE_GUARD = "<private>"
 FORMAT_GUARD = "<format>"
+
+_FRAMES_FOR_DEEPEST_TREE = 12_000  # A long chain of `+` or `elif` is a deep tree.
 
 # The stock policy refuses or rewrites these. It still refuses syntax that neither of us knows.
 _LEFT_ALONE = """
@@ -32,10 +35,15 @@ class PolicyBroken(Exception):
 def compile_checked(file: SourceFile, can_import: Callable[[str], bool]) -> CodeType:
     tree = ast.parse(file.text, file.path)
     policy = _Policy(file.path, _bound_names(tree), can_import)
-    policy.visit(tree)
-    if policy.problems:
-        raise PolicyBroken(policy.problems)
-    return compile(tree, file.path, "exec", dont_inherit=True)
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(_FRAMES_FOR_DEEPEST_TREE)
+    try:
+        policy.visit(tree)
+        if policy.problems:
+            raise PolicyBroken(policy.problems)
+        return compile(tree, file.path, "exec", dont_inherit=True)
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 class _Policy(RestrictingNodeTransformer):

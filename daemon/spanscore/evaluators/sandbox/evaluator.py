@@ -23,6 +23,7 @@ _BATCH_BYTES = 2**20
 _FIRST_BATCH = 64
 _STARTS_PER_STAY = 10
 """A contested worker runs this many times as long as it took to start."""
+_LONGEST_STAY = 2.0
 
 _SUSPENDED = failed("suspended", "the evaluator keeps timing out or crashing; it will be tried again later")
 _TOO_LARGE = failed("refused", f"the call's variables are over {MAX_REQUEST_BYTES // 2**20} MB; pass less")
@@ -46,10 +47,12 @@ class SandboxedEvaluator(Tenant):
         self._pool = pool
         self._settings = settings
         self._on_close = on_close
+        self._requests: set[Request] = set()
         self._backlog = Backlog()
         self._suspension = Suspension(settings.timeout)
         self._batch_size = _FIRST_BATCH
         self._seconds_per_call = 0.0
+        self._seconds_to_start = 0.0
         self._loaded: Loaded | None = None
         self._printed_at_load = ""
         self._closed = False
@@ -75,8 +78,8 @@ class SandboxedEvaluator(Tenant):
     async def aclose(self) -> None:
         """Calls that are still running are abandoned: their `evaluate` raises."""
         self._closed = True
-        for batch in self._backlog.take_all():
-            batch.request.abandon(self._closed_error())
+        for request in self._requests:
+            request.abandon(self._closed_error())
         await self._pool.evict(self)
         await self._on_close(self)
 
@@ -90,24 +93,25 @@ class SandboxedEvaluator(Tenant):
     def next_turn(self) -> Callable[[Seat], Awaitable[None]]:
         return partial(self._take_turn, self._backlog.take(self._batch_size))
 
-    def _submit(self, request: Request) -> Awaitable[Evaluated]:
+    async def _submit(self, request: Request) -> Evaluated:
         if self._closed:
             raise self._closed_error()
         self._backlog.add(request)
         self._pool.wake(self)
-        return request.answer
+        self._requests.add(request)
+        try:
+            return await request.answer
+        finally:
+            self._requests.remove(request)
 
     async def _take_turn(self, batch: Batch, seat: Seat) -> None:
         try:
             await self._run(batch, seat)
         except CannotStart as error:
             self._could_not_start(batch, error)
-        except BaseException as error:
-            batch.request.abandon(error if isinstance(error, Exception) else self._closed_error())
-            raise
-        if self._closed:
-            batch.request.abandon(self._closed_error())
-        elif self.suspended:
+        except Exception as error:
+            batch.request.abandon(error)
+        if self.suspended:
             for waiting in self._backlog.take_all():
                 waiting.fail(_SUSPENDED)
 
@@ -141,7 +145,8 @@ class SandboxedEvaluator(Tenant):
             raise CannotStart([Problem(f"cannot start a process: {error.strerror}")], "crash") from error
         loaded, printed = await worker.start()
         if template_was_up:
-            self.head_start = _STARTS_PER_STAY * (monotonic() - started)
+            self._seconds_to_start = monotonic() - started
+            self.head_start = min(_STARTS_PER_STAY * self._seconds_to_start, _LONGEST_STAY)
         if self._loaded is None:
             self._loaded, self._printed_at_load = loaded, printed
         return worker
@@ -169,7 +174,7 @@ class SandboxedEvaluator(Tenant):
             self._backlog.put_back(Batch(batch.request, batch.start, batch.start + 1, last_chance=True))
             return
         batch.request.finish(batch.start, [(Result(error=fault),)], [seconds])
-        self._strike(None if fault.type == "timeout" else seconds)
+        self._strike(fault, seconds)
 
     def _could_not_start(self, batch: Batch, error: CannotStart) -> None:
         if self._loaded is None:
@@ -178,13 +183,13 @@ class SandboxedEvaluator(Tenant):
             fault = Failure(error.failure_type, f"it could not be loaded again: {error.problems[0].text}")
             self._blame(batch, fault, self._settings.timeout)
 
-    def _strike(self, seconds: float | None) -> None:
+    def _strike(self, fault: Failure, seconds: float) -> None:
         now, was_suspended = monotonic(), self.suspended
-        if seconds is None:
+        if fault.type == "timeout":
             self._suspension.timed_out(now)
             self._backlog.skip_ahead()
         else:
-            self._suspension.wasted(seconds, now)
+            self._suspension.wasted(2 * (seconds + self._seconds_to_start), now)  # It was tried twice.
         if self.suspended and not was_suspended:
             pause = round(self._suspension.until - now, 1)
             log.warning("evaluator suspended", evaluator=self._snapshot.name, retry_in_seconds=pause)

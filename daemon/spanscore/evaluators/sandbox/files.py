@@ -89,13 +89,13 @@ def _parse(path: Path) -> tuple[str, ast.Module]:
         text = decode_source(data)
     except (SyntaxError, UnicodeError, LookupError) as error:
         raise CannotLoad(f"{path}: its text cannot be decoded ({error}); save it as UTF-8") from None
+    if "\0" in text:
+        raise CannotLoad(f"{path}: it holds null bytes, as UTF-16 does; save it as UTF-8")
     try:
         with warnings.catch_warnings(action="ignore"):
             return text, ast.parse(text)
     except SyntaxError as error:
         raise CannotLoad(f"{path}:{error.lineno or 1}: {type(error).__name__}: {error.msg}") from None
-    except ValueError as error:
-        raise CannotLoad(f"{path}: {error}; save it as UTF-8") from None
     except (RecursionError, MemoryError):
         raise CannotLoad(f"{path}: the code is nested too deeply; split the expression up") from None
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from spanscore_sandbox.mailbox import Mailbox
-from spanscore_sandbox.protocol import MAX_OUTCOME_BYTES, MAX_SCORES, Loaded
+from spanscore_sandbox.protocol import MAX_OUTCOME_BYTES, MAX_SCORES, Loaded, dropped_metadata
 from spanscore_sandbox.results import Failure, Outcome, Result
 
 _MAX_DEPTH = 100
@@ -77,6 +77,4 @@ def _shallow(result: Result) -> Result:
         ]
         if not level:
             return result
-    return msgspec.structs.replace(
-        result, metadata={"dropped": "the metadata was left out: it is nested too deep"}
-    )
+    return msgspec.structs.replace(result, metadata=dropped_metadata("it is nested too deep"))

@@ -57,7 +57,7 @@ def take_snapshot(
         language_policy,
     )
     encoded = _encode(program, source.path)
-    texts = (*files.literals, *_texts_in(params))
+    texts = ("true", "false", *files.literals, *_texts_in(params))
     literals = frozenset(text for text in texts if len(text) <= _LONGEST_LITERAL)
     return Snapshot(
         source.name, source.path, encoded, libraries, _digest(program, source, environment), literals

@@ -19,10 +19,12 @@ from spanscore.evaluators.sandbox.template import TemplateProcess
 from spanscore.evaluators.sandbox.watchdog import Watchdog
 from spanscore.tasks.evaluator import Arguments
 from spanscore_sandbox.mailbox import Mailbox, new_memory
-from spanscore_sandbox.protocol import OUT_OF_MEMORY, READY, SPENT, TURN_SECONDS, Loaded, Problem
+from spanscore_sandbox.protocol import NOT_FORKED, OUT_OF_MEMORY, READY, SPENT, TURN_SECONDS, Loaded, Problem
 from spanscore_sandbox.results import Failure, Outcome
 
 _IMPORT_SECONDS = 120
+_LOAD_SECONDS = 5
+"""A timeout that suits a quick call may be too short for the set-up at the top of its file."""
 
 
 class _Event(Enum):
@@ -81,7 +83,8 @@ class Worker:
         self._pid = await asyncio.shield(self._forked)
         if not self._limit_memory():
             await self._loaded(_Event.DIED, 0)
-        seconds = self._settings.timeout
+        timeout = self._settings.timeout
+        seconds = max(timeout, min(10 * timeout, _LOAD_SECONDS))
         return await self._loaded(await self._ring(seconds), seconds), self._mailbox.printed()
 
     async def run(self, calls: list[Arguments]) -> Report:
@@ -126,7 +129,7 @@ class Worker:
             if not self._forked.done():
                 self._template.kill()  # It is stuck in an import, or nobody waits for it any more.
             pid = await self._forked
-            return None if pid is None else await self._template.end(pid)
+            return None if pid is None or pid == NOT_FORKED else await self._template.end(pid)
 
     def _limit_memory(self) -> bool:
         """On top of what it holds now, so that libraries cost the evaluator nothing."""
