@@ -8,6 +8,8 @@ import pytest
 from tests.support.kafka import ApacheKafka, EmbeddedKafka
 from tests.support.kafka_jars import KafkaUnavailable
 
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its threads write past pytest's capture.
+
 
 @pytest.fixture(scope="session")
 def _kafka_or_reason():

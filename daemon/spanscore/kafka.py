@@ -8,7 +8,7 @@ from urllib.parse import quote_plus
 import msgspec
 from aiokafka import AIOKafkaProducer
 from aiokafka.abc import AbstractTokenProvider
-from aiokafka.errors import KafkaConnectionError
+from aiokafka.errors import KafkaConnectionError, ProducerClosed
 
 from spanscore.config.kafka import Cluster, OAuth, Sasl
 
@@ -45,7 +45,8 @@ def make_producer(cluster: Cluster, **options: Any) -> AIOKafkaProducer:
 
 async def abandon_producer(producer: AIOKafkaProducer) -> None:
     """Closes a producer at once. Its own `stop` first waits for unsent records, broker or no broker."""
-    sender = producer._sender.sender_task  # aiokafka has no public way to give up.
+    producer._message_accumulator.fail_all(ProducerClosed())  # aiokafka has no public way to give up.
+    sender = producer._sender.sender_task
     while sender and not sender.done():  # The first cancellation only makes it wait for its requests.
         sender.cancel()
         await asyncio.sleep(0)

@@ -1,6 +1,7 @@
 """The OTLP sink."""
 
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
@@ -50,6 +51,9 @@ def otlp_sinks(settings: OtlpSink, environ: Mapping[str, str]) -> Iterator[tuple
 
 def _transport(exporter: Exporter) -> _Transport:
     if exporter.grpc:
+        # gRPC reads these on import. It would write unstructured logs, and act whenever a worker is spawned.
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+        os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
         from spanscore.sinks.otlp_grpc import OtlpOverGrpc
 
         return OtlpOverGrpc(exporter)

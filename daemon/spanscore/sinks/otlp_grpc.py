@@ -21,9 +21,7 @@ _METHODS = {
 }
 _OPTIONS = [("grpc.primary_user_agent", "spanscore"), ("grpc.max_reconnect_backoff_ms", 5000)]
 _TOO_LARGE = re.compile(r"message.*(larger than|too large|exceeds max)", re.IGNORECASE)
-_CAUSES = re.compile(
-    r"connection refused|certificate.verify.failed|handshake failed|dns|resolv", re.IGNORECASE
-)
+_CAUSES = ("connection refused", "certificate_verify_failed", "handshake failed", "errors resolving")
 """The parts of an error's text that are worth logging. The rest may be the server's own words."""
 
 
@@ -73,8 +71,8 @@ def _meaning(error: grpc.aio.AioRpcError) -> Exception:
         details
     ):
         return Rejected(f"{said}: too large")
-    cause = _CAUSES.search(details)
-    return TryLater(f"{said} ({cause[0].lower()})" if cause else said, _retry_delay(error))
+    cause = next((cause for cause in _CAUSES if cause in details.lower()), None)
+    return TryLater(f"{said} ({cause})" if cause else said, _retry_delay(error))
 
 
 def _retry_delay(error: grpc.aio.AioRpcError) -> float:
