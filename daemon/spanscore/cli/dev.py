@@ -1,0 +1,32 @@
+"""`spanscore dev`"""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spanscore.cli.common import DEFAULT_CONFIG, ConfigOption, SendOption, run_async
+
+PortOption = Annotated[
+    int, typer.Option(min=0, max=65535, metavar="PORT", help="The receiver's port. 0 picks a free one.")
+]
+
+
+def dev(config: ConfigOption = DEFAULT_CONFIG, port: PortOption = 4318, send: SendOption = False) -> None:
+    """Score the spans that an app on this machine sends over OTLP/HTTP. Needs no Kafka."""
+    run_async(_dev(config, port, send))
+
+
+async def _dev(path: Path, port: int, send: bool) -> None:
+    from spanscore.dev.settings import read_for_dev
+    from spanscore.dev.studio import open_inlet, open_studio
+
+    async with open_inlet(port) as inlet:
+        endpoint = f"OTEL_EXPORTER_OTLP_ENDPOINT={inlet.url}"
+        facts = {
+            "In your app": f"{endpoint} OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf",
+            "Scores": "go to the config's sinks too" if send else "go to no sink; --send delivers them",
+        }
+        async with open_studio(inlet, partial(read_for_dev, path, inlet.kafka, send=send), facts) as studio:
+            await studio.asked_to_stop.wait()

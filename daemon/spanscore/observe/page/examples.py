@@ -1,0 +1,141 @@
+"""Keeps each entry's latest low scores and errors, cut to a bounded size."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from itertools import count, islice
+from urllib.parse import quote
+
+import msgspec
+
+from spanscore.subject import Target, Value
+from spanscore.tasks.plan import Entry
+from spanscore.tasks.selection import Calls
+from spanscore.throttle import Throttle
+from spanscore_sandbox.results import Outcome, Result
+
+KEPT = 6
+"""Of low scores and of errors, for each entry."""
+
+_VARIABLES = 12
+_VARIABLE_CHARACTERS = 6000
+"""For all of one call's variables together."""
+_EXPLANATION_CHARACTERS = 1500
+_NAME_CHARACTERS = 200
+_INDENTED_BYTES = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    number: int
+    """Rises with each one that is kept."""
+    time: float
+    name: str
+    score: float | None
+    label: str
+    """Or the error's type."""
+    explanation: str
+    variables: Mapping[str, str]
+    facts: Mapping[str, str]
+    forced: bool
+    link: str | None
+
+
+@dataclass
+class Shelf:
+    examples: deque[Example] = field(default_factory=lambda: deque(maxlen=KEPT))
+    pace: Throttle = field(default_factory=lambda: Throttle(per_second=4, burst=20))
+
+
+class Examples:
+    def __init__(self, trace_url: str | None) -> None:
+        self.low: dict[tuple[str, str], Shelf] = defaultdict(Shelf)
+        self.errors: dict[tuple[str, str], Shelf] = defaultdict(Shelf)
+        self._trace_url = trace_url
+        self._numbers = count()
+
+    def add(self, calls: Calls, outcomes: list[Outcome]) -> None:
+        """Runs for every batch, so it makes one pass, and a flood of low scores is only sampled."""
+        threshold = low_below(calls.entry)
+        low: list[int] = []
+        failed: list[int] = []
+        for index, outcome in enumerate(outcomes):
+            for result in outcome:
+                if (score := result.score) is None:
+                    if result.error is not None:
+                        failed.append(index)
+                elif score < threshold:
+                    low.append(index)
+        key = (calls.entry.origin.task, calls.entry.origin.entry)
+        if low and self.low[key].pace.allows():
+            found = [(i, r) for i, r in _latest(low, outcomes) if r.score is not None and r.score < threshold]
+            self._shelve(self.low[key], calls, found)
+        if failed and self.errors[key].pace.allows():
+            self._shelve(self.errors[key], calls, [(i, r) for i, r in _latest(failed, outcomes) if r.error])
+
+    def keep_only(self, entries: Collection[Entry]) -> None:
+        keys = {(entry.origin.task, entry.origin.entry) for entry in entries}
+        for shelves in (self.low, self.errors):
+            for key in shelves.keys() - keys:
+                del shelves[key]
+
+    def _shelve(self, shelf: Shelf, calls: Calls, found: list[tuple[int, Result]]) -> None:
+        shelf.examples.extend(self._example(calls, index, result) for index, result in found[-KEPT:])
+
+    def _example(self, calls: Calls, index: int, result: Result) -> Example:
+        target, error = calls.targets[index], result.error
+        why = error.message if error else result.explanation
+        return Example(
+            number=next(self._numbers),
+            time=time.time(),
+            name=cut(calls.entry.origin.score_name(result), _NAME_CHARACTERS),
+            score=result.score,
+            label=cut(error.type if error else result.label or "", _NAME_CHARACTERS),
+            explanation=cut(why or "", _EXPLANATION_CHARACTERS),
+            variables=shown_variables(calls.arguments[index]),
+            facts=_facts(target),
+            forced=target.forced,
+            link=trace_link(self._trace_url, target),
+        )
+
+
+def low_below(entry: Entry) -> float:
+    """The middle of the evaluator's scale, as its buckets give it."""
+    return (entry.buckets[0] + entry.buckets[-1]) / 2
+
+
+def trace_link(template: str | None, target: Target) -> str | None:
+    """None where the target lacks something that the template names."""
+    ids = {"trace_id": target.trace_id.hex(), "span_id": target.span_id.hex()}
+    known = ids | {"session_id": target.session_id or "", "project": target.project or ""}
+    values = {name: quote(text, safe="") for name, text in known.items() if 0 < len(text) <= _NAME_CHARACTERS}
+    try:
+        return template and template.format_map(values)
+    except KeyError:
+        return None
+
+
+def shown_variables(arguments: Mapping[str, Value]) -> dict[str, str]:
+    each = _VARIABLE_CHARACTERS // max(1, min(len(arguments), _VARIABLES))
+    return {name: cut(_as_text(value), each) for name, value in islice(arguments.items(), _VARIABLES)}
+
+
+def cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}… [{len(text) - most:,} more characters]"
+
+
+def _latest(indexes: list[int], outcomes: list[Outcome]) -> list[tuple[int, Result]]:
+    return [(index, result) for index in dict.fromkeys(indexes[-KEPT:]) for result in outcomes[index]]
+
+
+def _as_text(value: Value) -> str:
+    if isinstance(value, str):
+        return value
+    encoded = msgspec.json.encode(value, enc_hook=repr)
+    return (msgspec.json.format(encoded) if len(encoded) < _INDENTED_BYTES else encoded).decode()
+
+
+def _facts(target: Target) -> dict[str, str]:
+    ids = {"trace": target.trace_id.hex(), "span": target.span_id.hex(), "session": target.session_id}
+    return {name: cut(text, _NAME_CHARACTERS) for name, text in (ids | (target.group or {})).items() if text}
