@@ -2,7 +2,8 @@
 
 from spanscore.spans.conventions import CONVENTIONS, first_found
 from spanscore.spans.conventions.openinference import KIND_KEY, OPENINFERENCE
-from spanscore.spans.envelopes import Prompt, Reply, read_tools
+from spanscore.spans.envelopes import Prompt, Reply
+from spanscore.spans.listings import read_tools, tools_in
 from spanscore.spans.messages import Message, ToolCall, pick, read_message
 from spanscore.spans.values import as_text, parse_if_json
 from spanscore.spans.view import SpanView
@@ -71,25 +72,32 @@ def tool_calls(span: SpanView) -> list[dict[str, Value]] | None:
     reply = reply_of(span)
     if reply is None:
         return [] if span.status_code == "ERROR" and not span.dropped_attributes else None
-    calls = reply.message.calls
-    if reply.lost_calls or (not calls and (reply.message.withheld or reply.message.text is None)):
-        # Without the whole answer, only the finish reason can vouch that there were no calls.
-        return [] if not calls and _stated_reason(span) not in (None, "tool_calls", "other") else None
-    if calls and reply.message.withheld:
-        return None
-    return [{"name": call.name, "arguments": parse_if_json(call.arguments)} for call in calls]
+    message = reply.message
+    if message.calls:
+        if reply.lost_calls or message.withheld:
+            return None
+        return [{"name": call.name, "arguments": parse_if_json(call.arguments)} for call in message.calls]
+    if not reply.lost_calls and not message.withheld and (message.text is not None or captures_text(span)):
+        return []
+    # Without the whole answer, only the finish reason can vouch that there were no calls.
+    return None if _stated_reason(span) in (None, "tool_calls", "other") else []
+
+
+def captures_text(span: SpanView) -> bool:
+    """If so, a reply that is recorded with no text had none."""
+    return user_text(span) is not None
 
 
 def tools(span: SpanView) -> list[dict[str, Value]] | None:
-    return read_tools(first_found(span, _TOOLS) or pick(request_of(span), "tools", "functions"))
+    return read_tools(first_found(span, _TOOLS) or tools_in(request_of(span)))
 
 
 def finish_reason(span: SpanView) -> str | None:
     reason = _stated_reason(span)
-    if reason is None:
-        return "error" if span.status_code == "ERROR" else None
+    if reason is None and span.status_code == "ERROR":
+        return "error"
     # Gemini and OpenAI's Responses API have no reason of their own for tool calls.
-    calls_tools = reason == "stop" and (reply := reply_of(span)) is not None and reply.message.calls
+    calls_tools = reason in (None, "stop") and (reply := reply_of(span)) is not None and reply.message.calls
     return "tool_calls" if calls_tools else reason
 
 
@@ -108,8 +116,7 @@ def refusal(span: SpanView) -> bool | None:
     reply, reason = reply_of(span), _stated_reason(span)
     if reason == "content_filter" or (reply and reply.message.refusal):
         return True
-    has_answer = reply and (reply.message.text or reply.message.calls)
-    return False if reason or has_answer else None
+    return False if reason or (reply and not reply.message.withheld) else None
 
 
 def messages(span: SpanView) -> list[dict[str, Value]] | None:

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from spanscore.spans.messages import Message, is_redacted, listed, pick, read_message
+from spanscore.spans.messages import Message, listed, pick, read_message
 from spanscore.spans.values import as_text, parse_if_json
 from spanscore.subject import Value
 
@@ -172,56 +172,10 @@ def _has_roles(prompt: Prompt) -> bool:
 def _bare_text(parsed: Value, recorded: Value) -> str | None:
     """None for an envelope that is cut short or of an unknown make: it must not pass for the words in it."""
     if type(parsed) is str:
-        return None if _CUT_ENVELOPE.match(parsed) else parsed
-    if parsed is None or pick(next(iter(listed(parsed)), None), *_ENVELOPE_KEYS) is not None:
-        return None
-    return as_text(recorded)
+        return None if _CUT_ENVELOPE.match(parsed) else as_text(recorded)
+    is_envelope = pick(next(iter(listed(parsed)), None), *_ENVELOPE_KEYS) is not None
+    return None if is_envelope else as_text(recorded)
 
 
 def token_counts(usage: Value) -> tuple[Value, Value]:
     return pick(usage, *_INPUT_TOKENS), pick(usage, *_OUTPUT_TOKENS)
-
-
-def read_tools(definitions: Value) -> list[dict[str, Value]] | None:
-    if type(definitions) is not list:
-        return None
-    tools = []
-    for definition in map(parse_if_json, definitions):
-        if is_redacted(definition):
-            return None
-        functions = pick(definition, "function", "toolSpec", "function_declarations", "functionDeclarations")
-        tools += [_tool(function) for function in listed(functions or definition)]
-    return [tool for tool in tools if type(tool["name"]) is str]
-
-
-def _tool(function: Value) -> dict[str, Value]:
-    schema = parse_if_json(
-        pick(function, "parameters", "input_schema", "inputSchema", "parameters_json_schema")
-    )
-    return {
-        "name": pick(function, "name", "type"),  # A provider's built-in tools have only a type.
-        "description": pick(function, "description"),
-        "parameters": pick(schema, "json") or schema,
-    }
-
-
-def read_documents(found: Value) -> list[dict[str, Value]] | None:
-    """None if there are documents but none has content. An empty list is a search that found nothing."""
-    items = found if type(found) is list else pick(found, "documents", "results", "nodes")
-    if type(items) is not list:
-        return None
-    documents = list(map(_document, items))
-    return documents if not documents or any(item["content"] is not None for item in documents) else None
-
-
-def _document(item: Value) -> dict[str, Value]:
-    fields = pick(item, "document", "node", "kwargs")
-    fields = fields if type(fields) is dict else item
-    content = item if type(item) is str else pick(fields, "content", "page_content", "pageContent", "text")
-    metadata = parse_if_json(pick(fields, "metadata"))
-    scores = (pick(holder, "score", "relevance_score") for holder in (fields, item, metadata))
-    return {
-        "id": pick(fields, "id", "id_"),
-        "content": content if type(content) is str and not is_redacted(content) else None,
-        "score": next((score for score in scores if score is not None), None),
-    }

@@ -120,7 +120,7 @@ def _json_documents(stream: io.BufferedReader) -> _Placed:
 
 
 def _length_prefixed(stream: io.BufferedReader) -> _Placed:
-    """The Collector's file exporter: four bytes of length, then a request that may be compressed by itself."""
+    """The Collector's file exporter: four bytes of length, then a request, perhaps compressed by itself."""
     position = 0
     while prefix := stream.read(4):
         place, size = f"byte {position}: ", int.from_bytes(prefix)

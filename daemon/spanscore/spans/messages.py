@@ -4,9 +4,7 @@ Libraries pass on what they were handed, so every convention meets every dialect
 Anthropic, Bedrock, Gemini, LangChain, the Vercel AI SDK and OpenTelemetry's own `parts`.
 """
 
-from typing import Any
-
-from msgspec import Struct
+from msgspec import Struct, field
 
 from spanscore.spans.values import as_text, parse_json
 from spanscore.subject import Value
@@ -72,8 +70,8 @@ class ToolResult(Struct, gc=False):
 class Message(Struct, gc=False):
     role: str | None
     text: str | None = None
-    calls: tuple[ToolCall, ...] = ()
-    results: tuple[ToolResult, ...] = ()
+    calls: list[ToolCall] = field(default_factory=list)
+    results: list[ToolResult] = field(default_factory=list)
     has_media: bool = False
     refusal: bool = False
     withheld: bool = False
@@ -133,8 +131,7 @@ def _without_wrapper(raw: dict[str, Value]) -> dict[str, Value]:
         return {"role": "tool", "content": raw}
     if type(inner := pick(raw, "kwargs", "data")) is dict:
         raw = inner
-    if kind == "constructor" or type(raw.get("type")) is str:
-        kind = raw.get("type")
+        kind = raw.get("type", kind)
     role = _ROLES.get(kind.lower()) if type(kind) is str else None
     return {"role": role, "refusal": pick(raw.get("additional_kwargs"), "refusal"), **raw}
 
@@ -181,10 +178,10 @@ def _add_call(message: Message, call: Value) -> None:
     if type(name := pick(function, "name", "toolName")) is str:
         arguments = pick(function, "arguments", "input", "args")
         message.withheld |= is_redacted(arguments)
-        message.calls += (ToolCall(name, arguments, as_text(pick(call, *_CALL_IDS))),)
+        message.calls.append(ToolCall(name, arguments, as_text(pick(call, *_CALL_IDS))))
 
 
-def _result_in(part: Value) -> Any:
+def _result_in(part: Value) -> Value:
     if pick(part, "type") in _RESULT_PARTS:
         return part
     return pick(part, "toolResult", "function_response", "functionResponse")
@@ -193,7 +190,7 @@ def _result_in(part: Value) -> Any:
 def _add_result(message: Message, content: Value, call_id: Value) -> None:
     text = result_text(content)
     message.withheld |= is_redacted(text)
-    message.results += (ToolResult(text, as_text(call_id)),)
+    message.results.append(ToolResult(text, as_text(call_id)))
 
 
 def result_text(content: Value) -> str | None:

@@ -36,7 +36,7 @@ def _no_text(span: SpanView, field: str) -> str | None:
     """The reasons that no setting would change."""
     if field == "input" and (prompt := chat.prompt_of(span)) and not span.dropped_attributes:
         message = prompt.last_user_message()
-        if message and message.has_media and not message.withheld:
+        if message and not message.withheld and (message.has_media or chat.reply_text(span)):
             return "the user's last message has no text"
         if message is None and not prompt.lost_start and not prompt.lost_end:
             return "the chat has no message from the user"
@@ -50,7 +50,8 @@ def _no_reply_text(span: SpanView, message: Message) -> str | None:
         return "the reply has only tool calls; see tool_calls"
     if chat.refusal(span):
         return "the reply is a refusal whose text was not recorded"
-    return "the reply has no text" if message.has_media else None
+    is_whole = span.status_code != "ERROR" and not span.dropped_attributes and chat.captures_text(span)
+    return "the reply has no text" if is_whole else None
 
 
 def _dropped(span: SpanView) -> str | None:

@@ -188,22 +188,23 @@ def _event(event: _Event) -> bytes:
 
 
 def _attributes(tag: bytes, attributes: Sequence[_KeyValue] | None) -> bytes:
-    return b"".join(
-        [
-            _field(tag, _field(b"\x0a", pair.key.encode()) + _field(b"\x12", _any_value(pair.value)))
-            for pair in attributes or ()
-        ]
-    )
+    pieces: list[bytes] = []
+    for pair in attributes or ():  # `_field` is written out here, where most of the time goes.
+        key, value = pair.key.encode(), _any_value(pair.value)
+        body = b"".join((b"\x0a", _VARINTS[len(key)], key, b"\x12", _VARINTS[len(value)], value))
+        pieces += tag, _VARINTS[len(body)], body
+    return b"".join(pieces)
 
 
 def _any_value(value: _AnyValue | None) -> bytes:
     if value is None:
         return b""
     if value.string_value is not None:
-        return _field(b"\x0a", value.string_value.encode())
+        text = value.string_value.encode()
+        return b"\x0a" + _VARINTS[len(text)] + text
     if value.int_value is not None:
         fits = -(2**63) <= value.int_value < 2**63
-        return b"\x18" + _varint(value.int_value % 2**64) if fits else b""
+        return b"\x18" + _VARINTS[value.int_value % 2**64] if fits else b""
     if value.double_value is not None:
         return b"\x21" + struct.pack("<d", value.double_value)
     if value.bool_value is not None:
@@ -219,12 +220,16 @@ def _any_value(value: _AnyValue | None) -> bytes:
 
 
 def _field(tag: bytes, content: bytes) -> bytes:
-    size = len(content)
-    return tag + (_ONE_BYTE[size] if size < 0x80 else _varint(size)) + content
+    return tag + _VARINTS[len(content)] + content
 
 
 def _varint(number: int) -> bytes:
-    return _ONE_BYTE[number] if number < 0x80 else _ONE_BYTE[number & 0x7F | 0x80] + _varint(number >> 7)
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
 
 
-_ONE_BYTE = [bytes([number]) for number in range(256)]
+class _Varints(dict[int, bytes]):
+    def __missing__(self, number: int) -> bytes:
+        return _varint(number)
+
+
+_VARINTS = _Varints({size: _varint(size) for size in range(2048)})

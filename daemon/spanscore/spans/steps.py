@@ -1,7 +1,8 @@
 """The common fields of the spans around model calls: agents, chains, tools and retrievers."""
 
 from spanscore.spans.conventions import CONVENTIONS, first_found
-from spanscore.spans.envelopes import Prompt, read_documents, read_reply
+from spanscore.spans.envelopes import Prompt, read_reply
+from spanscore.spans.listings import read_documents
 from spanscore.spans.messages import is_redacted, listed, pick, read_message
 from spanscore.spans.values import as_text, parse_if_json
 from spanscore.spans.view import SpanView

@@ -18,6 +18,7 @@ MAX_DEPTH = 200
 _ESCAPES = re.compile(
     r"(\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE
 )
+_MAY_BE_JSON = re.compile(r'\s*[\[{"\d-]')
 _decode_json = msgspec.json.Decoder().decode
 _encode_msgpack = msgspec.msgpack.Encoder().encode
 
@@ -72,8 +73,10 @@ def parse_json(text: str) -> Value:
 
 def _parse_leniently(text: str) -> Value:
     """Also reads what common encoders write: Python's NaN, and JavaScript's half of a cut emoji."""
+    if not _MAY_BE_JSON.match(text):
+        return None
     try:
-        text.encode()
+        text.encode()  # Raises on a lone surrogate.
         return _LENIENT.decode(mend_surrogates(text))
     except (ValueError, RecursionError):
         return None
@@ -110,7 +113,7 @@ def parse_if_json(value: Value) -> Value:
 
 
 def unquote(value: Value) -> Value:
-    return parse_if_json(value) if type(value) is str and value.startswith('"') else value
+    return parse_if_json(value) if type(value) is str and (value[:1] == '"' or value == "null") else value
 
 
 def as_text(value: Value) -> str | None:

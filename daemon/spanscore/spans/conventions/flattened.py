@@ -27,9 +27,10 @@ class FlatChat:
 
     def __init__(self, inputs: str, outputs: str, infix: str, as_message: Callable[[Value], Value]) -> None:
         self._inputs, self._outputs, self._as_message = inputs, outputs, as_message
-        self._starts = [f"{inputs}{index}." for index in range(_QUICK_MESSAGES + 1)]
-        self._roles = [f"{start}{infix}role" for start in self._starts]
-        self._contents = [f"{start}{infix}content" for start in self._starts]
+        starts = [f"{inputs}{index}." for index in range(_QUICK_MESSAGES + 1)]
+        self._starts = [start.encode() for start in starts]
+        self._roles = [f"{start}{infix}role" for start in starts]
+        self._contents = [f"{start}{infix}content" for start in starts]
         self._answer = f"{outputs}0.{infix}content"
 
     def prompt(self, span: SpanView) -> Prompt | None:
@@ -62,14 +63,21 @@ class FlatChat:
         raw, roles, count = span.raw, self._roles, 0
         while count < _QUICK_MESSAGES and roles[count] in raw:
             count += 1
-        if not count or span.dropped_attributes or span.mentions(self._starts[count]):
-            return None
-        if count < _QUICK_MESSAGES and roles[count + 1] in raw:
+        if not count or span.dropped_attributes or not self._ends_at(span, count - 1):
             return None
         last = count - 1
         while last and raw[roles[last]] in _NOT_USER:
             last -= 1
         return _plain_text(span, self._contents[last]) if raw[roles[last]] == _USER else None
+
+    def _ends_at(self, span: SpanView, last: int) -> bool:
+        """Whether no gap in the numbers hides a later message, be they written forwards or backwards."""
+        encoded, inputs, starts = span.encoded, self._inputs.encode(), self._starts
+        final = encoded.rfind(inputs)
+        in_order = encoded.startswith(starts[last], final) or (
+            encoded.startswith(starts[0], final) and encoded.startswith(starts[last], encoded.find(inputs))
+        )
+        return in_order and encoded.rfind(starts[last + 1]) < 0
 
     def quick_output(self, span: SpanView) -> str | None:
         return _plain_text(span, self._answer)

@@ -9,8 +9,8 @@ _SAME_KINDS = ("agent", "tool", "chain", "retriever", "evaluator", "embedding", 
 LANGFUSE = Convention(
     capture_advice={
         "langfuse.observation.": (
-            "set LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true in the application, and check capture_input, "
-            "capture_output and the client's mask"
+            "set LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true in the application, and check "
+            "capture_input, capture_output and the client's mask"
         )
     },
     json_keys=(_INPUT, _OUTPUT),

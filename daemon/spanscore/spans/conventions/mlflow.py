@@ -39,8 +39,8 @@ MLFLOW = Convention(
         }
     },
     response_model=("mlflow.llm.model",),
-    prompt=lambda span: recorded_prompt(span.attribute(_INPUT)),
-    reply=lambda span: recorded_reply(span.attribute(_OUTPUT)),
+    prompt=lambda span: recorded_prompt(span.unquoted(_INPUT)),
+    reply=lambda span: recorded_reply(span.unquoted(_OUTPUT)),
     request=lambda span: span.parsed(_INPUT),
     usage=lambda span: span.parsed("mlflow.chat.tokenUsage"),
     tools=lambda span: span.parsed("mlflow.chat.tools"),

@@ -56,6 +56,8 @@ def _reply(span: SpanView) -> Reply | None:
         return whole
     cut = bool(span.dropped_attributes) and "llm.finish_reason" not in span.raw
     flat = Reply(read_message(answer, "assistant"), lost_calls=cut)
+    if cut and not flat.message.calls and _CHAT.quick_output(span) is None:
+        flat.message.text = None  # Its later parts may be gone.
     if whole is None or flat.message.withheld:
         return flat
     # A refusal's text, and whatever was dropped, are in the raw response alone.
