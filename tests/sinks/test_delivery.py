@@ -90,6 +90,19 @@ async def test_cancelling_withdraws_only_that_calls_scores(server):
     assert (stats.delivered, stats.pending) == (3, 0)
 
 
+async def test_a_sink_is_failing_for_as_long_as_one_request_is(server):
+    server.default = lambda request: Reply(500 if b"stuck" in request.body else 200)
+    async with delivering(otlp={"endpoint": server.http_url}) as delivery:
+        call = asyncio.create_task(delivery.deliver(scores_of(Result(label="stuck"))))
+        await eventually(lambda: delivery.stats["otlp"].failing)
+        await delivery.deliver(passes(1))
+        assert delivery.stats["otlp"].failing
+        server.default = Reply()
+        await call
+
+    assert not delivery.stats["otlp"].failing
+
+
 async def test_leaving_never_passes_for_an_acknowledgement(server):
     server.default = Reply(held_until=threading.Event())
     async with delivering(otlp={"endpoint": server.http_url}) as delivery:

@@ -113,6 +113,7 @@ def test_a_bad_variable_is_named_with_its_fix(name, value, fix):
         ({"otlp": {"endpoint": "http://localhost:99999"}}, "starts with http://"),
         ({"otlp": {"headers": {"x key": "1"}}}, "header's name"),
         ({"file": None}, "path"),
+        ({"langfuse": {"environment": "Prod"}}, "a-z"),
         ({"phoenix": {"endpoint": "http://phoenix", "tls": {}}}, "https://"),
     ],
 )

@@ -1,6 +1,5 @@
 """Brokers for tests and benchmarks. Each is a context manager."""
 
-import random
 import shutil
 import signal
 import socket
@@ -16,6 +15,7 @@ from spanscore.dev.broker import EmbeddedBroker
 from tests.support.certificates import Certificates
 from tests.support.kafka_jars import kafka_jars
 from tests.support.kafka_topics import TIMEOUT, Topics, unique_name
+from tests.support.servers import Watchdog, free_ports
 from tests.support.wait import wait_until
 
 USERNAME, PASSWORD = "scorer", "heron-basalt"
@@ -58,7 +58,9 @@ class ApacheKafka(Topics):
         self._java = ["java", *_QUICK_JVM, *_QUIET_JVM, "-cp", f"{kafka_jars()}/*"]
         self._settings = settings
         self.process = None
-        self.addresses = dict(zip(_PROTOCOLS, _free_addresses(), strict=False))
+        self.addresses = {
+            name: f"127.0.0.1:{port}" for name, port in zip(_PROTOCOLS, free_ports(), strict=False)
+        }
         self.address = self.addresses["PLAINTEXT"]
 
     def __enter__(self):
@@ -83,9 +85,7 @@ class ApacheKafka(Topics):
         with (self.folder / "log").open("ab") as log:
             command = [*self._java, "kafka.Kafka", self.folder / "server.properties"]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
-        # Its input ends when this process does, however that happens.
-        watch = ["sh", "-c", 'read _; kill -9 "$0"; rm -rf "$1"', str(self.process.pid), self.folder]
-        self._watchdog = subprocess.Popen(watch, stdin=subprocess.PIPE, start_new_session=True)
+        self._watchdog = Watchdog(self.process, self.folder)
         wait_until(self._listens, timeout=120)
         wait_until(self._serves, timeout=60)
 
@@ -132,8 +132,7 @@ class ApacheKafka(Topics):
         if self.process:
             self.process.send_signal(signal_number)
             self.process.wait(60)
-            self._watchdog.kill()
-            self._watchdog.communicate()
+            self._watchdog.dismiss()
             self.process = None
 
     def _listens(self):
@@ -172,11 +171,3 @@ class ApacheKafka(Topics):
             for listener in ("sasl_plaintext", "sasl_ssl")
             for mechanism, login in _LOGINS.items()
         }
-
-
-def _free_addresses():
-    """Below the ephemeral range, so that no client's socket takes a port while the broker restarts."""
-    for port in random.SystemRandom().sample(range(15000, 32000), 200):
-        with suppress(OSError):
-            socket.create_server(("127.0.0.1", port)).close()
-            yield f"127.0.0.1:{port}"

@@ -35,6 +35,12 @@ def _credential(secret: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
+def _environment(name: str) -> str:
+    if not re.fullmatch(r"(?!langfuse)[a-z0-9_-]{1,40}", name):  # Langfuse would reject every score.
+        raise ValueError("write up to 40 of a-z, 0-9, '_' and '-', not starting with langfuse")
+    return name
+
+
 Url = Annotated[str, AfterValidator(check_url)]
 Credential = Annotated[SecretStr, AfterValidator(_credential)]
 Headers = dict[Annotated[str, AfterValidator(_header_name)], Credential]
@@ -99,7 +105,7 @@ class PhoenixSink(Platform):
 class LangfuseSink(Platform):
     public_key: Credential
     secret_key: Credential
-    environment: str | None = None
+    environment: Annotated[str, AfterValidator(_environment)] | None = None
     """The Langfuse environment that the scores belong to."""
 
 

@@ -1,6 +1,7 @@
 """The Langfuse sink."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import aiohttp
@@ -8,7 +9,7 @@ import msgspec
 
 from spanscore.config.sinks import LangfuseSink
 from spanscore.sinks.annotations import Annotation
-from spanscore.sinks.contract import Encoded, Rejected, joined
+from spanscore.sinks.contract import Encoded, Rejected
 from spanscore.sinks.lines import end_time
 from spanscore.sinks.platform import PlatformSink, json_array
 from spanscore.subject import Scope, Target
@@ -38,11 +39,11 @@ class Langfuse(PlatformSink):
             answer = await self._client.post(json_array(request), _PATH)
             if answer.status == 207:
                 return msgspec.json.decode(answer.body, type=_PartlyAccepted).rejected
-            if answer.status != 400 or b"received array" not in answer.body:
+            with suppress(Rejected):
                 answer.require_success()
                 return 0
-            self._takes_arrays = False  # An older server.
-        return await self._send_singly(joined(request).splitlines())
+        await self._send_bare(request)
+        return 0
 
     def _item(self, scope: Scope, target: Target, score: Annotation) -> dict[str, Any]:
         data_type, value = _typed_value(score)
@@ -61,14 +62,12 @@ class Langfuse(PlatformSink):
         }
         return {key: value for key, value in item.items() if value is not None}
 
-    async def _send_singly(self, items: list[bytes]) -> int:
-        rejected = 0
-        for item in items:
-            try:
-                (await self._client.post(item, _PATH)).require_success()
-            except Rejected:
-                rejected += 1
-        return rejected
+    async def _send_bare(self, request: Sequence[Encoded]) -> None:
+        """An older server refuses every array, and takes one score to a request."""
+        if sum(part.count for part in request) > 1:
+            raise Rejected("a batch was refused")
+        (await self._client.post(request[0].body, _PATH)).require_success()
+        self._takes_arrays = False
 
 
 def _typed_value(score: Annotation) -> tuple[str, float | str]:

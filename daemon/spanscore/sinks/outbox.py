@@ -89,19 +89,20 @@ class Outbox:
             await asyncio.sleep(pause)
         request[:] = _awaited(request)
         if not request:
+            self.status.withdrawn(request)
             return 0
         try:
             dropped = await self.sink.send(request)
         except (Rejected, TooEarly):
-            self.status.answered()
+            self.status.answered(request)
             raise
         except Exception as error:  # What a sink did not foresee must not lose scores either.
             failure = error if isinstance(error, TryLater) else TryLater(type(error).__name__)
             asked = time.monotonic() + min(failure.retry_after, _LONGEST_RETRY_AFTER)
             self._not_before = max(self._not_before, asked)
-            self.status.failed(str(failure))
+            self.status.failed(request, str(failure))
             raise failure from None
-        self.status.answered()
+        self.status.answered(request)
         return dropped
 
     async def _split(self, request: list[Parcel], reason: str) -> None:
@@ -117,7 +118,7 @@ class Outbox:
 
         def is_overdue(target: Target) -> bool:
             # After an outage the spans are late too, and a clock that runs ahead must not stretch the wait.
-            due = max(min(target.end_ns / 1e9, issued_at), self.status.recovered_at)
+            due = max(min(target.end_ns / 1e9, issued_at), self.status.failing_at)
             return now - due >= early.patience
 
         for missing in parcel.only(lambda target: early.is_missing(scope, target), self.sink):

@@ -26,22 +26,32 @@ class SinkStats:
 class Status:
     def __init__(self, sink_name: str) -> None:
         self.stats = SinkStats()
-        self.recovered_at = 0.0
+        self.failing_at = 0.0
+        """When it was last known to be failing."""
+        self._retrying: set[int] = set()
         self._log = structlog.get_logger(sink=sink_name)
         self._reason: str | None = None
         self._quiet_until: dict[str, float] = {}
 
-    def failed(self, reason: str) -> None:
+    def failed(self, request: object, reason: str) -> None:
         self.stats.retries += 1
-        self.stats.failing = True
+        self.stats.failing, self.failing_at = True, time.time()
+        self._retrying.add(id(request))
         if reason != self._reason:
             self._reason = reason
             self._log.warning("sink is failing; its scores wait", reason=reason)
 
-    def answered(self) -> None:
+    def withdrawn(self, request: object) -> None:
+        self._retrying.discard(id(request))
+
+    def answered(self, request: object) -> None:
+        """A sink fails for as long as any of its requests does."""
+        self.withdrawn(request)
         if self.stats.failing:
-            self.stats.failing, self._reason, self.recovered_at = False, None, time.time()
-            self._log.info("sink recovered")
+            self.failing_at = time.time()
+            if not self._retrying:
+                self.stats.failing, self._reason = False, None
+                self._log.info("sink recovered")
 
     def rejected(self, count: int, reason: str) -> None:
         self.stats.rejected += count
