@@ -66,7 +66,7 @@ def _preload(setup: Setup) -> None:
             import_module(name)
     if nltk := sys.modules.get("nltk"):
         nltk.data.path[:] = setup.nltk_data
-    if numpy := sys.modules.get("numpy"):
+    if sys.platform == "linux" and (numpy := sys.modules.get("numpy")):
         square = numpy.ones((128, 128))
         square @ square  # OpenBLAS maps its buffer on first use, and exits if it cannot.
 

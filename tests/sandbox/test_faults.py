@@ -13,7 +13,9 @@ from spanscore_sandbox.results import Result
 from tests.support.wait import eventually
 from tests.support.workers import calls, templates, verdicts, workers
 
-linux_only = pytest.mark.skipif(not psutil.LINUX, reason="only Linux limits a process's memory")
+linux_only = pytest.mark.skipif(
+    not psutil.LINUX, reason="only Linux limits memory and tells the wait for a CPU"
+)
 
 MOODY = """
 import time
@@ -170,6 +172,23 @@ async def test_a_stalled_loop_and_a_frozen_worker_blame_no_call(new_sandbox, sou
     time.sleep(0.8)  # noqa: ASYNC251 - as when the whole container is paused.
     worker.resume()
     assert verdicts(await running) == [1]
+
+
+@linux_only
+async def test_waiting_for_a_cpu_does_not_count_against_a_call(new_sandbox, source):
+    code = """
+        from time import process_time
+        def evaluate(output):
+            end = process_time() + 0.2
+            while process_time() < end: pass
+            return 1
+    """
+    before, sandbox = templates(), await new_sandbox(timeout="600ms", workers=5)
+    evaluators = [await sandbox.load(source(code)) for _ in range(5)]
+    for worker in workers(but=before):
+        worker.cpu_affinity(psutil.Process().cpu_affinity()[:1])
+    evaluated = await asyncio.gather(*(evaluator.evaluate(calls("text")) for evaluator in evaluators))
+    assert list(map(verdicts, evaluated)) == [[1]] * 5
 
 
 async def test_a_cancelled_evaluate_leaves_the_evaluator_usable(new_sandbox, source):

@@ -138,12 +138,19 @@ async def test_sibling_modules_and_packages(call):
 
 async def test_data_files_come_through_params(call):
     code = "def evaluate(output, terms, weights, limits): return ascii([terms, weights, limits])"
-    files = {"terms.txt": b"\xef\xbb\xbfa\r\nb", "data/weights.json": '{"a": 2}', "limits.yaml": "- 3"}
+    files = {
+        "terms.txt": b"\xef\xbb\xbfa\r\nb\r\n\r\n",
+        "data/weights.json": '{"a": 2}',
+        "limits.yaml": "- 3",
+    }
     params = {name.split("/")[-1].split(".")[0]: {"file": name} for name in files}
     assert await call(code, files=files, params=params) == (Result(label="['a\\nb', {'a': 2}, [3]]"),)
 
 
-@pytest.mark.parametrize(("files", "said"), [({}, "cannot be read"), ({"a.json": "{"}, "cannot be parsed")])
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [({}, "cannot be read"), ({"a.json": ""}, "the file is empty"), ({"a.json": "{"}, "cannot be parsed")],
+)
 async def test_a_bad_data_file_is_named(sandbox, source, files, said):
     with pytest.raises(CannotLoad, match=f"a.json: {said}"):
         await sandbox.load(source("def evaluate(output, a): ...", files, params={"a": {"file": "a.json"}}))

@@ -1,6 +1,7 @@
 """An evaluator as it was when it was loaded: all that its workers will ever need."""
 
 import hashlib
+import io
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -70,7 +71,10 @@ def _with_data(param: Any, folder: Path) -> Any:
         return param
     path = folder / param["file"]
     try:
-        text = read_bytes(path, _MAX_DATA_BYTES).decode("utf-8-sig").replace("\r\n", "\n")
+        # A last, empty line would be a term that every text contains.
+        text = io.TextIOWrapper(io.BytesIO(read_bytes(path, _MAX_DATA_BYTES)), "utf-8-sig").read().rstrip()
+        if not text:
+            raise CannotLoad(f"{path}: the file is empty")
         if path.suffix.lower() == ".json":
             return json.loads(text)
         return YAML(typ="safe").load(text) if path.suffix.lower() in (".yaml", ".yml") else text

@@ -73,7 +73,10 @@ class TemplateProcess:
             return answer
         self._questions.append(answer)
         try:
-            socket.send_fds(self._control, [NUMBER.pack(subject)], descriptors)
+            if descriptors:
+                socket.send_fds(self._control, [NUMBER.pack(subject)], descriptors)
+            else:
+                self._control.send(NUMBER.pack(subject))
         except OSError:
             self.kill()
         return answer
