@@ -155,7 +155,7 @@ def test_a_templates_argument_is_required_only_if_the_code_reads_it(load):
             {"attributes": {"topic": "t"}},
             {"score": 0.5, "explanation": "t"},
         ),
-        ("def handler(output): return {'score': None}", {"output": "x"}, None),
+        ("from braintrust import *\ndef handler(output): return Score('a')", {"output": "x"}, None),
     ],
 )
 def test_less_common_forms(load, source, arguments, expected):

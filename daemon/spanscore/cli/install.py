@@ -62,7 +62,7 @@ def _run(folder: Path, step: _Step) -> str | None:
     from spanscore.evaluators.installing import CannotInstall
 
     what, put_in = step
-    state = "cached   "
+    state = "cached"
     if not os.path.isdir(folder):
         typer.echo(printable(f"Installing {what} ..."), err=True)
         try:
@@ -70,5 +70,5 @@ def _run(folder: Path, step: _Step) -> str | None:
         except CannotInstall as error:
             return f"cannot install {what}: {error}"
         state = "installed"
-    typer.echo(printable(f"{state}  {what}  in {folder}"))
+    typer.echo(printable(f"{state} {what} in {folder}"))
     return None

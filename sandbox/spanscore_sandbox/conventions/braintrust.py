@@ -6,7 +6,7 @@ from typing import Any
 from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.arguments import SHARED
 from spanscore_sandbox.conventions.binding import bind_vendor, callable_of
-from spanscore_sandbox.conventions.returns import field_of, has_field, native, one_or_several
+from spanscore_sandbox.conventions.returns import native, one_or_several
 from spanscore_sandbox.conventions.scorer import Arguments, Convention, Scorer
 
 _ENTRY = "handler"
@@ -25,10 +25,9 @@ class Score:
 
 
 def _one(result: Any) -> object:
-    if not has_field(result, "score"):
+    if not isinstance(result, Score):
         return result
-    fields = {key: field_of(result, key) for key in ("name", "label", "explanation", "metadata", "error")}
-    return native(field_of(result, "score"), **fields)
+    return native(result.score, name=result.name, metadata=result.metadata, error=result.error)
 
 
 def _bind(entry: Any, params: Arguments) -> Scorer:

@@ -64,6 +64,11 @@ def _likeliest_first(module: ModuleType, conventions: Sequence[Convention]) -> I
         for name, value in public.items()
         if _is_function(value) and inspect.signature(value).parameters
     }
+    for convention in conventions:
+        # A platform with its own rule for choosing gives the name `evaluate` no priority.
+        fitting = {name: value for name, value in functions.items() if convention.fits(value)}
+        if convention.choose and named.keys() <= fitting.keys() and named:
+            named = fitting
     yield owned | named
     yield functions | {name: value for name, value in public.items() if _has_evaluate(value)}
     yield {name: value for name, value in public.items() if "__call__" in vars(value)}
