@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from spanscore.preview.conditions import FilterProbe
 from spanscore.preview.entries import EntryProbe
 from spanscore.preview.fields import spans_in
-from spanscore.preview.replay import Replay, unsampled
+from spanscore.preview.replay import Replay, skim_records, unsampled
 from spanscore.preview.report import Hint, Match, Report, TaskReport
 from spanscore.spans.otlp import SpanGroup
 from spanscore.subject import Subject
@@ -23,7 +23,7 @@ def preview_payloads(
     """Each entry keeps `keep` matches that are ready, and as many that are skipped."""
     previewer = Previewer(plan if sampled else unsampled(plan), keep)
     for payload in payloads:
-        previewer.add_spans(previewer.replay.skim([payload]))
+        previewer.add_spans(skim_records([payload], previewer.replay.passed_over))
     return previewer.report()
 
 

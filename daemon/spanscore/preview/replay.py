@@ -1,11 +1,9 @@
 """Turns stored spans and rows into work: the one way in for `preview`, `eval` and `backfill`."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from spanscore.errors import BadInput
-from spanscore.hints import choose_from
 from spanscore.spans.otlp import BadPayload, SpanGroup, skim
 from spanscore.subject import Subject
 from spanscore.tasks.funnel import Funnels
@@ -15,17 +13,23 @@ from spanscore.tasks.selection import Calls, Selection, Witness
 from spanscore.tasks.span_selection import SpanSelection
 
 
-def only_tasks(plan: Plan, names: Collection[str]) -> Plan:
-    """No names means every task."""
-    known = [task.name for task in plan.tasks]
-    for name in names:
-        if name not in known:
-            raise BadInput(f"there is no task {name}; {choose_from(name, known)}")
-    return replace(plan, tasks=tuple(task for task in plan.tasks if not names or task.name in names))
-
-
 def unsampled(plan: Plan) -> Plan:
     return replace(plan, tasks=tuple(replace(task, sampler=Sampler(1.0)) for task in plan.tasks))
+
+
+def skim_records(
+    payloads: Iterable[bytes], passed_over: Counter[str], max_size: int | None = None
+) -> list[SpanGroup]:
+    """The spans of Kafka records. As in the daemon, a bad record is counted and stops nothing."""
+    groups = []
+    for payload in payloads:
+        try:
+            if max_size and len(payload) > max_size:
+                raise BadPayload("too_large", "it is larger than kafka.max_record_size")
+            groups += skim(payload)
+        except BadPayload as error:
+            passed_over[f"bad records ({error.reason})"] += 1
+    return groups
 
 
 @dataclass
@@ -37,18 +41,6 @@ class Replay:
     rows: int = 0
     passed_over: Counter[str] = field(default_factory=Counter)
     """What no task was offered, by its description."""
-
-    def skim(self, payloads: Iterable[bytes], max_size: int | None = None) -> list[SpanGroup]:
-        """The spans of Kafka records. As in the daemon, a bad record is counted and stops nothing."""
-        groups = []
-        for payload in payloads:
-            try:
-                if max_size and len(payload) > max_size:
-                    raise BadPayload("too_large", "it is larger than kafka.max_record_size")
-                groups += skim(payload)
-            except BadPayload as error:
-                self.passed_over[f"bad records ({error.reason})"] += 1
-        return groups
 
     def select_spans(self, groups: Iterable[SpanGroup]) -> list[Calls]:
         selection = SpanSelection(self.plan.in_scope("span"), self.witness)

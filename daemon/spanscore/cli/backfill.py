@@ -1,0 +1,71 @@
+"""`spanscore backfill`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spanscore.cli.common import DEFAULT_CONFIG, ConfigOption, reporting_errors, run_async
+from spanscore.cli.selecting import TasksOption
+
+if TYPE_CHECKING:
+    from spanscore.offline.backfill import Request
+    from spanscore.offline.choice import Choice
+
+
+def backfill(
+    since: Annotated[
+        str,
+        typer.Option(metavar="WHEN", help="How long ago, such as 24h, or a time such as 2027-01-02T09:30Z."),
+    ],
+    until: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="The end of the topics by default.")
+    ] = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    tasks: TasksOption = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The most spans for each of a task's evaluators.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Estimate the work, and score nothing.")] = False,
+    state: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Where progress is kept: beside the config by default."),
+    ] = None,
+) -> None:
+    """Score a past range of the topics. After an interruption, the same command resumes."""
+    from spanscore.offline.backfill import Request
+    from spanscore.offline.choice import Choice
+
+    with reporting_errors():
+        request = Request(since, until, limit, state)
+    run_async((_estimate if dry_run else _score)(Choice(config, tasks or (), sampled=True), request))
+
+
+async def _score(choice: "Choice", request: "Request") -> None:
+    from spanscore.offline.backfill import open_backfill
+    from spanscore.offline.display.progress import ProgressBar
+    from spanscore.offline.display.summary import summary_of
+    from spanscore.offline.display.text import console, show
+    from spanscore.tuning import tune_for_throughput
+
+    bar = ProgressBar("span")
+    async with open_backfill(choice, request, bar, delivers=True) as job:
+        tune_for_throughput()
+        evaluation = await bar.during(job.run())
+    show(console(), summary_of(evaluation))
+    evaluation.raise_for_failures()
+
+
+async def _estimate(choice: "Choice", request: "Request") -> None:
+    from spanscore.offline.backfill import open_backfill
+    from spanscore.offline.display.progress import ProgressBar
+    from spanscore.offline.display.text import counted
+
+    bar = ProgressBar("span")
+    async with open_backfill(choice, request, bar, delivers=False) as job:
+        estimate = await bar.during(job.estimate())
+    about = "" if estimate.is_exact else "about "
+    spans, records = counted(estimate.spans, "span"), counted(estimate.records, "record")
+    typer.echo(f"{estimate.period}: {about}{spans} in {records}")
+    for title, count in estimate.evaluations.items():
+        typer.echo(f"  {title}: {about}{counted(count, 'evaluation')}")

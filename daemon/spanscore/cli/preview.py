@@ -1,0 +1,72 @@
+"""`spanscore preview`"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from spanscore.cli.common import DEFAULT_CONFIG, ConfigOption, run_async
+from spanscore.cli.selecting import Format, FormatOption, SampledOption, TasksOption
+
+if TYPE_CHECKING:
+    from spanscore.offline.choice import Choice
+
+
+def preview(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH...]", help="OTLP files or folders, or datasets. Recent Kafka records by default."
+        ),
+    ] = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+    tasks: TasksOption = None,
+    sampled: SampledOption = False,
+    shape: FormatOption = Format.TABLE,
+    fields: Annotated[bool, typer.Option("--fields", help="List the paths in the data instead.")] = False,
+    records: Annotated[int, typer.Option(min=1, metavar="N", help="How many Kafka records to read.")] = 500,
+    examples: Annotated[
+        int, typer.Option("--show", min=0, metavar="N", help="Matches to show for each evaluator.")
+    ] = 3,
+) -> None:
+    """Show what each task matches, each variable's value, and why anything is skipped. Runs no evaluator."""
+    from spanscore.offline.choice import Choice
+
+    choice = Choice(config, tasks or (), sampled)
+    if fields:
+        run_async(_list_fields(choice, paths or [], records, shape is Format.JSONL))
+    else:
+        run_async(_preview(choice, paths or [], records, examples, shape is Format.JSONL))
+
+
+async def _preview(choice: "Choice", paths: list[Path], records: int, examples: int, streams: bool) -> None:
+    from spanscore.offline.display.preview import preview_of
+    from spanscore.offline.display.text import console, show
+    from spanscore.offline.previewing import preview_data
+
+    report = await preview_data(
+        choice, paths, records, 0 if streams else examples, _write if streams else None
+    )
+    sys.stdout.flush()
+    show(console(stderr=streams), preview_of(report))
+
+
+async def _list_fields(choice: "Choice", paths: list[Path], records: int, streams: bool) -> None:
+    from spanscore.offline.display.preview import fields_of
+    from spanscore.offline.display.text import console, show
+    from spanscore.offline.previewing import take_census
+
+    census = await take_census(choice, paths, records)
+    if streams:
+        for field in census.report():
+            _write(field)
+    else:
+        terminal = console()
+        show(terminal, fields_of(census.report(), census.subjects, terminal.width))
+
+
+def _write(line: object) -> None:
+    import msgspec
+
+    sys.stdout.buffer.write(msgspec.json.encode(line) + b"\n")

@@ -1,0 +1,161 @@
+"""Scores a past range of the topics into the configured sinks."""
+
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
+
+from spanscore.config.load import Config
+from spanscore.evaluators.sandbox import Sandbox
+from spanscore.offline.bookmark import Bookmark, read_bookmark
+from spanscore.offline.choice import Choice
+from spanscore.offline.estimate import Estimate, estimate_range, title_of
+from spanscore.offline.history import History, length_of, open_history
+from spanscore.offline.period import Period, parse_period
+from spanscore.offline.pipeline import Listener, Pipeline, Results
+from spanscore.offline.results import Evaluation
+from spanscore.offline.tally import Tallies
+from spanscore.preview.replay import Replay, skim_records
+from spanscore.sinks.delivery import Delivery
+from spanscore.tasks.plan import Plan
+from spanscore.tasks.selection import Calls
+
+_CUTS_SHOWN = 4
+
+
+@dataclass
+class Request:
+    since: str
+    until: str | None = None
+    limit: int | None = None
+    """The most evaluations for each entry."""
+    state: Path | None = None
+    period: Period = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.period = parse_period(self.since, self.until, time.time())
+
+
+class Backfill:
+    def __init__(
+        self, config: Config, plan: Plan, request: Request, history: History, listener: Listener
+    ) -> None:
+        self._config = config
+        self._request = request
+        self._history = history
+        self._listener = listener
+        self._replay = Replay(plan)
+        self._tallies = Tallies(plan)
+        self._digest = _digest(config, plan, request)
+        self._state = request.state or config.document.path.with_name(
+            f".spanscore-backfill-{self._digest}.json"
+        )
+
+    async def run(self) -> Evaluation:
+        resumed = self._resume()
+        bookmark = resumed or await self._begin()
+        async with Delivery(self._config.settings.sinks, self._config.kafka()) as delivery:
+            if not delivery.stats:
+                self._listener.noted("the config has no sink, so the scores are only summed up")
+            bookmark.save(self._state)
+            async with Pipeline(self._replay.funnels, self._listener, delivery.deliver) as pipeline:
+                await self._score(bookmark, pipeline)
+        self._state.unlink(missing_ok=True)
+        if lost := self._history.lost_records:
+            self._listener.noted(f"retention deleted {lost:,} records of the range before they were read")
+        summaries = list(self._tallies.summaries(self._replay.funnels))
+        has_scores = any(s.count or s.always for s in summaries) or bool(
+            resumed and any(resumed.taken.values())
+        )
+        return Evaluation(
+            summaries=summaries,
+            spans=self._replay.spans,
+            rows=0,
+            passed_over=dict(self._replay.passed_over),
+            failures=[] if has_scores else [f"nothing was scored from {bookmark.period}"],
+        )
+
+    async def estimate(self) -> Estimate:
+        bookmark = await self._begin()
+        estimate = await estimate_range(self._history, bookmark, self._replay, self._select)
+        return replace(
+            estimate, evaluations={n: self._within_limit(c, 0) for n, c in estimate.evaluations.items()}
+        )
+
+    def _resume(self) -> Bookmark | None:
+        if bookmark := read_bookmark(self._state, self._digest):
+            self._listener.noted(
+                f"resuming {bookmark.period}, with {length_of(bookmark.left):,} of {bookmark.records:,} "
+                f"records left; the summary covers only those. To start again, delete {self._state}"
+            )
+        return bookmark
+
+    async def _begin(self) -> Bookmark:
+        period = self._request.period
+        stretches, cuts = await self._history.since(period.since)
+        if cuts:
+            more = f", and {len(cuts) - _CUTS_SHOWN} more" if len(cuts) > _CUTS_SHOWN else ""
+            self._listener.noted(f"retention has cut the range short: {', '.join(cuts[:_CUTS_SHOWN])}{more}")
+        return Bookmark(self._digest, period, length_of(stretches), stretches)
+
+    async def _score(self, bookmark: Bookmark, pipeline: Pipeline) -> None:
+        taken = Counter(bookmark.taken)
+        async with aclosing(self._history.read(bookmark.left)) as batches:
+            async for records, left in batches:
+                work = [
+                    self._trim(calls, taken) for calls in self._select(bookmark.period.payloads_of(records))
+                ]
+                reached = replace(bookmark, left=left, taken=dict(taken))
+                done = partial(self._record, reached, self._replay.spans)
+                await pipeline.add([calls for calls in work if calls.targets], done)
+                if all(
+                    taken[title_of(entry)] == self._request.limit for entry in self._replay.plan.entries()
+                ):
+                    self._listener.noted(f"stopped at --limit {self._request.limit}")
+                    return
+
+    def _select(self, payloads: list[bytes]) -> list[Calls]:
+        replay, max_size = self._replay, self._config.kafka().max_record_size
+        return replay.select_spans(skim_records(payloads, replay.passed_over, max_size))
+
+    def _trim(self, calls: Calls, taken: Counter[str]) -> Calls:
+        count = self._within_limit(len(calls.targets), taken[title_of(calls.entry)])
+        taken[title_of(calls.entry)] += count
+        del calls.targets[count:], calls.arguments[count:]
+        return calls
+
+    def _within_limit(self, count: int, taken: int) -> int:
+        return count if self._request.limit is None else min(count, self._request.limit - taken)
+
+    def _record(self, reached: Bookmark, spans: int, results: Results) -> None:
+        self._tallies.add(results)
+        reached.save(self._state)
+        self._listener.progressed(1 - length_of(reached.left) / reached.records, spans)
+
+
+@asynccontextmanager
+async def open_backfill(
+    choice: Choice, request: Request, listener: Listener, *, delivers: bool
+) -> AsyncIterator[Backfill]:
+    config = choice.read_config(needs=("kafka", "sinks") if delivers else ("kafka",))
+    kafka = config.kafka()
+    async with Sandbox(config.settings.sandbox) as sandbox:
+        plan = await choice.load_plan(config, sandbox)
+        async with open_history(kafka) as history:
+            yield Backfill(config, plan, request, history, listener)
+
+
+def _digest(config: Config, plan: Plan, request: Request) -> str:
+    """Changes with whatever would make the part already done differ from the rest."""
+    settings, kafka = config.settings, config.kafka()
+    asked = [request.since, request.until, request.limit, kafka.brokers, kafka.topics]
+    tasks = {name: task.model_dump_json() for name, task in settings.tasks.items()}
+    versions = [entry.origin.version for entry in plan.entries()]
+    return xxh3_64_hexdigest(msgspec.json.encode([asked, tasks, versions, settings.sinks.model_dump_json()]))

@@ -1,0 +1,107 @@
+"""Which of a config's tasks to run, or which one evaluator with no task."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from spanscore.config.document import Document, Place
+from spanscore.config.load import Config, load_config, validate
+from spanscore.config.problems import BadConfig
+from spanscore.errors import BadInput
+from spanscore.evaluators.loading import load_plan
+from spanscore.evaluators.sandbox import Sandbox
+from spanscore.hints import choose_from
+from spanscore.offline.rows import for_rows
+from spanscore.preview.replay import unsampled
+from spanscore.tasks.paths import parse_path
+from spanscore.tasks.plan import Plan
+from spanscore_sandbox.builtins import builtin_names
+
+_DEFAULT_CONFIG = Path("spanscore.yaml")
+_DAEMON_ONLY = frozenset({"kafka", "sinks", "server", "page"})
+
+
+@dataclass(frozen=True)
+class Choice:
+    config: Path | None = None
+    tasks: Sequence[str] = ()
+    """No names means every task."""
+    sampled: bool = False
+    evaluator: str | None = None
+    """A name in the config, a built-in's name, or a Python file."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    params: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def path(self) -> Path:
+        return self.config or _DEFAULT_CONFIG
+
+    def read_config(self, needs: Collection[str] = ()) -> Config:
+        """Without what was not chosen, so that no other evaluator has to load."""
+        unused = _DAEMON_ONLY.difference(needs)
+        if self.evaluator is None:
+            if self.variables or self.params:
+                raise BadInput("--map and --param go with --evaluator; a task has its own variables")
+            return _with_tasks(load_config(self.path, unused=unused), self.tasks)
+        if self.tasks or self.sampled:
+            raise BadInput("--evaluator runs with no task, so it goes with neither --task nor --sampled")
+        if self.config or _DEFAULT_CONFIG.exists():
+            document = load_config(self.path, unused=unused).document
+        else:
+            document = Document(Path("--evaluator"))
+        return validate(self._with_lone_task(document, self.evaluator))
+
+    async def load_plan(self, config: Config, sandbox: Sandbox, *, rows: bool = False) -> Plan:
+        try:
+            plan = await load_plan(config, sandbox)
+        except BadConfig as error:
+            if self.evaluator is None:
+                raise
+            # The user wrote no task, so its keys would only puzzle.
+            raise BadInput(re.sub(r"tasks\..*?\.variables\.", "", str(error))) from None
+        plan = for_rows(plan, self.variables) if rows else plan
+        return plan if self.sampled else unsampled(plan)
+
+    def _with_lone_task(self, document: Document, written: str) -> Document:
+        name, settings = _evaluator_named(written, document.data.get("evaluators", {}))
+        settings = settings | {"params": {**settings.get("params", {}), **self.params}}
+        variables = {variable: column_or_path(source) for variable, source in self.variables.items()}
+        task = {"sample": "100%", "evaluators": [{"use": name, "variables": variables}]}
+        places = {keys: place for keys, place in document.places.items() if keys[:1] != ("tasks",)}
+        places[("tasks",)] = Place("--map")
+        places.setdefault(("evaluators", name), Place("--evaluator"))
+        data = document.data | {"evaluators": {name: settings}, "tasks": {name: task}}
+        return replace(document, data=data, places=places)
+
+
+def column_or_path(text: str) -> str:
+    """A column's name may be no valid path, as with `Model answer`."""
+    try:
+        return parse_path(text).text
+    except ValueError:
+        return 'attributes."' + text.replace('"', '""') + '"'
+
+
+def _evaluator_named(written: str, configured: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    if written in configured:
+        return written, configured[written]
+    if written in builtin_names():
+        return written, {"builtin": written}
+    if found := re.fullmatch(r"(.+\.py)(?::(\w+))?", written):
+        return found[2] or Path(found[1]).stem, {"python": str(Path(written).expanduser().absolute())}
+    fix = choose_from(written, [*configured, *builtin_names()])
+    raise BadInput(f"{written} is not an evaluator in the config, a built-in or a .py file; {fix}")
+
+
+def _with_tasks(config: Config, names: Sequence[str]) -> Config:
+    config.require_tasks()
+    settings = config.settings
+    for name in names:
+        if name not in settings.tasks:
+            raise BadInput(f"there is no task {name}; {choose_from(name, settings.tasks)}")
+    tasks = {name: task for name, task in settings.tasks.items() if not names or name in names}
+    used = {entry.use for task in tasks.values() for entry in task.evaluators}
+    evaluators = {name: evaluator for name, evaluator in settings.evaluators.items() if name in used}
+    return replace(config, settings=settings.model_copy(update={"tasks": tasks, "evaluators": evaluators}))

@@ -1,0 +1,1 @@
+"""What `eval`, `preview` and `backfill` show in a terminal."""

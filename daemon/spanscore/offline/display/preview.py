@@ -1,0 +1,73 @@
+"""What a preview found, and the paths in the data."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from spanscore.offline.display.text import facts, indented, one_line, plain, read_in_words, value_of
+from spanscore.preview.report import EntryReport, FieldReport, Hint, Match, Report, TaskReport
+
+
+def preview_of(report: Report) -> Group:
+    parts: list[RenderableType] = [read_in_words(report.spans, report.rows, report.passed_over)]
+    for task in report.tasks:
+        parts += ["", plain(task.name, "bold"), indented(_task(task))]
+        for entry in task.entries if task.matched else ():
+            title = entry.name if entry.name == entry.evaluator else f"{entry.name} ({entry.evaluator})"
+            parts += ["", indented(plain(title, "bold cyan")), indented(_entry(entry))]
+    return Group(*parts)
+
+
+def fields_of(fields: list[FieldReport], subjects: int, width: int) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    path_width = min(max((len(field.path) for field in fields), default=4), width // 2)
+    table.add_column("path", overflow="fold", width=path_width, style="cyan")
+    table.add_column(f"of {subjects:,}", justify="right", no_wrap=True)
+    table.add_column("sample")
+    for field in fields:
+        table.add_row(plain(field.path), f"{field.count:,}", one_line(value_of(field.sample)))
+    return table
+
+
+def _task(task: TaskReport) -> Table:
+    table = facts()
+    if task.filter:
+        table.add_row("filter", plain(task.filter))
+    if task.sample_rate < 1:
+        table.add_row("sample", f"{task.sample_rate * 100:g}%")
+    losses = {"not sampled": task.not_sampled, "filtered out": task.filtered, "unreadable": task.bad}
+    lost = ", ".join(f"{count:,} {why}" for why, count in losses.items() if count)
+    matched = Text(f"{task.matched:,} of {task.seen:,}", "green" if task.matched else "red")
+    table.add_row("matched", Text.assemble(matched, (f"  {lost}", "dim")))
+    _add_hints(table, task.hints)
+    return table
+
+
+def _entry(entry: EntryReport) -> Table:
+    table = facts()
+    table.add_row("ready", Text(f"{entry.ready:,}", "green" if entry.ready else "red"))
+    for detail, count in entry.skipped.items():
+        table.add_row(
+            "skipped", Text.assemble((f"{count:,} missing variable", "yellow"), ": ", plain(detail))
+        )
+    _add_hints(table, entry.hints)
+    for index, match in enumerate(entry.matches):
+        table.add_row("" if index else "examples", Group(*_match(match, entry)))
+    return table
+
+
+def _add_hints(table: Table, hints: list[Hint]) -> None:
+    for hint in hints:
+        table.add_row("hint", plain(hint.message, "yellow"))
+
+
+def _match(match: Match, entry: EntryReport) -> Iterator[Text]:
+    where = f"row {match.row}" if match.row else f"span {match.span_id} of trace {match.trace_id}"
+    yield one_line(Text(where, "dim"))
+    for name in entry.paths:
+        if name in match.variables:
+            yield one_line("  ", plain(name), " = ", value_of(match.variables[name]))
+        elif match.skipped:
+            yield one_line("  ", plain(f"{name} has no value", "yellow"))

@@ -1,0 +1,134 @@
+"""Scores files and datasets: the daemon's selection and scoring between other ends."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from spanscore.config.load import Config
+from spanscore.errors import BadInput
+from spanscore.evaluators.sandbox import Sandbox
+from spanscore.offline.choice import Choice, column_or_path
+from spanscore.offline.comparison import Comparison
+from spanscore.offline.gates import Gates
+from spanscore.offline.inputs import Inputs
+from spanscore.offline.output import WriteLines, decode_scores, lines_of, open_output
+from spanscore.offline.pipeline import Listener, Pipeline, Results
+from spanscore.offline.results import Evaluation, Summary
+from spanscore.offline.rows import Row
+from spanscore.offline.tally import Tallies, where
+from spanscore.preview.replay import Replay
+from spanscore.scoring import Deliver
+from spanscore.spans.values import as_text
+from spanscore.subject import Subject
+from spanscore.tasks.evaluator import Arguments
+from spanscore.tasks.paths import parse_path
+from spanscore.tasks.plan import Entry, Plan
+from spanscore.tasks.variables import Variable
+
+
+@dataclass(frozen=True)
+class Ends:
+    """Where the scores go, beside the summary."""
+
+    send: bool = False
+    output: Path | None = None
+    compare: Path | None = None
+    key: str | None = None
+    writers: Sequence[WriteLines] = ()
+
+
+async def run_evaluation(
+    inputs: Inputs, choice: Choice, ends: Ends, gates: Gates, listener: Listener
+) -> Evaluation:
+    config = choice.read_config(needs=("sinks",) if ends.send else ())
+    async with AsyncExitStack() as stack:
+        writers, comparison = list(ends.writers), None
+        if ends.output:
+            writers.append(stack.enter_context(open_output(ends.output, inputs.files)))
+        if ends.compare:
+            comparison = stack.enter_context(closing(Comparison(ends.key)))
+            comparison.read(ends.compare)
+            writers.append(partial(_compare, comparison))
+        deliver = await _open_sinks(config, stack) if ends.send else None
+        sandbox = await stack.enter_async_context(Sandbox(config.settings.sandbox, capture_prints=True))
+        plan = await choice.load_plan(config, sandbox, rows=inputs.are_rows)
+        run = _Run(plan, ends.key, writers, listener)
+        await run.score(inputs, deliver)
+        summaries = run.summaries(comparison)
+    return Evaluation(
+        summaries=summaries,
+        spans=run.replay.spans,
+        rows=run.replay.rows,
+        passed_over=dict(run.replay.passed_over + inputs.passed_over),
+        failures=list(gates.failures(summaries)),
+    )
+
+
+def _compare(comparison: Comparison, lines: bytes) -> None:
+    comparison.add(decode_scores(lines))
+
+
+async def _open_sinks(config: Config, stack: AsyncExitStack) -> Deliver:
+    from spanscore.sinks.delivery import Delivery
+
+    delivery = await stack.enter_async_context(Delivery(config.settings.sinks, config.settings.kafka))
+    if not delivery.stats:
+        raise config.refuse(("sinks",), "--send needs a sink; add one, such as `sinks: {otlp: {}}`")
+    return delivery.deliver
+
+
+class _Run:
+    def __init__(
+        self, plan: Plan, key: str | None, writers: Sequence[WriteLines], listener: Listener
+    ) -> None:
+        self.replay = Replay(plan, self._witness)
+        self._tallies = Tallies(plan)
+        self._writers = writers
+        self._listener = listener
+        self._key = parse_path(column_or_path(key)) if key else None
+        self._keys: dict[bytes, str] = {}
+        """Of the batch that is being selected."""
+        self._columns: dict[tuple[str, str], str] = {}
+        """For an entry whose variable finds no column, the columns that there are."""
+
+    async def score(self, inputs: Inputs, deliver: Deliver | None) -> None:
+        replay = self.replay
+        async with Pipeline(replay.funnels, self._listener, deliver) as pipeline:
+            with closing(inputs.batches()) as batches:
+                for batch in batches:
+                    self._keys = {}
+                    work = replay.select_rows(batch.rows) if batch.rows else replay.select_spans(batch.groups)
+                    count = replay.rows + replay.spans
+                    await pipeline.add(work, partial(self._record, self._keys, batch.share_read, count))
+
+    def summaries(self, comparison: Comparison | None) -> list[Summary]:
+        for name, columns in self._columns.items():
+            self.replay.funnels[name].last_missing = columns
+        summaries = self._tallies.summaries(self.replay.funnels)
+        return [replace(s, change=comparison and comparison.change(s.task, s.name)) for s in summaries]
+
+    def _witness(self, entry: Entry, subject: Subject, filled: Arguments | Variable) -> None:
+        if isinstance(filled, Variable):
+            name = entry.origin.task, entry.origin.entry
+            if isinstance(subject, Row) and name not in self._columns:
+                self._columns[name] = (
+                    f"in row {subject.number}, {filled.why_missing(subject)}; "
+                    f"the columns are {subject.columns_in_words()}"
+                )
+        elif self._key:
+            target = subject.target()
+            if (key := as_text(self._key.read(subject))) is None:
+                raise BadInput(f"{where(target)} has no value for --key {self._key.text}")
+            self._keys[target.identity] = key
+
+    def _record(self, keys: dict[bytes, str], share: float | None, count: int, results: Results) -> None:
+        self._tallies.add(results)
+        if self._writers:
+            lines = lines_of(results, keys)
+            for write in self._writers:
+                write(lines)
+        self._listener.progressed(share, count)

@@ -1,0 +1,107 @@
+"""A dataset's row as a subject, and a plan made to fit rows."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+import msgspec
+from xxhash import xxh3_64_digest
+
+from spanscore.errors import BadInput
+from spanscore.subject import Subject, Target, Value
+from spanscore.tasks.plan import Entry, Plan
+from spanscore.tasks.variables import Variable
+
+_COLUMNS_SHOWN = 12
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class _Header(dict[str, str | None]):
+    """Which column a name finds, if any. Letter case and surrounding spaces matter only to break a tie."""
+
+    def __init__(self, columns: Iterable[str]) -> None:
+        super().__init__((column, column) for column in columns)
+        self._columns = list(self)
+
+    def __missing__(self, name: str) -> str | None:
+        found = [column for column in self._columns if column.strip().casefold() == name.casefold()]
+        if len(found) > 1:
+            raise BadInput(f"{name} could mean the column {found[0]!r} or {found[1]!r}; rename one")
+        column = self[name] = found[0] if found else None
+        return column
+
+
+_header_of = lru_cache(maxsize=256)(_Header)
+
+
+class Row:
+    __slots__ = ("_cells", "_header", "_identity", "number", "sampling_key", "size")
+
+    def __init__(self, number: int, cells: dict[str, Value]) -> None:
+        try:
+            content = _encode([value for value in cells.values() if value is not None])
+        except (OverflowError, UnicodeEncodeError, RecursionError) as error:
+            raise BadInput(f"row {number} cannot be read: {error}") from None
+        self.number = number
+        self.size = len(content)
+        self.sampling_key = b"row %d " % number
+        # With the content in it, the scores of two datasets are not taken for repeats of each other.
+        self._identity = self.sampling_key + xxh3_64_digest(content)
+        self._cells = cells
+        self._header = _header_of(tuple(cells))
+
+    @property
+    def resource(self) -> Mapping[str, Value]:
+        cells = self._cells.items()
+        return {key.removeprefix("resource."): value for key, value in cells if key.startswith("resource.")}
+
+    def has_column(self, name: str) -> bool:
+        return self._header[name] is not None
+
+    def field(self, name: str, /) -> Value:
+        column = self._header[name]
+        return None if column is None else self._cells[column]
+
+    def attribute(self, key: str, /) -> Value:
+        value = self.field(key)
+        return self.field("attributes." + key) if value is None else value
+
+    def attributes_under(self, prefix: str, /) -> Mapping[str, Value]:
+        cells = ((column.removeprefix("attributes."), value) for column, value in self._cells.items())
+        return {key: value for key, value in cells if key.startswith(prefix) and value is not None}
+
+    def why_missing(self, field: str, /) -> str | None:
+        return "its cell is empty" if self.has_column(field) else None
+
+    def columns_in_words(self) -> str:
+        columns = list(self._cells)
+        return ", ".join(map(repr, columns[:_COLUMNS_SHOWN])) + (", …" if columns[_COLUMNS_SHOWN:] else "")
+
+    def target(self) -> Target:
+        return Target(self._identity, row=self.number)
+
+
+def for_rows(plan: Plan, mapped_by_hand: Collection[str] = ()) -> Plan:
+    """Filters and scopes do not apply, and a column named like a variable wins unless `mapped_by_hand`."""
+
+    def fitted(entry: Entry) -> Entry:
+        return replace(entry, variables=tuple(_on_rows(v, v.name in mapped_by_hand) for v in entry.variables))
+
+    tasks = (
+        replace(task, scope="span", filter=None, always=None, entries=tuple(map(fitted, task.entries)))
+        for task in plan.tasks
+    )
+    return replace(plan, tasks=tuple(tasks))
+
+
+def _on_rows(original: Variable, mapped_by_hand: bool) -> Variable:
+    variable = replace(original, members=None, pick=None)
+    name, read_mapped = variable.name, variable.read
+
+    def read(row: Subject) -> Value:
+        assert isinstance(row, Row)
+        return row.field(name) if row.has_column(name) else read_mapped(row)
+
+    if not mapped_by_hand:
+        variable.read = read
+    return variable
