@@ -40,7 +40,7 @@ def _own_frames(error: BaseException) -> Iterator[traceback.FrameSummary]:
 
 
 def _type_of(error: BaseException) -> str:
-    if isinstance(error, Refused):
+    if isinstance(error, Refused) or (isinstance(error, PermissionError) and error.errno):  # The jail's own.
         return "refused"
     return "memory" if isinstance(error, MemoryError) else "exception"
 

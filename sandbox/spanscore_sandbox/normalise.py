@@ -1,14 +1,13 @@
 """Turns whatever an evaluator returns into one line of JSON that holds its Outcome."""
 
-import dataclasses
 import math
 import numbers
 from collections.abc import Mapping, Sequence
-from enum import Enum
 from typing import Any
 
 import msgspec
 
+from spanscore_sandbox.plain_data import fields_of, metadata_of, scalar
 from spanscore_sandbox.protocol import MAX_OUTCOME_BYTES, MAX_SCORES, dropped_metadata
 from spanscore_sandbox.results import Failure, Outcome, Result, failed
 from spanscore_sandbox.text import shortened, well_formed
@@ -16,8 +15,6 @@ from spanscore_sandbox.text import shortened, well_formed
 MAX_NAME = 200
 MAX_LABEL = 1000
 MAX_EXPLANATION = 8000
-MAX_METADATA_BYTES = 24 * 1024
-MAX_METADATA_DEPTH = 32
 
 _FIELDS = frozenset({"score", "label", "explanation", "metadata", "name"})
 _REASONS = ("reason", "reasoning", "rationale")
@@ -76,7 +73,7 @@ def _trimmed(result: Result, share: int) -> Result:
 
 
 def outcome_of(value: Any) -> Outcome:
-    if isinstance(value, list | tuple) and _fields_of(value) is None:
+    if isinstance(value, list | tuple) and fields_of(value) is None:
         return _several(value)
     result = _one(value)
     return () if result is None else (result,)
@@ -85,7 +82,7 @@ def outcome_of(value: Any) -> Outcome:
 def _several(values: Sequence[Any]) -> Outcome:
     if len(values) > MAX_SCORES:
         return failed("bad_result", f"{len(values)} scores came from one call; return at most {MAX_SCORES}")
-    items = [(place, _fields_of(value)) for place, value in enumerate(values) if value is not None]
+    items = [(place, fields_of(value)) for place, value in enumerate(values) if value is not None]
     if items and all(fields is None for _, fields in items):
         return failed("bad_result", f"the result is a {type(values).__name__} of bare values; {_SHAPES}")
     results: dict[str | None, Result] = {}
@@ -105,8 +102,8 @@ def _several(values: Sequence[Any]) -> Outcome:
 def _one(value: Any) -> Result | None:
     name = None
     try:
-        if (fields := _fields_of(value)) is None:
-            value = _scalar(value)
+        if (fields := fields_of(value)) is None:
+            value = scalar(value)
             if not isinstance(value, str | numbers.Number | None):
                 raise _Bad(f"the result is of type {_type_name(value)}; {_SHAPES}")
             fields = {"label" if isinstance(value, str) else "score": value}
@@ -117,7 +114,7 @@ def _one(value: Any) -> Result | None:
 
 
 def _from_fields(fields: Mapping[Any, Any], name: str | None) -> Result | None:
-    score, label = _scalar(fields.get("score")), fields.get("label")
+    score, label = scalar(fields.get("score")), fields.get("label")
     if score is None and label is None:
         if error := fields.get("error"):
             return Result(name=name, error=Failure("exception", shortened(str(error), MAX_LABEL)))
@@ -134,29 +131,8 @@ def _from_fields(fields: Mapping[Any, Any], name: str | None) -> Result | None:
         _short_text(score if label is None and isinstance(score, bool) else label, "label", MAX_LABEL),
         None if explanation is None else shortened(str(explanation), MAX_EXPLANATION),
         name,
-        _metadata(fields.get("metadata"), extras),
+        metadata_of(fields.get("metadata"), extras),
     )
-
-
-def _fields_of(value: Any) -> Mapping[Any, Any] | None:
-    if isinstance(value, Mapping):
-        return value
-    if isinstance(value, type | Enum):
-        return None
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return dict(zip(value._fields, value, strict=True))
-    attributes = getattr(value, "__dict__", {})
-    if "score" in attributes or "label" in attributes:
-        return {key: field for key, field in attributes.items() if not key.startswith("_")}
-    return None
-
-
-def _scalar(value: Any) -> Any:
-    if isinstance(value, Enum):
-        return value.value
-    return value.item() if getattr(value, "shape", None) == () else value  # From numpy.
 
 
 def _number(score: Any) -> float:
@@ -172,7 +148,7 @@ def _number(score: Any) -> float:
 
 
 def _short_text(value: Any, field: str, limit: int) -> str | None:
-    value = _scalar(value)
+    value = scalar(value)
     if isinstance(value, float) or (isinstance(value, int) and value.bit_length() <= 64):
         return str(value).lower()
     if not isinstance(value, str | None):
@@ -180,42 +156,6 @@ def _short_text(value: Any, field: str, limit: int) -> str | None:
     if value and len(value) > limit:
         raise _Bad(f"the {field} is over {limit} characters; put long text in `explanation`")
     return None if value is None else well_formed(value)
-
-
-def _metadata(given: Any, extras: dict[Any, Any]) -> dict[str, Any] | None:
-    """Metadata that cannot be sent does not cost the score."""
-    if given is not None:
-        fields = _fields_of(given)
-        extras.update({"value": given} if fields is None else fields)
-    if not extras:
-        return None
-    try:
-        metadata: dict[str, Any] = _plain(extras, MAX_METADATA_DEPTH)
-        if len(_encode(metadata)) > MAX_METADATA_BYTES:
-            raise _Bad(f"it is over {MAX_METADATA_BYTES // 1024} KB")
-    except (_Bad, ValueError) as problem:
-        return dropped_metadata(str(problem))
-    return metadata
-
-
-def _plain(value: Any, depth: int) -> Any:
-    if not depth:
-        raise _Bad(f"it is nested over {MAX_METADATA_DEPTH} deep")
-    value = _scalar(value)
-    if isinstance(value, str):
-        return shortened(value, MAX_METADATA_BYTES)
-    if value is None or type(value) in (bool, int, float):
-        return value
-    if (fields := None if isinstance(value, tuple) else _fields_of(value)) is not None:
-        return {well_formed(str(_scalar(key))): _plain(field, depth - 1) for key, field in fields.items()}
-    if isinstance(value, list | tuple | set | frozenset) or hasattr(value, "shape"):
-        if len(value) > MAX_METADATA_BYTES:
-            raise _Bad(f"it is over {MAX_METADATA_BYTES // 1024} KB")
-        return [_plain(item, depth - 1) for item in value]
-    try:
-        return msgspec.to_builtins(value)
-    except TypeError:
-        return well_formed(str(value))
 
 
 def _type_name(value: Any) -> str:

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import termios
 from typing import Any
 
 _FOR_ALL = """
@@ -43,6 +44,8 @@ def _common_filter(pyseccomp: Any) -> Any:
     rules.add_rule(allow, "open", argument(1, pyseccomp.MASKED_EQ, beyond_reading, 0))
     rules.add_rule(allow, "openat", argument(2, pyseccomp.MASKED_EQ, beyond_reading, 0))
     rules.add_rule(allow, "madvise", argument(2, pyseccomp.LE, _LAST_HARMLESS_ADVICE))
-    for command in (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL):
+    for command in (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL):
         rules.add_rule(allow, "fcntl", argument(1, pyseccomp.EQ, command))
+    for request in (termios.FIONBIO, termios.FIOCLEX):  # Python's quicker way to set those flags.
+        rules.add_rule(allow, "ioctl", argument(1, pyseccomp.EQ, request))
     return rules

@@ -34,10 +34,11 @@ def _hook(roots: tuple[str, ...]) -> Callable[[str, tuple[Any, ...]], None]:
             return
         if event in _DEEDS:
             refuse(f"{_DEEDS[event]} is not allowed ({event})")
-        target = arguments[0] or "."
-        path = f"descriptor {target}" if isinstance(target, int) else os.fsdecode(target)
+        if isinstance(arguments[0], int):  # A descriptor, which was checked when it was opened.
+            return
+        path = os.fsdecode(arguments[0] or ".")
         message = f"file access is not allowed: {path}; pass data in `params`"
-        if isinstance(target, int) or (event == "open" and arguments[2] & _WRITING):
+        if event == "open" and arguments[2] & _WRITING:
             refuse(message)
         if not os.path.join(os.path.abspath(path), "").startswith(roots):
             if not os.path.exists(path):
