@@ -359,3 +359,11 @@ def test_kinds(attributes, kind):
 def test_an_agents_own_json_is_not_taken_for_a_chat(record):
     span = make_view({"openinference.span.kind": "AGENT", "input.value": record, "output.value": record})
     assert (span.field("input"), span.field("output")) == (record, record)
+
+
+@pytest.mark.parametrize(("has_choice", "expected"), [(True, "Hi"), (False, None)])
+def test_after_dropped_events_the_last_message_counts_only_if_the_answer_follows(has_choice, expected):
+    events = [("gen_ai.user.message", {"content": "Hi"}), ("gen_ai.choice", {"message": "Hello"})]
+    span = make_view(GENAI, events=events[: 1 + has_choice], dropped_events_count=3)
+    assert (span.field("input"), span.field("messages")) == (expected, None)
+    assert "OTEL_SPAN_EVENT_COUNT_LIMIT" in span.why_missing("messages")

@@ -83,6 +83,7 @@ def test_json_in_the_spellings_that_exporters_use():
                 "endTimeUnixNano": START_NS,
                 "status": {"code": "STATUS_CODE_ERROR"},
                 "events": None,
+                "flags": "1",
                 "attributes": [
                     {"key": "count", "value": {"intValue": 3}},
                     {"key": "limit", "value": {"doubleValue": "Infinity"}},
@@ -94,6 +95,10 @@ def test_json_in_the_spellings_that_exporters_use():
     assert (span.field("trace_id"), span.parent_id, span.end_ns) == ("ab" * 16, b"parent78", START_NS)
     assert (span.field("status_code"), span.has_remote_parent) == ("ERROR", True)
     assert span.attributes_under("") == {"count": 3, "limit": float("inf"), "cut": "😀\ufffd"}
+
+
+def test_json_with_an_enums_number_as_text():
+    assert views_of(json_request({**IDS, "status": {"code": "2"}}))[0].field("status_code") == "ERROR"
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ _OWN: dict[str, _Field] = {
     "status_code": lambda span: span.status_code,
     "status_message": lambda span: span.message.status.message.decode(errors="replace") or None,
     "latency_ms": _latency_ms,
-    "events": SpanView.events,
+    "events": lambda span: span.once(SpanView.events),
     "dropped_attributes_count": lambda span: span.dropped_attributes,
 }
 _COMMON: dict[str, _Field] = {

@@ -106,15 +106,18 @@ def _split(stream: io.BufferedReader) -> _Placed:
 
 def _json_documents(stream: io.BufferedReader) -> _Placed:
     """One to a line, or spread over many. Inside a document, no `{` ever follows a `}`."""
-    document, place = bytearray(), ""
-    for number, padded in enumerate(iter(lambda: stream.readline(MAX_REQUEST_BYTES + 1), b""), start=1):
-        line = _within_limit(f"line {number}: ", padded).strip()
-        if line[:1] not in b",]}" and document.endswith(b"}\n"):
+    document, place, closed = bytearray(), "", False
+    for number, line in enumerate(iter(lambda: stream.readline(MAX_REQUEST_BYTES + 1), b""), start=1):
+        content = line.strip()
+        if closed and content and not content.startswith((b",", b"]", b"}")):
             yield place, bytes(document)
             document.clear()
-        if line:
-            place = place if document else f"line {number}: "
-            document += line + b"\n"
+        if content:
+            closed = content.endswith(b"}")
+        if not document:
+            place = f"line {number}: "
+        if document or content:
+            document += line
             _within_limit(place, document)
     yield place, bytes(document)
 

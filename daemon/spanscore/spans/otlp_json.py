@@ -7,7 +7,7 @@ use here: it is slow, and silently reads hex ids as base64.
 import struct
 from base64 import b64decode
 from codecs import BOM_UTF8
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 import msgspec
@@ -158,7 +158,7 @@ def _span(raw: Raw) -> bytes:
             span_id=_id(span.span_id),
             parent_span_id=_id(span.parent_span_id or ""),
             name=span.name,
-            kind=trace_pb2.Span.SpanKind.Value(span.kind) if isinstance(span.kind, str) else span.kind,
+            kind=_enum(span.kind, trace_pb2.Span.SpanKind.Value),
             start_time_unix_nano=span.start_time_unix_nano,
             end_time_unix_nano=span.end_time_unix_nano,
             dropped_attributes_count=span.dropped_attributes_count,
@@ -177,8 +177,14 @@ def _id(text: str) -> bytes:
     return b64decode(text) if text.endswith("=") else bytes.fromhex(text)
 
 
+def _enum(value: int | str | None, by_name: Callable[[str], int]) -> int | None:
+    if not isinstance(value, str):
+        return value
+    return int(value) if value.isdecimal() else by_name(value)
+
+
 def _status(status: _Status) -> dict[str, object]:
-    code = trace_pb2.Status.StatusCode.Value(status.code) if isinstance(status.code, str) else status.code
+    code = _enum(status.code, trace_pb2.Status.StatusCode.Value)
     return {"message": (status.message or "").encode(), "code": code}
 
 

@@ -123,17 +123,16 @@ class SpanView:
         pairs = wire.AttributeList.FromString(self.encoded).attributes
         return {pair.key.decode(errors="replace"): pair.value for pair in pairs}
 
-    def events(self) -> list[dict[str, Value]]:
-        return self.once(_decode_events)
-
-
-def _decode_events(span: SpanView) -> list[dict[str, Value]]:
-    events = []
-    for encoded in span.message.events[:]:
-        try:
-            event = wire.Event.FromString(encoded)
-        except DecodeError:
-            continue
-        name, attributes = event.name.decode(errors="replace"), decode_attributes(event.attributes[:])
-        events.append({"name": name, "time": event.time_unix_nano, "attributes": attributes})
-    return events
+    def events(self, *names: str) -> list[dict[str, Value]]:
+        """The events of these names, or all of them."""
+        events = []
+        for encoded in self.message.events[:]:
+            try:
+                event = wire.Event.FromString(encoded)
+            except DecodeError:
+                continue
+            name = event.name.decode(errors="replace")
+            if not names or name in names:
+                attributes = decode_attributes(event.attributes[:])
+                events.append({"name": name, "time": event.time_unix_nano, "attributes": attributes})
+        return events

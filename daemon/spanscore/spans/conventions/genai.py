@@ -41,9 +41,9 @@ def _content(span: SpanView, key: str) -> Value:
     """Content is on the span or, where a library sends that as a span event, on the details event."""
     if key in span.raw:
         return span.parsed(key)
-    if not span.message.events or not span.mentions(_DETAILS_EVENT):
+    if not span.message.events or not span.mentions(key):
         return None
-    found = [event["attributes"][key] for event in span.events() if key in event["attributes"]]
+    found = [event["attributes"][key] for event in span.events(_DETAILS_EVENT) if key in event["attributes"]]
     return [item for value in found for item in listed(parse_if_json(value))] or None
 
 

@@ -23,10 +23,7 @@ _BLOCK_KEYS = (
 
 def _events(span: SpanView, *names: str) -> list[tuple[str, dict[str, Value]]]:
     """The names and bodies of these events. Some libraries put the whole body in one attribute."""
-    if not span.message.events:
-        return []
-    found = [(event["name"], event["attributes"]) for event in span.events() if event["name"] in names]
-    return [(name, _body(attributes)) for name, attributes in found]
+    return [(event["name"], _body(event["attributes"])) for event in span.events(*names)]
 
 
 def _body(attributes: dict[str, Value]) -> dict[str, Value]:
