@@ -76,10 +76,11 @@ class Receiver:
         return packed.too_large
 
     def _unpack(self, body: bytes, encoding: str) -> Packed:
+        payload = _inflate(body, encoding)
         try:
-            return pack(skim(_inflate(body, encoding)), self._max_record_size)
+            return pack(skim(payload), self._max_record_size)
         except BadPayload as error:
-            if error.reason == "empty":
+            if error.reason == "empty" or payload.strip() == b"{}":  # OTLP calls an empty request a success.
                 return Packed()
             raise _Refused(400, f"the body cannot be read: {error}") from None
 

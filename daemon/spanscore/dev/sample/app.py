@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from spanscore.dev.sample import script
 from spanscore.dev.sample.agent import Agent, Conversation
 
-_SEED = 1
+_SEED = 7
 """Every run tells the same story, and its first turns already hold a low score and an error."""
 _FIRST_TURNS = 8
 _OPEN_CONVERSATIONS = 3

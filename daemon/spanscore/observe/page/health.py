@@ -64,5 +64,7 @@ def _config(vitals: Vitals) -> Check:
     if reloads.needs_restart:
         return Check("Config", "Restart needed", f"to apply {', '.join(reloads.needs_restart)}", "warn")
     return Check(
-        "Config", "Current", plural(reloads.succeeded, "reload") if reloads.succeeded else "as at start"
+        "Config",
+        "Current",
+        plural(reloads.succeeded, "reload") if reloads.succeeded else "unchanged since the start",
     )

@@ -13,7 +13,7 @@ GROUPS_DRAWN = 4
 
 _SAMPLES = 120
 _LONGEST_STEP_SECONDS = 120
-_SMOOTHING_SHARE = 8
+_SMOOTHING_SHARE = 5
 """A point's mean covers this fraction of the chart, so that a few scores of 0 and 1 still make a line."""
 
 
