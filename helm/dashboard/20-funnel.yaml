@@ -1,0 +1,47 @@
+title: The funnel
+panels:
+  - title: What became of the traffic
+    about: Over the range, summed over the chosen evaluators. Choose one to follow each span once.
+    kind: bargauge
+    queries:
+      seen: sum(increase(spanscore_seen_total{@entries}[$__range]))
+      "{{reason}}": sum by (reason) (increase(spanscore_skipped_total{@entries}[$__range]))
+      handed on: sum(increase(spanscore_handed_on_total{@entries}[$__range]))
+      failed: sum(increase(spanscore_failed_total{@entries}[$__range]))
+      scored: sum(increase(spanscore_scored_total{@entries}[$__range]))
+
+  - title: Scored
+    about: Spans, traces or sessions a second whose scores every sink has acknowledged.
+    unit: ops
+    queries:
+      "{{task}} / {{evaluator}}": sum by (task, evaluator) (rate(spanscore_scored_total{@entries}[$__rate_interval]))
+
+  - title: Matched but skipped
+    about: A rise in `missing_variable` often means that the instrumentation changed.
+    unit: ops
+    queries:
+      "{{task}} / {{evaluator}}: {{reason}}": >-
+        sum by (task, evaluator, reason) (
+          rate(spanscore_skipped_total{@entries, reason!~"not_sampled|filtered"}[$__rate_interval]))
+
+  - title: Sampling
+    about: The share that each task samples. It follows a reload.
+    unit: percentunit
+    queries:
+      "{{task}}": max by (task) (spanscore_task_sample_ratio{@tasks})
+
+  - title: Error share
+    about: Calls that failed. An error is never counted as a score.
+    unit: percentunit
+    queries:
+      "{{task}} / {{evaluator}}": >-
+        sum by (task, evaluator) (rate(spanscore_failed_total{@entries}[$__rate_interval]))
+        / (sum by (task, evaluator) (
+          rate(spanscore_failed_total{@entries}[$__rate_interval])
+          + rate(spanscore_scored_total{@entries}[$__rate_interval])) > 0)
+
+  - title: Errors by type
+    about: The status page has the latest ones with their variables.
+    unit: ops
+    queries:
+      "{{type}}": sum by (type) (rate(spanscore_errors_total{@entries}[$__rate_interval]))

@@ -1,0 +1,29 @@
+"""A config, and traffic for it, that gives every panel and every metric some data.
+
+A feature that adds either adds its task to SETTINGS and its spans to `spans`.
+"""
+
+import time
+
+from tests.support.daemon import answer
+
+EVALUATORS = {
+    "mood": """
+        def evaluate(output):
+            score = {"glad": 1.0, "sad": -0.5}[output]
+            return {"score": score, "label": "good" if score > 0 else "bad"}
+    """,
+}
+SETTINGS = {
+    "evaluators": {"mood": {"python": "mood.py"}},
+    "tasks": {
+        "moods": {"sample": "100%", "group_by": "attributes.release", "evaluators": ["mood"]},
+    },
+}
+
+
+def spans():
+    """One round. The task `moods` has a mean of 1 for the old release, and of -0.5 for the new."""
+    replies = [("glad", "old")] * 3 + [("sad", "new"), ("makes it raise", "new"), (None, "new")]
+    start = time.time_ns() - 2 * 10**9
+    return [answer(text, {"release": release}, start_ns=start) for text, release in replies]
