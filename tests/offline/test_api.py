@@ -82,6 +82,12 @@ def test_one_evaluator_needs_no_config(folder):
         evaluate(rows("3"), evaluator="json_parsable")
 
 
+def test_a_row_may_have_a_field_of_any_scope(folder):
+    (folder / "turns.py").write_text("def evaluate(conversation):\n    return len(conversation)\n")
+    (score,) = evaluate([{"conversation": [{}, {}]}], evaluator="turns.py").scores
+    assert (score.score, score.scope) == (2, "span")
+
+
 def test_what_only_always_lets_in_stays_out_of_the_mean(folder):
     edit_task(folder, sample="50%", always="output = '9'")
     (folder / "a.pb").write_bytes(make_request([answer(text) for text in ("1", "9") * 100]))

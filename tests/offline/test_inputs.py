@@ -37,6 +37,7 @@ def saved(folder, name, content):
         ("tabs.tsv", re.sub(r"(?m)^(\w+),", "\\1\t", CLEAN)),
         ("empty-rows.csv", "\n,\n" + CLEAN.replace("2,NA", "\n,\n2,NA") + "\n\n"),
         ("header.csv", CLEAN.replace("id,output", "ID, Output ")),
+        ("spaced.csv", re.sub(r"(?m)^(\w+),", r"\1, ", CLEAN)),
         ("trailing.csv", CLEAN.replace("1,007", "1,007,,")),
         ("clean.jsonl", LINES),
         ("untidy.jsonl", "\ufeff\r\n" + LINES.replace("\n", "\r\n\r\n").replace("output", "OUTPUT")),

@@ -21,9 +21,9 @@ from spanscore.offline.history import History, length_of, open_history
 from spanscore.offline.period import Period, parse_period
 from spanscore.offline.pipeline import Listener, Pipeline, Results
 from spanscore.offline.results import Evaluation
+from spanscore.offline.sending import has_sinks, open_sinks
 from spanscore.offline.tally import Tallies
 from spanscore.preview.replay import Replay, skim_records
-from spanscore.sinks.delivery import Delivery
 from spanscore.tasks.plan import Plan
 from spanscore.tasks.selection import Calls
 
@@ -61,11 +61,11 @@ class Backfill:
     async def run(self) -> Evaluation:
         resumed = self._resume()
         bookmark = resumed or await self._begin()
-        async with Delivery(self._config.settings.sinks, self._config.kafka()) as delivery:
-            if not delivery.stats:
+        async with open_sinks(self._config.settings, self._listener) as deliver:
+            if not has_sinks(self._config.settings):
                 self._listener.noted("the config has no sink, so the scores are only summed up")
             bookmark.save(self._state)
-            async with Pipeline(self._replay.funnels, self._listener, delivery.deliver) as pipeline:
+            async with Pipeline(self._replay.funnels, self._listener, deliver) as pipeline:
                 await self._score(bookmark, pipeline)
         self._state.unlink(missing_ok=True)
         if lost := self._history.lost_records:

@@ -38,7 +38,7 @@ class Choice:
     def path(self) -> Path:
         return self.config or _DEFAULT_CONFIG
 
-    def read_config(self, needs: Collection[str] = ()) -> Config:
+    def read_config(self, needs: Collection[str] = (), *, rows: bool = False) -> Config:
         """Without what was not chosen, so that no other evaluator has to load."""
         unused = _DAEMON_ONLY.difference(needs)
         if self.evaluator is None:
@@ -51,7 +51,7 @@ class Choice:
             document = load_config(self.path, unused=unused).document
         else:
             document = Document(Path("--evaluator"))
-        return validate(self._with_lone_task(document, self.evaluator))
+        return validate(self._with_lone_task(document, self.evaluator, rows))
 
     async def load_plan(self, config: Config, sandbox: Sandbox, *, rows: bool = False) -> Plan:
         try:
@@ -64,11 +64,16 @@ class Choice:
         plan = for_rows(plan, self.variables) if rows else plan
         return plan if self.sampled else unsampled(plan)
 
-    def _with_lone_task(self, document: Document, written: str) -> Document:
+    def _with_lone_task(self, document: Document, written: str, rows: bool) -> Document:
         name, settings = _evaluator_named(written, document.data.get("evaluators", {}))
         settings = settings | {"params": {**settings.get("params", {}), **self.params}}
         variables = {variable: column_or_path(source) for variable, source in self.variables.items()}
-        task = {"sample": "100%", "evaluators": [{"use": name, "variables": variables}]}
+        # A row may have any field, `spans` and `conversation` too, which only the widest scope allows.
+        task = {
+            "scope": "session" if rows else "span",
+            "sample": "100%",
+            "evaluators": [{"use": name, "variables": variables}],
+        }
         places = {keys: place for keys, place in document.places.items() if keys[:1] != ("tasks",)}
         places[("tasks",)] = Place("--map")
         places.setdefault(("evaluators", name), Place("--evaluator"))

@@ -46,7 +46,7 @@ def _lines(file: BufferedReader, name: str) -> Iterator[str]:
         if len(line) > MAX_LINE:
             raise BadInput(f"{name}:{number}: a line holds at most {MAX_LINE:,} characters")
         if "\0" in line:
-            raise BadInput(f"{name}:{number}: it is not UTF-8 text; save it as UTF-8")
+            raise BadInput(f"{name}:{number}: it holds a NUL character; remove it, or save it as UTF-8")
         yield line
     text.detach()  # Or it would close the file, which is the caller's.
 
@@ -87,7 +87,9 @@ def _read_json(file: BufferedReader, name: str) -> Iterator[Cells]:
         yield from _plain_rows(chain(first, rows), name)
     except ijson.JSONError as error:
         said = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
-        raise BadInput(f"{name}: not valid JSON in UTF-8: {said.rstrip()}") from None
+        cause, _, excerpt = said.partition("\n")
+        near = excerpt.partition("(right here)")[0].strip()
+        raise BadInput(f"{name}: not valid JSON in UTF-8 ({cause}){near and f', near {near!r}'}") from None
 
 
 def _read_parquet(file: BufferedReader, name: str) -> Iterator[Cells]:

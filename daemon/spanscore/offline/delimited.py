@@ -17,7 +17,8 @@ def read_delimited(lines: Iterator[str], name: str, max_cell: int) -> Iterator[d
     if not text:
         return
     delimiter = max(_DELIMITERS, key=lambda candidate: len(next(csv.reader([text], delimiter=candidate))))
-    records = _records(chain([text], lines), delimiter, name, first)
+    is_spaced = 0 < text.count(delimiter) == text.count(delimiter + " ")  # As in `id, input, output`.
+    records = _records(chain([text], lines), delimiter, is_spaced, name, first)
     _, header = next(records)
     if repeated := [column for column, count in Counter(header).items() if count > 1 and column.strip()]:
         raise BadInput(f"{name}:{first}: two columns are named {repeated[0]!r}; rename one")
@@ -30,9 +31,11 @@ def read_delimited(lines: Iterator[str], name: str, max_cell: int) -> Iterator[d
         yield {column: cells[index] or None for index, column in named}
 
 
-def _records(lines: Iterable[str], delimiter: str, name: str, first: int) -> Iterator[tuple[int, list[str]]]:
+def _records(
+    lines: Iterable[str], delimiter: str, is_spaced: bool, name: str, first: int
+) -> Iterator[tuple[int, list[str]]]:
     """Each record that is not empty, with the line on which it starts."""
-    reader = csv.reader(lines, delimiter=delimiter, strict=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
     line = first
     try:
         for cells in reader:

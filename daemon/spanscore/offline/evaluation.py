@@ -19,6 +19,7 @@ from spanscore.offline.output import WriteLines, decode_scores, lines_of, open_o
 from spanscore.offline.pipeline import Listener, Pipeline, Results
 from spanscore.offline.results import Evaluation, Summary
 from spanscore.offline.rows import Row
+from spanscore.offline.sending import has_sinks, open_sinks
 from spanscore.offline.tally import Tallies, where
 from spanscore.preview.replay import Replay
 from spanscore.scoring import Deliver
@@ -44,7 +45,7 @@ class Ends:
 async def run_evaluation(
     inputs: Inputs, choice: Choice, ends: Ends, gates: Gates, listener: Listener
 ) -> Evaluation:
-    config = choice.read_config(needs=("sinks",) if ends.send else ())
+    config = _read_config(choice, ends.send, inputs.are_rows)
     async with AsyncExitStack() as stack:
         writers, comparison = list(ends.writers), None
         if ends.output:
@@ -53,7 +54,9 @@ async def run_evaluation(
             comparison = stack.enter_context(closing(Comparison(ends.key)))
             comparison.read(ends.compare)
             writers.append(partial(_compare, comparison))
-        deliver = await _open_sinks(config, stack) if ends.send else None
+        deliver = (
+            await stack.enter_async_context(open_sinks(config.settings, listener)) if ends.send else None
+        )
         sandbox = await stack.enter_async_context(Sandbox(config.settings.sandbox, capture_prints=True))
         plan = await choice.load_plan(config, sandbox, rows=inputs.are_rows)
         run = _Run(plan, ends.key, writers, listener)
@@ -72,13 +75,13 @@ def _compare(comparison: Comparison, lines: bytes) -> None:
     comparison.add(decode_scores(lines))
 
 
-async def _open_sinks(config: Config, stack: AsyncExitStack) -> Deliver:
-    from spanscore.sinks.delivery import Delivery
-
-    delivery = await stack.enter_async_context(Delivery(config.settings.sinks, config.settings.kafka))
-    if not delivery.stats:
+def _read_config(choice: Choice, send: bool, rows: bool) -> Config:
+    config = choice.read_config(needs=("sinks",) if send else (), rows=rows)
+    if send and not has_sinks(config.settings):
         raise config.refuse(("sinks",), "--send needs a sink; add one, such as `sinks: {otlp: {}}`")
-    return delivery.deliver
+    if send and (sink := config.settings.sinks.kafka) and not sink.cluster:
+        return choice.read_config(needs=("sinks", "kafka"), rows=rows)
+    return config
 
 
 class _Run:

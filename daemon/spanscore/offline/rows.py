@@ -85,7 +85,8 @@ def for_rows(plan: Plan, mapped_by_hand: Collection[str] = ()) -> Plan:
     """Filters and scopes do not apply, and a column named like a variable wins unless `mapped_by_hand`."""
 
     def fitted(entry: Entry) -> Entry:
-        return replace(entry, variables=tuple(_on_rows(v, v.name in mapped_by_hand) for v in entry.variables))
+        variables = tuple(_on_rows(variable, variable.name in mapped_by_hand) for variable in entry.variables)
+        return replace(entry, origin=replace(entry.origin, scope="span"), variables=variables)
 
     tasks = (
         replace(task, scope="span", filter=None, always=None, entries=tuple(map(fitted, task.entries)))

@@ -20,15 +20,19 @@ def preview_of(report: Report) -> Group:
     return Group(*parts)
 
 
-def fields_of(fields: list[FieldReport], subjects: int, width: int) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    path_width = min(max((len(field.path) for field in fields), default=4), width // 2)
-    table.add_column("path", overflow="fold", width=path_width, style="cyan")
-    table.add_column(f"of {subjects:,}", justify="right", no_wrap=True)
-    table.add_column("sample")
+def fields_of(fields: list[FieldReport], subjects: int, width: int) -> Group:
+    """A long path stays in one piece, so that it can be copied, and its sample goes below it."""
+    heading = f"of {subjects:,}"
+    path_width = max((len(f.path) for f in fields if len(f.path) <= width * 0.6), default=4)
+    lines = [Text(f"{heading}  {'path':{path_width}}  sample", "dim")]
     for field in fields:
-        table.add_row(plain(field.path), f"{field.count:,}", one_line(value_of(field.sample)))
-    return table
+        line = Text.assemble(f"{field.count:{len(heading)},}  ", plain(field.path, "cyan"))
+        if len(field.path) > path_width:
+            lines.append(line)
+            line = Text()
+        line.pad_right(len(heading) + path_width + 4 - line.cell_len)
+        lines.append(one_line(line, value_of(field.sample)))
+    return Group(*lines)
 
 
 def _task(task: TaskReport) -> Table:
