@@ -26,6 +26,8 @@ _MATCHERS = {
 }
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _COLUMNS = 24
+_STEP = "1m"
+"""Grafana makes $__rate_interval at least four steps, enough for any usual scrape interval."""
 _LOOKS: dict[str, dict[str, Any]] = {
     "timeseries": {"legend": {"displayMode": "list", "placement": "bottom"}, "tooltip": {"mode": "multi"}},
     "stat": {"reduceOptions": {"calcs": ["lastNotNull"]}, "textMode": "value_and_name", "graphMode": "none"},
@@ -100,12 +102,11 @@ def _drawn(panel: Panel) -> dict[str, Any]:
         "title": panel.title,
         "description": panel.about,
         "datasource": _SOURCE,
-        "interval": "30s",  # The ServiceMonitor's. With less, $__rate_interval may hold one sample.
         "options": _LOOKS[panel.kind],
         "fieldConfig": {"defaults": _field(panel), "overrides": []},
         "targets": [
             {"refId": chr(ord("A") + index), "expr": _expanded(query), "legendFormat": legend}
-            | {"range": over_time, "instant": not over_time}
+            | {"range": over_time, "instant": not over_time, "interval": _STEP}
             for index, (legend, query) in enumerate(panel.queries.items())
         ],
     }

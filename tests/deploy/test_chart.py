@@ -82,7 +82,7 @@ def test_pods_roll_for_just_the_sections_that_need_a_restart(least, section):
 
 def test_files_arrive_byte_for_byte(tmp_path):
     awkward = '\ufeff# {{ .Values }} {{ <no value> \\n \x7f\x85 é😀\r\n---\r\n\tx = "\ufffd"  \n\n\n'
-    params = "{template: '{{ output }} <no value>', yes: no, id: 9007199254740993, ratio: 1.0, none: null}"
+    params = "{template: '{{ output }} <no value>', yes: no, id: 9007199254740993, r: 1.0, max: .inf}"
     texts = {"config": f"evaluators:\n  a: {{builtin: length, params: {params}}}\n", "a.py": awkward}
     for name, text in texts.items():
         (tmp_path / name).write_bytes(text.encode())
@@ -150,6 +150,7 @@ def test_no_secret_of_the_config_reaches_a_configmap(name):
         ({"config": ""}, "exactly one of config and existingConfigMap"),
         ({"existingConfigMap": "mine"}, "exactly one of config and existingConfigMap"),
         ({"config": {"tasks": {}}}, "write `config: |`"),
+        ({"config": "kafka: localhost"}, "kafka must hold keys"),
         ({"config": "tasks: ["}, "config is not valid YAML"),
         ({"config": config(sinks={"otlp": {"endpoint": "https://me:hunter2@a"}})}, "secret in a ConfigMap"),
         ({"config": config(kafka={"sasl": {"password": "${P:-hunter2}"}})}, "secret in a ConfigMap"),

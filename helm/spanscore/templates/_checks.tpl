@@ -22,7 +22,7 @@
 {{- else if .value -}}
   {{- $reference := `\$\{\w+(:-)?\}` -}}
   {{- $secret := regexMatch `(password|secret|\.api_key|\.secret_key|\.public_key|\.headers\..+)$` .path -}}
-  {{- $exposed := and $secret (not (regexMatch (printf `^(\w+ )?%s$` $reference) (toString .value))) -}}
+  {{- $exposed := and $secret (not (regexMatch $reference (toString .value))) -}}
   {{- $inUrl := regexMatch `://[^/@]*:[^/@]+@` (regexReplaceAll $reference (toString .value) "") -}}
   {{- if or $exposed $inUrl -}}
     {{- fail (printf "config: %s would put a secret in a ConfigMap; write ${NAME} there, and set NAME in secretEnv" .path) -}}

@@ -3,10 +3,17 @@
 {{- if not (kindIs "string" .Values.config) -}}
   {{- fail "config is text, so that Helm rewrites none of it; write `config: |`, or use --set-file config=spanscore.yaml" -}}
 {{- end -}}
-{{- $config := fromYaml .Values.config | default dict -}}
+{{- /* Helm reads YAML by way of JSON, which has no .inf or .nan. */ -}}
+{{- $config := regexReplaceAll `(?i)([\s\[,][-+]?)\.(inf|nan)\b` .Values.config "${1}${2}" | fromYaml | default dict -}}
 {{- with $config.Error }}{{ fail (printf "config is not valid YAML (%s); run `spanscore check` on it" .) }}{{ end -}}
 {{- $sections := dict -}}
-{{- range $name, $section := $config }}{{ if $section }}{{ $_ := set $sections $name $section }}{{ end }}{{ end -}}
+{{- range $name, $section := $config -}}
+  {{- if kindIs "map" $section -}}
+    {{- $_ := set $sections $name $section -}}
+  {{- else if $section -}}
+    {{- fail (printf "config: %s must hold keys with values; run `spanscore check` on the file" $name) -}}
+  {{- end -}}
+{{- end -}}
 {{- toJson $sections -}}
 {{- end -}}
 
