@@ -11,12 +11,13 @@ import structlog
 
 from spanscore.config.load import Config
 from spanscore.config.problems import BadConfig
-from spanscore.config.restart import needing_restart
+from spanscore.config.restart import needing_restart, startable
 from spanscore.evaluators.loading import close_all, load_plan
 from spanscore.evaluators.sandbox import Sandbox
 from spanscore.observe.status import Reloads
 from spanscore.tasks.live import LivePlan
 from spanscore.tasks.plan import Plan
+from spanscore.windows.scopes import assembled_for
 
 _POLL_SECONDS = 1.0
 _SETTLE_SECONDS = 0.2
@@ -45,6 +46,7 @@ class Reloader:
         self._read = read
         self._sandbox = sandbox
         self._plans = plans
+        self._assembled = assembled_for(plans.current.tasks)
         self._status = status
         self._asked = asyncio.Event()
 
@@ -74,7 +76,7 @@ class Reloader:
         try:
             self._latest = await asyncio.to_thread(self._read)
             stamps = {path: stamps.get(path, stamp) for path, stamp in self._look().items()}
-            self._plans.current = await load_plan(self._latest, self._sandbox)
+            plan = await load_plan(self._latest, self._sandbox)
         except BadConfig as error:
             self._awaited = error.missing_files
             self._status.failed += 1
@@ -83,9 +85,11 @@ class Reloader:
                 "the change is refused; the old plan still runs", problems=list(map(str, error.problems))
             )
             return stamps
+        self._plans.current, unstarted = startable(plan, self._assembled)
         self._status.succeeded += 1
         self._status.last_failed = False
-        self._status.needs_restart = needing_restart(self._started_with.settings, self._latest.settings)
+        changed = needing_restart(self._started_with.settings, self._latest.settings)
+        self._status.needs_restart = (*changed, *unstarted)
         log.info("reloaded", tasks=len(self._plans.current.tasks))
         if self._status.needs_restart:
             log.warning(

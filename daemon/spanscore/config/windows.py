@@ -1,6 +1,12 @@
-"""The `windows` section: when a trace or a session counts as over."""
+"""The `windows` section: when a trace or a session counts as over, and how much may be held until then."""
 
-from spanscore.config.values import Duration, Section
+from typing import Annotated
+
+from pydantic import Field
+
+from spanscore.config.values import Duration, Section, Size
+from spanscore.subject import Scope
+from spanscore.windows.state import Rules
 
 
 class Windows(Section):
@@ -14,3 +20,22 @@ class Windows(Section):
     """How long a session waits for its next turn."""
     session_max_age: Duration = 43200.0
     """The longest stretch of a session that is scored as one."""
+    max_spans: Annotated[int, Field(ge=1)] = 20_000
+    """A trace with more spans, or a session with more turns, is refused and counted."""
+    max_size: Size = 64 * 2**20
+    """A larger trace or session is refused and counted."""
+    max_memory: Size = 256 * 2**20
+    """For the index of all open traces, and again for sessions. Beyond it, the oldest close as incomplete."""
+    max_disk: Size = 4 * 2**30
+    """The same, for their content, which is kept in a temporary file."""
+
+    def rules(self, scope: Scope, partitions: int = 1) -> Rules:
+        """Each partition has an equal share of the limits, so that one replica can take them all over."""
+        if resumes := scope == "session":
+            seconds = self.session_idle, self.session_idle, self.session_max_age
+        else:
+            seconds = self.trace_quiet, max(self.trace_idle, self.trace_quiet), self.trace_max_age
+        quiet, idle, max_age = (round(duration * 1000) for duration in seconds)
+        max_items = self.max_spans * (2 if resumes else 1)  # A turn is announced before it comes.
+        shares = self.max_memory // partitions, self.max_disk // partitions
+        return Rules(quiet, idle, max_age, resumes, max_items, self.max_size, *shares)

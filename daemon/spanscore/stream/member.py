@@ -40,7 +40,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self._stage = stage
         self._status = status
         self._newborn = newborn
-        self._reader = Reader(consumer, status)
+        self.reader = Reader(consumer, status)
         self._offered: set[TopicPartition] | None = None
         self._assigned = asyncio.Event()
 
@@ -52,7 +52,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 await self._begin_tenure(owner)
                 continue
             await tenure.room_below(self._kafka.buffer)
-            batch = await self._reader.read()
+            batch = await self.reader.read()
             if tenure is self.tenure:  # Otherwise the next tenure seeks back, and reads these again.
                 tenure.process(batch)
             # A trickle is worth gathering: each batch has a fixed cost.
@@ -91,7 +91,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             checkpoints = await starting_points(self._consumer, self._source, owned, self._newborn)
             await self._stage.assigned(checkpoints)
             if owned is self._offered:
-                self._reader.start_at({partition: point.offset for partition, point in checkpoints.items()})
+                self.reader.start_at({partition: point.offset for partition, point in checkpoints.items()})
                 self.tenure = Tenure(self._consumer, self._stage, self._status, owner, checkpoints)
                 self._status.joined = True
                 log.info("joined the group", group=self._source.group, partitions=len(owned))

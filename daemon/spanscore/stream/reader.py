@@ -1,6 +1,6 @@
 """Reads batches of a bounded size, and never passes over a record in silence."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import structlog
 from aiokafka import ConsumerRecord, TopicPartition
@@ -22,6 +22,7 @@ log = structlog.get_logger()
 
 class Reader:
     def __init__(self, consumer: Consumer, status: StreamStatus) -> None:
+        self.ends: dict[TopicPartition, tuple[int, int]] = {}
         self._consumer = consumer
         self._status = status
         self._positions: dict[TopicPartition, int] = {}
@@ -37,16 +38,22 @@ class Reader:
         """Takes a few records at a time, because a small fetch can decompress to gigabytes."""
         records: dict[TopicPartition, list[ConsumerRecord]] = {}
         size = 0
+        lost: Collection[TopicPartition] = ()
         try:
             while size < BATCH_BYTES and (sip := await self._take_sip(wait=not records)):
                 size += self._add(sip, records)
         except OffsetOutOfRangeError as error:
+            lost = list(error.args[0])
             await self._skip_what_is_gone(error.args[0])
         except (RecordTooLargeError, NoOffsetForPartitionError):
             owned = self._consumer.assignment()
             self.start_at({p: offset for p, offset in self._positions.items() if p in owned})
         self._positions |= {p: at for p, at in self._consumer.positions().items() if p in self._positions}
-        return Batch(records, size, dict(self._positions))
+        counts = {
+            topic: len(self._consumer.partitions_for_topic(topic) or ())
+            for topic in self._consumer.subscription() or ()
+        }
+        return Batch(records, size, dict(self._positions), lost, self.ends, counts)
 
     async def _take_sip(self, wait: bool) -> dict[TopicPartition, list[ConsumerRecord]]:
         return dict(await self._consumer.getmany(timeout_ms=_IDLE_MS * wait, max_records=self._sip))

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from aiokafka import TopicPartition
@@ -32,6 +32,8 @@ class Runner:
     ) -> None:
         self.status = StreamStatus(source.name)
         self.drained = False
+        self.before_draining: Callable[[], Awaitable[None]] | None = None
+        """May add to its topics, once all upstream is drained."""
         self._kafka = kafka
         self._source = source
         self._stage = stage
@@ -108,6 +110,8 @@ class Runner:
         while self._goal is None:
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
             if all(runner.drained for runner in self._upstream):
+                if self.before_draining:
+                    await self.before_draining()
                 self._goal = await consumer.end_offsets(consumer.partitions_of(self._source.topics))
         goal = self._goal
         while not self.drained:

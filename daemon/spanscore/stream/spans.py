@@ -1,7 +1,7 @@
 """The stage that reads the source topics and scores single spans."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import structlog
 from aiokafka import ConsumerRecord, TopicPartition
@@ -11,6 +11,7 @@ from spanscore.observe.status import Intake
 from spanscore.scoring import Scorer
 from spanscore.spans.otlp import BadPayload, SpanGroup, skim
 from spanscore.stream.stage import Batch, Checkpoint, Work
+from spanscore.stream.windows.router import Router
 from spanscore.stream.writer import TooLarge, Writer
 from spanscore.tasks.live import LivePlan
 from spanscore.tasks.selection import Calls
@@ -23,7 +24,16 @@ log = structlog.get_logger()
 
 
 class SpanStage:
-    def __init__(self, kafka: Kafka, plans: LivePlan, scorer: Scorer, writer: Writer, intake: Intake) -> None:
+    def __init__(
+        self,
+        kafka: Kafka,
+        plans: LivePlan,
+        scorer: Scorer,
+        writer: Writer,
+        intake: Intake,
+        router: Router | None,
+    ) -> None:
+        self._router = router
         self._intake = intake
         self._kafka = kafka
         self._plans = plans
@@ -31,34 +41,43 @@ class SpanStage:
         self._writer = writer
         self._complaints = Throttle(per_second=5, burst=100)
 
-    async def assigned(self, checkpoints: object) -> None:
-        """A span is scored on its own, so there is no state to restore."""
+    async def assigned(self, checkpoints: Mapping[TopicPartition, Checkpoint]) -> None:
+        if self._router:
+            await self._router.assigned(checkpoints)
 
     def process(self, batch: Batch) -> Work | None:
+        plan = self._plans.current
         if not batch.records:
-            return None
-        selection = SpanSelection(self._plans.current.in_scope("span"))
+            return self._router.route(batch, {}, plan) if self._router else None
+        selection = SpanSelection(plan.in_scope("span"))
         refused: list[tuple[ConsumerRecord, str]] = []
-        for records in batch.records.values():
-            for record in records:
-                self._select(record, selection, refused)
+        skimmed: dict[TopicPartition, list[list[SpanGroup]]] = {}
+        for partition, records in batch.records.items():
+            if self._router:
+                skimmed[partition] = [self._select(record, selection, refused) for record in records]
+            else:  # Each record's spans are freed while they are still in the cache.
+                for record in records:
+                    self._select(record, selection, refused)
             for record in records[-_RECENT_PER_BATCH:]:
                 self._intake.recent.add(record.value or b"")
         work = selection.finish(self._scorer.funnels)
         self._intake.spans += selection.seen
         self._intake.bad_spans += selection.bad
         self._intake.own_spans += selection.own
-        return self._plans.under_current(self._deliver(work, refused))
+        routed = self._router.route(batch, skimmed, plan) if self._router else None
+        return self._plans.under_current(self._deliver(work, refused, routed))
 
     def checkpoint(self, partition: TopicPartition, position: int) -> Checkpoint:
-        return Checkpoint(position, "")
+        return Checkpoint(position, self._router.metadata(partition) if self._router else "")
 
     def _select(
         self, record: ConsumerRecord, selection: SpanSelection, refused: list[tuple[ConsumerRecord, str]]
-    ) -> None:
+    ) -> list[SpanGroup]:
         bad_before = selection.bad
+        groups: list[SpanGroup] = []
         try:
-            selection.add(self._skim(record.value or b""))
+            groups = self._skim(record.value or b"")
+            selection.add(groups)
         except BadPayload as error:
             self._intake.bad_records[error.reason] += 1
             self._complain("passed over a bad record", record, reason=error.reason, detail=str(error))
@@ -66,6 +85,7 @@ class SpanStage:
                 refused.append((record, error.reason))
         if selection.bad > bad_before:
             self._complain("passed over bad spans", record, spans=selection.bad - bad_before)
+        return groups
 
     def _skim(self, payload: bytes) -> list[SpanGroup]:
         if len(payload) > self._kafka.max_record_size:
@@ -79,11 +99,16 @@ class SpanStage:
                 event, topic=record.topic, partition=record.partition, offset=record.offset, **details
             )
 
-    async def _deliver(self, work: list[Calls], refused: Sequence[tuple[ConsumerRecord, str]]) -> None:
+    async def _deliver(
+        self, work: list[Calls], refused: Sequence[tuple[ConsumerRecord, str]], routed: Work | None
+    ) -> None:
         async with asyncio.TaskGroup() as group:
+            sending = group.create_task(routed) if routed else None
             for record, reason in refused:
                 group.create_task(self._dead_letter(record, reason))
             await self._scorer.score(work)
+        if sending:
+            sending.result()  # A task group passes over a cancelled child.
 
     async def _dead_letter(self, record: ConsumerRecord, reason: str) -> None:
         facts = {

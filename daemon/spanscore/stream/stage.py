@@ -1,7 +1,7 @@
 """The contract between the runner, which owns Kafka, and a stage, which decides what records mean."""
 
-from collections.abc import Coroutine, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Coroutine, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
 from aiokafka import ConsumerRecord, OffsetAndMetadata, TopicPartition
@@ -18,6 +18,12 @@ class Batch:
     """In bytes."""
     positions: Mapping[TopicPartition, int]
     """The next offset of every partition that is owned, after these records."""
+    lost: Collection[TopicPartition] = ()
+    """Retention deleted what came next in these, after the batch's records."""
+    ends: Mapping[TopicPartition, tuple[int, int]] = field(default_factory=dict)
+    """Where a partition ended lately, and a time in milliseconds at which it ended no later."""
+    partition_counts: Mapping[str, int] = field(default_factory=dict)
+    """Of each topic that the group reads."""
 
 
 class Stage(Protocol):

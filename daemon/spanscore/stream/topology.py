@@ -12,6 +12,7 @@ from spanscore.stream.runner import Runner
 from spanscore.stream.source import Source
 from spanscore.stream.spans import SpanStage
 from spanscore.stream.topics import InternalTopics
+from spanscore.stream.windows.stages import WindowStages
 from spanscore.stream.writer import Writer
 
 
@@ -20,7 +21,9 @@ async def open_topology(config: Config, scorer: Scorer, vitals: Vitals) -> Async
     kafka = config.kafka()
     async with Writer(kafka) as writer:
         parts = Parts(config, scorer, vitals, writer, InternalTopics(kafka))
-        spans = SpanStage(kafka, vitals.plans, scorer, writer, vitals.intake)
-        runners = [parts.runner(Source("spans", kafka.topics, kafka.group, kafka.start), spans)]
-        async with open_judge_stages(parts, upstream=runners) as judges:
-            yield [*runners, *judges]
+        with WindowStages(parts) as windows:
+            spans = SpanStage(kafka, vitals.plans, scorer, writer, vitals.intake, windows.router)
+            runners = [parts.runner(Source("spans", kafka.topics, kafka.group, kafka.start), spans)]
+            runners += windows.runners(upstream=tuple(runners))
+            async with open_judge_stages(parts, upstream=runners) as judges:
+                yield [*runners, *judges]

@@ -52,8 +52,9 @@ async def _answers(consumer: Consumer) -> bool:
 async def _measure_lag(consumer: Consumer, member: Member, status: StreamStatus) -> None:
     if (tenure := member.tenure) is None:
         return
-    done = tenure.ledger.acknowledged
+    done, asked_at = tenure.ledger.acknowledged, time.time_ns() // 10**6
     with suppress(TimeoutError, KafkaError):
         ends = await asyncio.wait_for(consumer.end_offsets(list(done)), _ANSWER_SECONDS)
+        member.reader.ends = {partition: (end, asked_at) for partition, end in ends.items()}
         if tenure is member.tenure:
             status.lag = {(p.topic, p.partition): max(0, end - done[p].offset) for p, end in ends.items()}

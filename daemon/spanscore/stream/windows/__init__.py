@@ -1,0 +1,1 @@
+"""Traces and sessions on Kafka: re-keying, progress marks and checkpoints."""

@@ -1,0 +1,122 @@
+"""One partition's assembler, and how it outlives its owner.
+
+The assembler's state is a function of the partition's records. So a checkpoint is the offset up to which all
+is delivered, and a pointer to a snapshot from some time before. The next owner loads the snapshot, and reads
+the records between the two again without delivering anything.
+"""
+
+import time
+from collections.abc import Sequence
+
+import msgspec
+from aiokafka import ConsumerRecord, TopicPartition
+from msgspec import Struct, field
+
+from spanscore.stream.stage import Checkpoint, Work
+from spanscore.stream.windows.formats import Flush, Versioned, decode_record, encode_metadata
+from spanscore.stream.windows.rereading import Rereader
+from spanscore.stream.windows.snapshots import Pointer, Snapshots
+from spanscore.windows.assembler import Assembler, Event
+from spanscore.windows.gaps import Gaps
+from spanscore.windows.items import Parcel
+from spanscore.windows.state import KEY_BYTES, Rules, State
+from spanscore.windows.store import Store
+
+SNAPSHOT_BYTES = 16 * 2**20
+"""Of input. A larger state waits for twice its size, so snapshots add at most half to what is written."""
+SNAPSHOT_SECONDS = 1800
+"""So that retention deletes neither the snapshot nor the records that follow it."""
+
+_RECORDS = msgspec.msgpack.Decoder(Parcel | Flush)
+
+
+class Base(Struct, frozen=True):
+    """Where a replay starts, and under which rules it gives the same windows."""
+
+    offset: int
+    rules: Rules
+    at: float
+    snapshot: Pointer | None = None
+    """With none, the state at that offset is empty."""
+
+
+class Saved(Versioned):
+    base: Base
+    gaps: Gaps = field(default_factory=dict)
+    """In what was handed on to sessions."""
+    fanout: int = 0
+
+
+class Shard:
+    def __init__(self, place: TopicPartition, saved: Saved, store: Store, snapshots: Snapshots) -> None:
+        self.place = place
+        self.saved = saved
+        self.store = store
+        self.assembler = Assembler(saved.base.rules, store, State(blind=saved.base.offset > 0))
+        self.position = saved.base.offset
+        self.latest: Checkpoint | None = None
+        """The checkpoint that its state matches."""
+        self._snapshots = snapshots
+        self._unsaved_bytes = 0.0
+
+    async def restore(self, checkpoint: Checkpoint, rereader: Rereader) -> None:
+        """Raises Gone if retention has deleted any of what it takes."""
+        base = self.saved.base
+        if base.snapshot:
+            self.assembler = Assembler(
+                base.rules, self.store, await self._snapshots.read(base.snapshot, self.store)
+            )
+        async for records in rereader.read(self.place, base.offset, checkpoint.offset):
+            for event in self.take(records):
+                self.store.drop(event.refs)
+        self.assembler.counts.clear()
+        self.position, self.latest = checkpoint.offset, checkpoint
+
+    async def follow(self, rules: Rules) -> None:
+        """No replay may cross a change of rules."""
+        if rules != self.assembler.rules:
+            self.latest = None
+            self.assembler = Assembler(rules, self.store, self.assembler.state)
+            await self._snapshot()
+
+    def take(self, records: Sequence[ConsumerRecord]) -> list[Event]:
+        events: list[Event] = []
+        for record in records:
+            content = decode_record(record, _RECORDS)
+            caused = (
+                self.assembler.flush("drain") if isinstance(content, Flush) else self.assembler.add(content)
+            )
+            for event in caused:
+                event.offset = record.offset
+            events += caused
+            self._unsaved_bytes += len(record.value)
+        return events
+
+    def lose_records(self) -> None:
+        self.assembler.state.blind = True
+        self._unsaved_bytes = float("inf")
+
+    def snapshot_if_due(self) -> Work | None:
+        state, base = self.assembler.state, self.saved.base
+        size = state.size + (state.memory + KEY_BYTES * (len(state.closed) + len(state.closed_before))) // 4
+        is_old = self.position > base.offset and time.time() - base.at > SNAPSHOT_SECONDS
+        is_due = is_old or self._unsaved_bytes > max(SNAPSHOT_BYTES, 2 * size)
+        return self._snapshot() if is_due and not self.store.pinned else None
+
+    def checkpoint(self) -> Checkpoint:
+        self.latest = Checkpoint(self.position, encode_metadata(self.saved))
+        return self.latest
+
+    def _snapshot(self) -> Work:
+        """Of the state as it is now, however long the writing takes."""
+        offset, rules, state = self.position, self.assembler.rules, self.assembler.state
+        encoded, refs = msgspec.msgpack.encode(state), state.refs()
+        self._unsaved_bytes = 0
+        self.store.pin()
+
+        async def write() -> None:
+            pointer = await self._snapshots.write(self.place.partition, encoded, refs, self.store)
+            self.saved.base = Base(offset, rules, time.time(), pointer)
+            self.store.unpin()
+
+        return write()

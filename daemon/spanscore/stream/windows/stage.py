@@ -1,0 +1,142 @@
+"""The stage that assembles traces, or sessions, and scores each as it closes."""
+
+import asyncio
+from collections.abc import Mapping
+
+from aiokafka import TopicPartition
+
+from spanscore.config.windows import Windows
+from spanscore.scoring import Scorer
+from spanscore.stream.stage import Batch, Checkpoint, Work
+from spanscore.stream.windows.budget import Budget
+from spanscore.stream.windows.link import Link
+from spanscore.stream.windows.outlet import Marks, Outlet
+from spanscore.stream.windows.shard import Shard
+from spanscore.stream.windows.shards import Shards
+from spanscore.tasks.live import LivePlan
+from spanscore.tasks.plan import Plan
+from spanscore.windows.assembler import Closed, Event
+from spanscore.windows.closing import Closing, in_slices
+from spanscore.windows.gaps import NOTHING, coverage_of, keeper, keeps_all, widened
+from spanscore.windows.items import Mark, source_name
+
+_SCORING_BYTES = 16 * 2**20
+
+
+class WindowStage:
+    def __init__(
+        self,
+        windows: Windows,
+        plans: LivePlan,
+        scorer: Scorer,
+        shards: Shards,
+        source: Link,
+        sessions: Link | None,
+    ) -> None:
+        self._windows = windows
+        self._plans = plans
+        self._scorer = scorer
+        self._shards = shards
+        self._status = shards.status
+        self._source = source
+        self._sessions = sessions
+        self._outlet: Outlet | None = None
+        self._unfinished = 0
+
+    async def assigned(self, checkpoints: Mapping[TopicPartition, Checkpoint]) -> None:
+        if self._unfinished:  # Abandoned work has left its windows in the stores.
+            self._shards.close()
+        self._unfinished = 0
+        self._budget = Budget(_SCORING_BYTES)
+        self._handed_on = asyncio.Event()
+        self._handed_on.set()
+        partitions = self._source.partitions
+        await self._shards.take_over(
+            checkpoints, self._windows.rules(self._status.scope, partitions), partitions
+        )
+        if self._sessions:
+            self._outlet = self._sessions.outlet()
+            self._outlet.sources = {self._source.topic: partitions}
+            for shard in self._shards.owned.values():
+                if shard.saved.fanout not in (0, self._outlet.fanout):
+                    shard.saved.gaps = widened(shard.saved.gaps, {NOTHING: shard.assembler.state.now})
+                shard.saved.fanout = self._outlet.fanout
+
+    def process(self, batch: Batch) -> Work | None:
+        plan = self._plans.current
+        events: dict[Shard, list[Event]] = {}
+        snapshots: list[Work] = []
+        for place, shard in self._shards.owned.items():
+            if caused := shard.take(batch.records.get(place, ())):
+                events[shard] = caused
+                self._note(shard, caused, plan)
+            shard.position = batch.positions[place]
+            if place in batch.lost:
+                shard.lose_records()
+            if snapshot := shard.snapshot_if_due():
+                snapshots.append(snapshot)
+        self._status.update()
+        marks = self._marks() if events or self._handed_on.is_set() else {}
+        if not (events or snapshots or marks):
+            return None
+        self._unfinished += 1
+        turn = self._handed_on, asyncio.Event()
+        self._handed_on = turn[1]
+        return self._plans.under_current(self._deliver(plan, events, marks, snapshots, turn))
+
+    def checkpoint(self, partition: TopicPartition, position: int) -> Checkpoint:
+        return self._shards.owned[partition].checkpoint()
+
+    def _note(self, shard: Shard, events: list[Event], plan: Plan) -> None:
+        self._status.closed.update([event.closed_by for event in events if isinstance(event, Closed)])
+        coverage = coverage_of(plan.in_scope("session"))
+        if self._status.scope == "trace" and keeper(coverage) is not keeps_all:
+            shard.saved.gaps = widened(shard.saved.gaps, {coverage: max(event.at for event in events)})
+
+    def _marks(self) -> Marks:
+        if not (self._outlet and self._outlet.wants_marks):
+            return {}
+        marks = {}
+        for place, shard in self._shards.owned.items():
+            state = shard.assembler.state
+            # Whichever traces were left out upstream, they may have been of any session.
+            inherited = {NOTHING: max(state.gaps.values())} if state.gaps else {}
+            marks[source_name(*place)] = Mark(state.now, shard.position, widened(shard.saved.gaps, inherited))
+        return self._outlet.if_new(marks)
+
+    async def _deliver(
+        self,
+        plan: Plan,
+        events: dict[Shard, list[Event]],
+        marks: Marks,
+        snapshots: list[Work],
+        turn: tuple[asyncio.Event, asyncio.Event],
+    ) -> None:
+        """Batches hand their turns on in order, or a mark could pass one. Their scoring overlaps."""
+        async with asyncio.TaskGroup() as group:
+            for snapshot in snapshots:
+                group.create_task(snapshot)
+            await turn[0].wait()
+            for shard, caused in events.items():
+                for taken, size in in_slices(caused):
+                    await self._budget.take(size)
+                    closing = Closing(plan, self._status.scope, shard.store, self._windows.session_idle)
+                    for event in taken:
+                        closing.take(event)
+                    group.create_task(self._score(closing, self._budget, size))
+                    await self._hand_on(shard, closing)
+            if self._outlet and marks:
+                await self._outlet.flush(marks)
+            turn[1].set()
+        self._unfinished -= 1
+
+    async def _hand_on(self, shard: Shard, closing: Closing) -> None:
+        await asyncio.sleep(0)  # Heartbeats share the event loop.
+        if self._outlet and closing.for_sessions:
+            self._outlet.add(source_name(*shard.place), closing.for_sessions)
+            closing.for_sessions = []
+            await self._outlet.flush()
+
+    async def _score(self, closing: Closing, budget: Budget, size: int) -> None:
+        await self._scorer.score(closing.finish(self._scorer.funnels))
+        budget.give_back(size)

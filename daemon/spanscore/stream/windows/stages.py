@@ -1,0 +1,64 @@
+"""The stages that assemble traces and sessions. Each exists only if a task needs it."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Self
+
+from spanscore.observe.windows import RoutedSpans, WindowStatus, window_metrics
+from spanscore.stream.parts import Parts
+from spanscore.stream.runner import Runner
+from spanscore.stream.source import Source
+from spanscore.stream.windows.link import Link
+from spanscore.stream.windows.rereading import Rereader
+from spanscore.stream.windows.router import Router
+from spanscore.stream.windows.shard import SNAPSHOT_SECONDS
+from spanscore.stream.windows.shards import Shards
+from spanscore.stream.windows.snapshots import Snapshots
+from spanscore.stream.windows.stage import WindowStage
+from spanscore.subject import Scope
+from spanscore.windows.scopes import assembled_for
+
+_LEAST_RETENTION_SECONDS = 4 * SNAPSHOT_SECONDS
+
+
+class WindowStages:
+    def __init__(self, parts: Parts) -> None:
+        self.router: Router | None = None
+        self.stages: list[tuple[Link, WindowStage]] = []
+        self._parts = parts
+        self._shards: list[Shards] = []
+        if scopes := assembled_for(parts.vitals.plans.current.tasks):
+            self._build(scopes)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for shards in self._shards:
+            shards.close()
+
+    def runners(self, upstream: Sequence[Runner]) -> list[Runner]:
+        runners: list[Runner] = []
+        for (link, stage), shards in zip(self.stages, self._shards, strict=True):
+            source = Source(f"{shards.status.scope}s", (link.topic,), link.topic, "earliest")
+            runners.append(self._parts.runner(source, stage, runners[-1:] or upstream))
+            runners[-1].before_draining = link.close_windows
+        return runners
+
+    def _build(self, scopes: Sequence[Scope]) -> None:
+        parts, routed = self._parts, RoutedSpans()
+        rereader = Rereader(parts.config.kafka())
+        snapshots = Snapshots(self._link("window-state"), rereader)
+        links = [self._link(f"{scope}s") for scope in scopes]
+        self.router = Router(links[0], rereader, routed)
+        for scope, link, onward in zip(scopes, links, [*links[1:], None], strict=True):
+            self._shards.append(shards := Shards(rereader, snapshots, WindowStatus(scope)))
+            stage = WindowStage(
+                parts.config.settings.windows, parts.vitals.plans, parts.scorer, shards, link, onward
+            )
+            self.stages.append((link, stage))
+        parts.vitals.collectors.append(partial(window_metrics, routed, [s.status for s in self._shards]))
+
+    def _link(self, role: str) -> Link:
+        topics = self._parts.topics
+        return Link(topics.need(role, least_retention=_LEAST_RETENTION_SECONDS), self._parts.writer, topics)

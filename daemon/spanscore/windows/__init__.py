@@ -1,0 +1,1 @@
+"""Puts spans together into traces, and traces into sessions. Every decision is handed the time."""

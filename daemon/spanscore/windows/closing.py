@@ -1,0 +1,124 @@
+"""Takes closed windows out of the store: offers each to the tasks, and hands each trace on to its session."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from spanscore.spans.errors import BadSpan
+from spanscore.subject import Scope
+from spanscore.tasks.funnel import Skip
+from spanscore.tasks.plan import Plan
+from spanscore.tasks.selection import Selection, TaskSelection, Witness
+from spanscore.windows.assembler import TOO_LARGE, Closed, Event, Joined
+from spanscore.windows.gaps import NOTHING, coverage_of, keeper
+from spanscore.windows.items import Item, in_parts, joined
+from spanscore.windows.session import Session, Turn, reads_spans, session_key, turn_of
+from spanscore.windows.store import Store
+from spanscore.windows.trace import Trace, spans_from
+
+_SLICE_BYTES = 2 * 2**20
+_EVENT_BYTES = 1000
+_SPAN_ID_BYTES, _TRACE_ID_BYTES = 8, 16
+_LOST_TURN = b"\xc0"
+"""MessagePack's nil, in the place of a trace that was refused."""
+
+_encode_turn = msgspec.msgpack.Encoder().encode
+_decode_turn = msgspec.msgpack.Decoder(Turn | None).decode
+
+
+def in_slices(events: Iterable[Event]) -> Iterator[tuple[list[Event], int]]:
+    """With their sizes. One mark can close gigabytes of windows, which must not all be in memory at once."""
+    taken: list[Event] = []
+    size = 0
+    for event in events:
+        taken.append(event)
+        size += _EVENT_BYTES + (event.window.size if isinstance(event, Closed) else 0)
+        if size >= _SLICE_BYTES:
+            yield taken, size
+            taken, size = [], 0
+    if taken:
+        yield taken, size
+
+
+def announcement(session: bytes, trace_id: bytes, time: int, offset: int, began: int) -> Item:
+    """Keeps the session open until that trace's turn comes, however long it runs."""
+    return Item(session, trace_id + b"?", time, offset, began, parent=trace_id)
+
+
+class Closing(Selection):
+    def __init__(
+        self, plan: Plan, scope: Scope, store: Store, session_idle: float, witness: Witness | None = None
+    ) -> None:
+        super().__init__(plan.in_scope(scope), witness)
+        self.for_sessions: list[Item] = []
+        self._scope = scope
+        self._store = store
+        self._session_idle = round(session_idle * 1000)
+        self._reading_spans = {task for task in plan.in_scope("session") if reads_spans(task)}
+        self._coverage = coverage_of(plan.in_scope("session"))
+        self._keeps_session = keeper(self._coverage)
+
+    def take(self, event: Event, *, scored: bool = True) -> Trace | Session | None:
+        if isinstance(event, Joined):
+            if self._keeps_session(event.session):
+                began = event.began - self._session_idle
+                self.for_sessions.append(
+                    announcement(event.session, event.key, event.at, event.offset, began)
+                )
+            return None
+        subject = self._trace(event) if self._scope == "trace" else self._session(event)
+        self._store.drop(event.refs)
+        if scored and (subject or event.damaged or self._scope == "trace"):
+            self.seen += 1
+            for share in self.shares:
+                self._offer(share, event, subject)
+        return subject
+
+    def _offer(self, share: TaskSelection, closed: Closed, subject: Trace | Session | None) -> None:
+        task = share.task
+        lacks_spans = isinstance(subject, Session) and not subject.has_spans and task in self._reading_spans
+        if subject and not lacks_spans and (task.scores_incomplete or not subject.incomplete):
+            share.offer(subject)
+        elif task.always or task.sampler.keeps(closed.key):  # No filter can be trusted on a fragment.
+            share.skipped[Skip.TOO_LARGE if closed.closed_by == TOO_LARGE else Skip.INCOMPLETE] += 1
+        else:
+            share.not_sampled += 1
+
+    def _trace(self, closed: Closed) -> Trace | None:
+        bodies = self._bodies(closed, _SPAN_ID_BYTES)
+        try:
+            spans = spans_from(bodies)
+        except (msgspec.DecodeError, BadSpan):  # A limit or a loss took some parts of a large span.
+            spans = []
+        trace = Trace(spans, closed.closed_by, closed.damaged or not closed.window.whole) if spans else None
+        if closed.window.session and self._coverage != NOTHING:
+            self._hand_on(closed, trace, bodies)
+        return trace
+
+    def _hand_on(self, closed: Closed, trace: Trace | None, bodies: list[bytes]) -> None:
+        announced, began = closed.window.session, closed.window.began - self._session_idle
+        session = (trace and session_key(trace.field("session_id"))) or announced
+        if session != announced and self._keeps_session(announced):  # The root named another: wait no more.
+            self.for_sessions.append(Item(announced, closed.key, closed.at, closed.offset, began))
+        if self._keeps_session(session):
+            body = (
+                _encode_turn(turn_of(trace, bodies if self._reading_spans else [])) if trace else _LOST_TURN
+            )
+            self.for_sessions += in_parts(
+                Item(session, closed.key, closed.at, closed.offset, began, body=body)
+            )
+
+    def _session(self, closed: Closed) -> Session | None:
+        try:
+            found = list(map(_decode_turn, self._bodies(closed, _TRACE_ID_BYTES)))
+        except msgspec.DecodeError:
+            found = [None]
+        closed.damaged |= None in found
+        turns = [turn for turn in found if turn]
+        return Session(closed.key, turns, closed.closed_by, closed.damaged) if turns else None
+
+    def _bodies(self, closed: Closed, id_bytes: int) -> list[bytes]:
+        if closed.closed_by == TOO_LARGE:
+            return []
+        get = self._store.get
+        return list(joined([(name, get(ref)) for name, ref in closed.window.refs.items()], id_bytes))

@@ -1,0 +1,52 @@
+"""What was left out and when, so that a window that may have lost items is never taken for whole."""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Final, TypeAlias
+
+import msgspec
+
+from spanscore.tasks.plan import Task
+from spanscore.tasks.sampling import Sampler
+
+Coverage: TypeAlias = str
+"""Which keys are passed on: a JSON object with the highest rate of each seed."""
+Gaps: TypeAlias = dict[Coverage, int]
+"""For each coverage, the last time at which an item outside it was left out."""
+
+NOTHING: Final[Coverage] = "{}"
+_MOST_GAPS = 8
+
+
+def coverage_of(tasks: Iterable[Task]) -> Coverage:
+    rates: dict[str, float] = {}
+    for task in tasks:
+        seed, rate = task.sampler.seed or "", 1.0 if task.always else task.sampler.rate
+        rates[seed] = max(rate, rates.get(seed, 0))
+    return msgspec.json.encode(rates, order="sorted").decode()
+
+
+@lru_cache(maxsize=64)
+def keeper(coverage: Coverage) -> Callable[[bytes], bool]:
+    rates = msgspec.json.decode(coverage, type=dict[str, float])
+    if 1 in rates.values():
+        return keeps_all
+    tests = [Sampler(rate, seed).keeps for seed, rate in rates.items()]
+    return tests[0] if len(tests) == 1 else lambda key: any(keeps(key) for keeps in tests)
+
+
+def keeps_all(_key: bytes) -> bool:
+    return True
+
+
+def widened(gaps: Gaps, more: Gaps) -> Gaps:
+    """A new mapping. Past a few, the oldest gap is taken to have left out everything."""
+    merged = gaps | {coverage: until for coverage, until in more.items() if until > gaps.get(coverage, -1)}
+    while len(merged) > _MOST_GAPS:
+        oldest = min(merged.keys() - {NOTHING}, key=lambda coverage: (merged[coverage], coverage))
+        merged[NOTHING] = max(merged.pop(oldest), merged.get(NOTHING, 0))
+    return merged
+
+
+def may_have_lost(gaps: Gaps, key: bytes, began: int) -> bool:
+    return any(began <= until and not keeper(coverage)(key) for coverage, until in gaps.items())

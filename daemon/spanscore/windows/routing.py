@@ -1,0 +1,58 @@
+"""Turns the spans of source records into items, leaving out the traces that no task samples."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from spanscore.spans.fields import session_id
+from spanscore.spans.otlp import SpanGroup
+from spanscore.spans.span import BadSpan, Span, trace_id_of
+from spanscore.tasks.plan import Plan
+from spanscore.windows.gaps import coverage_of, keeper
+from spanscore.windows.items import Item, in_parts
+from spanscore.windows.session import session_key
+
+_EVERYTHING = '{"":1.0}'
+_LONGEST_EXPORT_MS = 300_000
+"""A span that seems to have taken longer to reach Kafka has a clock that cannot be trusted."""
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Routing:
+    """One batch's worth, under one plan."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._has_sessions = bool(plan.in_scope("session"))
+        # Any trace may turn out to belong to a session that is sampled.
+        self.coverage = _EVERYTHING if self._has_sessions else coverage_of(plan.in_scope("trace"))
+        self.routed = self.not_sampled = self.bad = 0
+        self._keeps = keeper(self.coverage)
+
+    def items_of(self, groups: Iterable[SpanGroup], time: int, offset: int) -> list[Item]:
+        items: list[Item] = []
+        keeps = self._keeps
+        for group in groups:
+            for encoded in () if group.own else group.spans:
+                try:
+                    if keeps(trace_id_of(encoded)):
+                        items += in_parts(self._item(encoded, group.encoded_resource, time, offset))
+                        self.routed += 1
+                    else:
+                        self.not_sampled += 1
+                except BadSpan:
+                    self.bad += 1
+        return items
+
+    def _item(self, encoded: bytes, resource: bytes, time: int, offset: int) -> Item:
+        span = Span(encoded, {})
+        start, end = span.start_ns // 10**6, span.end_ns // 10**6
+        if not 0 < start <= end:
+            began = time
+        else:
+            began = start if 0 <= time - end <= _LONGEST_EXPORT_MS else time - (end - start)
+        session = session_key(session_id(span)) if self._has_sessions else b""
+        parent, body = span.parent_id, _encode((resource, encoded))
+        return Item(
+            span.trace_id, span.span_id, time, offset, began, parent, span.has_remote_parent, session, body
+        )

@@ -1,0 +1,118 @@
+"""The session as a subject, and the turns that it is made of."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from msgspec import Struct
+from xxhash import xxh3_128_digest
+
+from spanscore.spans.span import Span
+from spanscore.subject import Target, Value
+from spanscore.tasks.paths import Path
+from spanscore.tasks.plan import Task
+from spanscore.windows.composite import Composite, chained, first_present, milliseconds
+from spanscore.windows.trace import Trace, spans_from
+
+_LONGEST_KEY = 256
+_KEPT_IN_A_TURN = ("input", "output", "input_tokens", "output_tokens", "status_code")
+_KNOWN_FROM_TURNS = frozenset({*_KEPT_IN_A_TURN, "conversation", "messages", "latency_ms", "session_id"})
+
+
+class Turn(Struct, array_like=True):
+    """A closed trace, as its session needs it."""
+
+    target: Target
+    start_ns: int
+    fields: dict[str, Value]
+    bodies: list[bytes]
+    """Its spans, where some session task reads more than the fields."""
+
+
+def turn_of(trace: Trace, bodies: list[bytes]) -> Turn:
+    return Turn(trace.target(), trace.start_ns, {name: trace.field(name) for name in _KEPT_IN_A_TURN}, bodies)
+
+
+def session_key(session_id: str | None) -> bytes:
+    key = (session_id or "").encode()
+    return key if len(key) <= _LONGEST_KEY else xxh3_128_digest(key)
+
+
+def reads_spans(task: Task) -> bool:
+    filters = [test for test in (task.filter, task.always) if test]
+    variables = [variable for entry in task.entries for variable in entry.variables]
+    paths: list[Path] = [*task.group_by, *(path for owner in filters for path in owner.paths)]
+    paths += [path for variable in variables for path in variable.paths]
+    return (
+        any(test.ranges_over_spans for test in filters)
+        or any(variable.members or variable.pick for variable in variables)
+        or any(path.root not in _KNOWN_FROM_TURNS for path in paths)
+    )
+
+
+class Session(Composite):
+    """One stretch of a session. Its first trace tells it from the others."""
+
+    def __init__(self, key: bytes, turns: Iterable[Turn], closed_by: str, incomplete: bool) -> None:
+        self._turns = sorted(turns, key=lambda turn: (turn.start_ns, turn.target.trace_id))
+        super().__init__(closed_by, incomplete or any(turn.target.incomplete for turn in self._turns))
+        self.sampling_key = key
+        self.has_spans = all(turn.bodies for turn in self._turns)
+        self._end_ns = max(turn.target.end_ns for turn in self._turns)
+
+    @cached_property
+    def members(self) -> Sequence[Span]:
+        spans = (span for trace in self._by_rank for span in trace.members)
+        return sorted(spans, key=lambda span: span.start_ns)
+
+    def target(self) -> Target:
+        first, last = self._turns[0].target, self._turns[-1].target
+        return Target(
+            first.trace_id + self.sampling_key,
+            last.trace_id,
+            last.span_id,
+            self._end_ns,
+            last.project,
+            last.session_id,
+            closed_by=self.closed_by,
+            incomplete=self.incomplete,
+        )
+
+    @cached_property
+    def _by_rank(self) -> Sequence[Trace]:
+        return [Trace(spans_from(turn.bodies), self.closed_by, False) for turn in self._turns if turn.bodies]
+
+    def _read(self, name: str) -> Value:
+        match name:
+            case "conversation":
+                return [{"input": asked, "output": answered} for asked, answered in self._exchanges()] or None
+            case "messages":
+                said = (
+                    pair
+                    for both in self._exchanges()
+                    for pair in zip(("user", "assistant"), both, strict=True)
+                )
+                return [{"role": role, "content": text} for role, text in said if text is not None] or None
+            case "input":
+                return first_present(self._each(name))
+            case "output":
+                return first_present(answered for _, answered in list(self._exchanges())[-1:])
+            case "input_tokens" | "output_tokens":
+                counts = [count for count in self._each(name) if count is not None]
+                return sum(counts) if counts else None
+            case "status_code":
+                return "ERROR" if "ERROR" in self._each(name) else self._each(name)[-1]
+            case "latency_ms":
+                return milliseconds(self._turns[0].start_ns, self._end_ns)
+            case "session_id":
+                return self._turns[-1].target.session_id
+            case "tool_calls" | "documents":
+                return chained(trace.field(name) for trace in self._by_rank)
+        return first_present(trace.field(name) for trace in reversed(self._by_rank))
+
+    def _each(self, name: str) -> list[Value]:
+        return [turn.fields[name] for turn in self._turns]
+
+    def _exchanges(self) -> Iterator[tuple[Value, Value]]:
+        """A trace in which nothing is said, such as a page view, is no turn of the conversation."""
+        pairs = zip(self._each("input"), self._each("output"), strict=True)
+        return (pair for pair in pairs if pair != (None, None))

@@ -1,0 +1,105 @@
+"""All that an assembler knows, as plain data that can be written out and read back."""
+
+from typing import TypeAlias
+
+from msgspec import Struct, field
+
+from spanscore.windows.gaps import Gaps
+from spanscore.windows.items import Item
+
+# What each costs in memory, as measured.
+_WINDOW_BYTES, _MEMBER_BYTES, _WAITING_BYTES, KEY_BYTES = 850, 130, 500, 100
+
+
+class Rules(Struct, frozen=True):
+    """Times are in milliseconds. `max_memory` and `max_disk` are one partition's share."""
+
+    quiet: int
+    idle: int
+    max_age: int
+    resumes: bool
+    """An item that comes after its window closed opens another, instead of being late."""
+    max_items: int
+    max_size: int
+    max_memory: int
+    max_disk: int
+
+
+class Open(Struct, array_like=True, gc=False):
+    first: int
+    last: int
+    """When a new item last came. A repeat is not new."""
+    began: int
+    due: int
+    """When it is next looked at, which is never after its deadline."""
+    refs: dict[bytes, int] = {}
+    """Each item's place in the store, by its id."""
+    size: int = 0
+    rooted: bool = False
+    awaited: dict[bytes, bool] = {}
+    """The parents that have not come, and whether each is remote."""
+    awaited_here: int = 0
+    """How many of those are not."""
+    session: bytes = b""
+    cut: bool = False
+    """It goes on from a window that a limit closed."""
+
+    @property
+    def whole(self) -> bool:
+        """It lacks at most parents that are remote."""
+        return not self.awaited_here and (self.rooted or bool(self.awaited))
+
+    def admit(self, item: Item, ref: int, size: int, now: int) -> None:
+        self.refs[item.id] = ref
+        self.size += size
+        self.last, self.began = now, min(self.began, item.began)
+        if self.awaited.pop(item.id, True) is False:
+            self.awaited_here -= 1
+        if not item.parent:
+            self.rooted = True
+        elif item.parent not in self.refs and self.awaited.get(item.parent, True):
+            self.awaited[item.parent] = item.remote
+            self.awaited_here += not item.remote
+
+    def deadline(self, rules: Rules) -> tuple[int, str]:
+        """When it closes if nothing more comes, and why."""
+        cap = self.first + rules.max_age
+        at = self.last + (rules.idle if self.awaited else rules.quiet)
+        if at > cap or not self.whole:
+            return cap, "max_age"
+        return at, "idle" if self.awaited or rules.resumes else "root"
+
+
+Waiting: TypeAlias = tuple[int, str, int, int, int, Item]
+"""Time, source, offset, ref, the body's size, and the item without its body."""
+
+
+class State(Struct):
+    now: int = 0
+    marks: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """Each source's time and offset."""
+    sources: dict[str, int] = field(default_factory=dict)
+    fanout: int = 0
+    gaps: Gaps = field(default_factory=dict)
+    blind: bool = False
+    """Records before the next one are lost."""
+    waiting: list[Waiting] = field(default_factory=list)
+    """A heap of the items that are ahead of the clock."""
+    open: dict[bytes, Open] = field(default_factory=dict)
+    closed: set[bytes] = field(default_factory=set)
+    closed_before: set[bytes] = field(default_factory=set)
+    closed_since: int = 0
+    next_ref: int = 0
+    members: int = 0
+    size: int = 0
+    """Of all bodies, waiting or in open windows."""
+
+    @property
+    def memory(self) -> int:
+        return (
+            len(self.open) * _WINDOW_BYTES + self.members * _MEMBER_BYTES + len(self.waiting) * _WAITING_BYTES
+        )
+
+    def refs(self) -> list[int]:
+        in_windows = [ref for window in self.open.values() for ref in window.refs.values()]
+        return in_windows + [waiting[3] for waiting in self.waiting]

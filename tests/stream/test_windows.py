@@ -1,0 +1,147 @@
+"""Traces and sessions through the real daemon and Apache Kafka."""
+
+import os
+import time
+
+from tests.support.otlp import START_NS
+from tests.support.traces import (
+    conversations,
+    expected_labels,
+    labels_by_trace,
+    make_trace,
+    with_window_tasks,
+)
+from tests.support.wait import wait_until
+
+
+def scatter(project, traces):
+    project.send([span for trace in traces for span in trace], per_record=1)
+
+
+def turn(number, session, **options):
+    return make_trace(f"{session}{number}", session=session, start_ns=START_NS + number * 10**9, **options)
+
+
+def test_live_traces_and_sessions_close_while_most_partitions_stay_empty(project):
+    with_window_tasks(project, "trace", "session", trace_quiet="500ms", trace_idle="1s", session_idle="2s")
+    daemon = project.start()
+    traces = [turn(2, "a"), turn(1, "a"), turn(1, "b"), make_trace(parent_id=os.urandom(8), flags=0x300)]
+    project.send([span for trace in traces for span in trace * 2], partition=0)
+    wait_until(lambda: len(conversations(project)) == 2)
+    assert conversations(project) == ["a1 a2", "b1"]
+    assert labels_by_trace(project) == expected_labels(traces)
+    assert sorted(s["closed_by"] for s in project.scores() if s["scope"] == "trace") == [
+        "idle",
+        *["root"] * 3,
+    ]
+
+    project.send([traces[0][-1], *turn(3, "a")], partition=1)
+    wait_until(lambda: len(conversations(project)) == 3)
+    assert conversations(project) == ["a1 a2", "a3", "b1"]
+    assert len({score["id"] for score in project.scores()}) == len(project.scores()) == 5 + 3
+    assert daemon.metric("window_items_ignored_total", scope="trace", reason="late") == 1
+    assert daemon.metric("window_items_ignored_total", scope="trace", reason="repeated") == 12
+    daemon.assert_funnels_add_up()
+
+
+def test_a_drain_closes_what_is_open_and_the_next_scores_only_what_is_new(project):
+    with_window_tasks(project, "trace", "session")
+    huge = make_trace("a3", "x" * 2_500_000, session="a", start_ns=START_NS + 3 * 10**9)
+    first, rootless = [turn(1, "a"), turn(2, "a"), huge], make_trace()[:-1]
+    project.topic = project.broker.create_topic(config={"max.message.bytes": "4000000"})
+    project.configure(kafka={"topics": [project.config["kafka"]["topics"][0], project.topic]})
+    scatter(project, [*first, rootless])
+    project.drain()
+    assert (labels_by_trace(project), conversations(project)) == (expected_labels(first), ["a1 a2 a3"])
+    for role in ("traces", "sessions"):
+        assert max(map(len, project.broker.read_all(f"{project.group}.{role}"))) < 1_000_000
+
+    second = [turn(4, "a")]
+    scatter(project, [*second, first[0]])
+    project.drain()
+    assert labels_by_trace(project) == expected_labels(first + second)
+    assert (conversations(project), len(project.scores())) == (["a1 a2 a3", "a4"], 6)
+
+
+def test_open_traces_hold_no_offset_back_and_outlive_a_replay_a_change_of_rules_and_a_snapshot(project):
+    with_window_tasks(project, "trace", trace_quiet="500ms")
+    daemon, internal = project.start(), f"{project.group}.traces"
+    traces = [make_trace(children=3) for _ in range(40)]
+    for trace in traces:
+        trace[0].name = "x" * 100_000
+    scatter(project, [trace[:-1] for trace in traces])
+    wait_until(lambda: daemon.metric("windows_open") == 40)
+    ends = project.broker.end_offsets(internal)
+    wait_until(lambda: all(project.broker.committed(internal, internal)[p] >= ends[p] for p in ends))
+    assert daemon.stop() == 0
+
+    project.configure(windows={"trace_quiet": "600ms"})
+    daemon, ends = project.start(), project.broker.end_offsets(internal)
+    wait_until(lambda: all(project.broker.committed(internal, internal)[p] > ends[p] for p in ends))
+    assert (daemon.metric("windows_open"), daemon.stop(), project.scores()) == (40, 0, [])
+    assert sum(map(len, project.broker.read_all(f"{project.group}.window-state"))) > 4_000_000
+    scatter(project, [trace[-1:] for trace in traces])
+    project.drain()
+    assert labels_by_trace(project) == expected_labels(traces)
+
+
+def test_a_trace_that_began_under_a_smaller_sample_is_not_taken_for_whole(project):
+    with_window_tasks(project, "trace", trace_quiet="500ms")
+    project.configure(tasks={"trace": {"sample": "0%"}})
+    daemon = project.start()
+    cut = make_trace(start_ns=time.time_ns())
+    scatter(project, [cut[:-1]])
+    wait_until(lambda: daemon.metric("window_spans_total", outcome="not_sampled") == 2)
+    session = {"scope": "session", "sample": "100%", "evaluators": ["ids"]}
+    project.configure(tasks={"trace": {"sample": "100%"}, "later": session})
+    wait_until(lambda: daemon.metric("reloads_total", outcome="succeeded"))
+    assert daemon.logs("restart")[0]["settings"] == ["tasks.later"]
+    assert not [sample for sample in daemon.samples() if sample.labels.get("task") == "later"]
+
+    cut[-1].end_time_unix_nano = time.time_ns()
+    whole = make_trace(start_ns=time.time_ns())
+    scatter(project, [cut[-1:], whole])
+    wait_until(lambda: daemon.metric("scored_total") and daemon.metric("skipped_total", reason="incomplete"))
+    assert labels_by_trace(project) == expected_labels([whole])
+
+
+def test_a_span_task_makes_no_topic_and_a_trace_that_it_half_read_is_not_taken_for_whole(project):
+    cut = make_trace(start_ns=time.time_ns())
+    scatter(project, [cut[:-1]])
+    project.drain()
+    assert not project.broker.end_offsets(f"{project.group}.traces")
+
+    with_window_tasks(project, "trace")
+    project.configure(tasks={"trace": {"incomplete": "score"}})
+    cut[-1].end_time_unix_nano = time.time_ns()
+    whole = make_trace(start_ns=time.time_ns())
+    scatter(project, [cut[-1:], whole])
+    project.drain()
+    found = {s["trace_id"]: s.get("incomplete", False) for s in project.scores() if s["scope"] == "trace"}
+    assert found == {cut[0].trace_id.hex(): True, whole[0].trace_id.hex(): False}
+
+
+def test_an_unknown_format_stops_the_daemon(project):
+    with_window_tasks(project, "trace")
+    project.drain()
+    project.broker.produce(f"{project.group}.traces", [b"\x07later"], partition=2)
+    daemon = project.start(ready=False)
+    assert daemon.process.wait(60) == 1
+    assert "traces[2] has format 7, and this version of spanscore reads format 1" in daemon.log_text()
+    assert "Traceback" not in daemon.log_text()
+
+
+def test_open_traces_that_retention_deleted_are_reported_and_their_rest_is_not_scored(project):
+    with_window_tasks(project, "trace", trace_quiet="500ms")
+    daemon, internal = project.start(), f"{project.group}.traces"
+    cut = make_trace(start_ns=time.time_ns())
+    scatter(project, [cut[:-1]])
+    wait_until(lambda: daemon.metric("windows_open"))
+    assert daemon.stop() == 0
+    for partition, offset in project.broker.committed(internal, internal).items():
+        project.broker.delete_records(internal, partition, offset)
+    cut[-1].end_time_unix_nano = time.time_ns()
+    scatter(project, [cut[-1:]])
+    daemon = project.start()
+    wait_until(lambda: daemon.metric("skipped_total", reason="incomplete"))
+    assert (daemon.metric("window_states_lost_total"), project.scores()) == (4, [])
