@@ -1,4 +1,6 @@
 {{- if .Values.keda.enabled }}
+{{- /* Helm renders this file early, and a missing config is the better message. */}}
+{{- include "spanscore.check" . }}
 {{- $name := include "spanscore.fullname" . }}
 {{- $kafka := .Values.kafka }}
 {{- $written := (include "spanscore.config" . | fromJson).kafka | default dict }}
