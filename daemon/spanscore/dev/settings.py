@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from spanscore.config.document import read_document
+from spanscore.config.document import Document, read_document
 from spanscore.config.kafka import Kafka
 from spanscore.config.load import Config, validate
 from spanscore.config.overrides import apply_overrides
@@ -19,9 +19,9 @@ def read_for_dev(
     document = read_document(path, environment)
     apply_overrides(document, environment)
     if not send:
-        document.data.pop("sinks", None)
+        _drop(document, "sinks")
     if not _sends_to_own_cluster(document.data.get("sinks")):
-        document.data.pop("kafka", None)
+        _drop(document, "kafka")
     config = validate(document)
     config.require_tasks()
     if send and config.settings.sinks == Sinks():
@@ -30,6 +30,11 @@ def read_for_dev(
         )
     changes = {"kafka": embedded, "sinks": _sinks_of(config)}
     return replace(config, settings=config.settings.model_copy(update=changes))
+
+
+def _drop(document: Document, section: str) -> None:
+    document.data.pop(section, None)
+    document.unset = {keys: name for keys, name in document.unset.items() if keys[0] != section}
 
 
 def _sends_to_own_cluster(sinks: object) -> bool:
