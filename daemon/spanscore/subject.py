@@ -13,6 +13,9 @@ Scope: TypeAlias = Literal["span", "trace", "session"]
 OWN_NAME = "spanscore"
 """The service and scope name of the spans that carry scores. Those are never scored."""
 
+OWN_TRACE_PREFIX = bytes.fromhex("5ba95c07e1d9")
+"""Starts the trace id of each call to a judge, so that a gateway's record of the call is not scored."""
+
 
 class Target(Struct, gc=False):
     """What a score is about: all that outlives the subject on the way to the sinks."""
@@ -32,6 +35,8 @@ class Target(Struct, gc=False):
     closed_by: str | None = None
     """What ended a trace or a session."""
     incomplete: bool = False
+    item: int | None = None
+    """Which item of the list that an entry's `each` names, from 0."""
 
 
 class Subject(Protocol):

@@ -1,31 +1,45 @@
 """`spanscore check`"""
 
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from spanscore.cli.common import DEFAULT_CONFIG, ConfigOption, run_async
+from spanscore.cli.common import DEFAULT_CONFIG, DEFAULT_MAX_CALLS, ConfigOption, MaxCallsOption, run_async
 from spanscore.errors import Failed
 from spanscore.terminal import printable
 
 
-def check(config: ConfigOption = DEFAULT_CONFIG) -> None:
+def check(
+    config: ConfigOption = DEFAULT_CONFIG,
+    judges: Annotated[
+        bool, typer.Option("--judges", help="Run LLM judges' examples too, which costs calls.")
+    ] = False,
+    max_calls: MaxCallsOption = DEFAULT_MAX_CALLS,
+) -> None:
     """Validate the config, load each evaluator and run its examples."""
-    run_async(_check(config))
+    run_async(_check(config, max_calls if judges else 0))
 
 
-async def _check(path: Path) -> None:
+async def _check(path: Path, max_calls: int) -> None:
     from spanscore.config.load import load_config
     from spanscore.evaluators.examples import run_examples
+    from spanscore.evaluators.judges.judging import Judging
     from spanscore.evaluators.loading import load_plan
     from spanscore.evaluators.sandbox import Sandbox
     from spanscore.tasks.advice import advice_on
 
     config = load_config(path)
     misses = []
-    async with Sandbox(config.settings.sandbox, capture_prints=True) as sandbox:
-        plan = await load_plan(config, sandbox)
+    async with (
+        Sandbox(config.settings.sandbox, capture_prints=True) as sandbox,
+        Judging(config.settings.providers, max_calls) as judging,
+    ):
+        plan = await load_plan(config, sandbox, judging)
         for name, evaluator in plan.evaluators.items():
+            if config.settings.evaluators[name].judge and not max_calls:
+                _say(f"ok    evaluator {name}: a judge, whose examples run only with --judges")
+                continue
             report = await run_examples(config, name, evaluator)
             examples = f"{report.passed} of {report.count} examples pass" if report.count else "no examples"
             _say(f"{'FAIL' if report.misses else 'ok  '}  evaluator {name}: {examples}")

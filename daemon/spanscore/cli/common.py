@@ -16,6 +16,10 @@ BAD_INPUT = 2
 
 ConfigOption = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The config file.")]
 DEFAULT_CONFIG = Path("spanscore.yaml")
+MaxCallsOption = Annotated[
+    int, typer.Option("--max-calls", min=0, metavar="N", help="The most calls that LLM judges may make.")
+]
+DEFAULT_MAX_CALLS = 100
 SendOption = Annotated[bool, typer.Option("--send", help="Deliver the scores to the config's sinks too.")]
 
 

@@ -11,6 +11,7 @@ from spanscore.config.problems import BadConfig, Keys, Problem, dotted
 from spanscore.config.tasks import EntrySettings, TaskSettings, VariableSettings
 from spanscore.hints import choose_from
 from spanscore.subject import Scope
+from spanscore.tasks.conditions import Condition, parse_condition
 from spanscore.tasks.evaluator import Evaluator, Parameter, Signature
 from spanscore.tasks.filters import Filter, parse_filter
 from spanscore.tasks.paths import parse_path, path_named
@@ -67,14 +68,35 @@ class _Compiler:
         variables = tuple(self._variables(keys, entry, signature, task.scope))
         for variable in variables:
             self._check_scope((*keys, "variables", variable.name), variable, task.scope)
+        if entry.each and entry.each not in (names := [variable.name for variable in variables]):
+            self._complain(
+                (*keys, "each"), f"it names one of the variables; {choose_from(entry.each, names)}"
+            )
+        version = _version(signature, entry)
         return Entry(
-            Origin(task.scope, task_name, entry.score_name, entry.use, _version(signature, entry)),
+            Origin(task.scope, task_name, entry.score_name, entry.use, version, judged=bool(settings.judge)),
             evaluator,
             variables,
             known_words=signature.literals | set(settings.labels) | _LABELS_OF_BOOLS,
-            buckets=tuple(sorted(set(settings.buckets))),
+            buckets=settings.bucket_bounds(),
             max_groups=task.max_groups,
+            when=self._condition((*keys, "when"), entry, task),
+            each=entry.each,
         )
+
+    def _condition(self, keys: Keys, entry: EntrySettings, task: TaskSettings) -> Condition | None:
+        if entry.when is None:
+            return None
+        earlier = {other.score_name: other for other in task.evaluators[: task.evaluators.index(entry)]}
+        try:
+            condition = parse_condition(entry.when, list(earlier))
+            for name in condition.needs:
+                if earlier[name].each or self.config.settings.evaluators[earlier[name].use].judge:
+                    raise ValueError(f"it can read only a code evaluator without `each`, which {name} is not")
+        except ValueError as error:
+            self.problems.append(self.config.document.wrong_value(keys, str(error)))
+            return None
+        return condition
 
     def _variables(
         self, keys: Keys, entry: EntrySettings, signature: Signature, scope: Scope
@@ -121,4 +143,4 @@ def _self_mapped(parameter: Parameter) -> Variable:
 
 def _version(signature: Signature, entry: EntrySettings) -> str:
     mapping = {name: variable.model_dump(exclude_unset=True) for name, variable in entry.variables.items()}
-    return xxh3_64_hexdigest(msgspec.json.encode([signature.digest, mapping], order="sorted"))
+    return xxh3_64_hexdigest(msgspec.json.encode([signature.digest, mapping, entry.each], order="sorted"))

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
 
+from spanscore.config.judges import JudgeSettings
 from spanscore.config.values import OneOrMore, Section, Text, beside_config, existing_file
 from spanscore.hints import choose_from
+from spanscore.tasks.plan import DEFAULT_BUCKETS
 from spanscore_sandbox.builtins import builtin_names
-
-DEFAULT_BUCKETS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
 @dataclass(frozen=True)
@@ -58,10 +58,11 @@ class EvaluatorSettings(Section):
     python: Annotated[PythonFile, PlainValidator(_python_file, json_schema_input_type=str)] | None = None
     """FILE or FILE:NAME, relative to the config."""
     builtin: Annotated[str, AfterValidator(_builtin)] | None = None
+    judge: JudgeSettings | None = None
     convention: str | None = None
     """Which platform the file was written for, where that cannot be told from the file."""
     params: dict[str, Any] = Field(default_factory=dict)
-    """Fixed arguments, the same for every call."""
+    """Fixed arguments, the same for every call. `{file: NAME}` is the content of a file beside the code."""
     requirements: OneOrMore[str] = ()
     """Third-party packages, which `spanscore install` installs."""
     nltk_data: OneOrMore[str] = ()
@@ -74,6 +75,14 @@ class EvaluatorSettings(Section):
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:
-        if (self.python is None) == (self.builtin is None):
-            raise ValueError("write exactly one of python and builtin")
+        if [self.python, self.builtin, self.judge].count(None) != 2:
+            raise ValueError("write exactly one of python, builtin and judge")
         return self
+
+    def bucket_bounds(self) -> tuple[float, ...]:
+        """A judge's scale is known, so its default buckets follow it."""
+        scale = self.judge and (self.judge.range or (self.judge.choices or {}).values())
+        if not scale or "buckets" in self.model_fields_set:
+            return tuple(sorted(set(self.buckets)))
+        low, high = min(scale), max(scale)
+        return tuple(sorted({round(low + (high - low) * share, 6) for share in DEFAULT_BUCKETS}))

@@ -26,7 +26,7 @@ _FIXES = {
     "too_short": "it must not be empty",
     "string_too_short": "it must not be empty",
 }
-_EXAMPLES = {"sample": "10%", "brokers": "localhost:9092", "use": "NAME"}
+_EXAMPLES = {"sample": "10%", "brokers": "localhost:9092", "use": "NAME", "budget": "{calls_per_day: 1000}"}
 
 
 def explain(document: Document, error: ErrorDetails) -> Problem:

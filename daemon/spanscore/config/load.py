@@ -42,17 +42,25 @@ def load_config(
     """The `unused` sections may name secrets that this machine lacks: a laptop needs no production key."""
     document = read_document(path, environment)
     apply_overrides(document, environment)
-    for section in {keys[0] for keys in document.unset}.intersection(unused):
-        del document.data[str(section)]
+    for keys in [keys for keys in document.unset if keys[0] in unused]:
+        _drop_unset(document, keys)
     return validate(document)
+
+
+def _drop_unset(document: Document, keys: Keys) -> None:
+    del document.unset[keys]
+    if keys[0] != "providers":
+        document.data.pop(str(keys[0]), None)
+    elif len(keys) > 2:  # Judges still name the provider.
+        document.data["providers"][keys[1]].pop(keys[2], None)
 
 
 def validate(document: Document) -> Config:
     problems = [*document.problems, *_unset_variables(document)]
-    evaluators = document.data.get("evaluators")
     context: dict[str, object] = {"folder": document.path.parent}
-    if isinstance(evaluators, dict):
-        context["evaluators"] = list(evaluators)
+    for section in ("evaluators", "providers"):
+        if isinstance(defined := document.data.get(section) or {}, dict):
+            context[section] = list(defined)
     try:
         settings = Settings.model_validate(document.data, context=context)
     except ValidationError as invalid:
@@ -73,7 +81,6 @@ def _unset_variables(document: Document) -> list[Problem]:
             f"set it, or write ${{{name}:-DEFAULT}}",
         )
         for keys, name in document.unset.items()
-        if keys[0] in document.data
     ]
 
 

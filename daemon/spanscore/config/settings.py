@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field, PlainValidator, model_validator
 
 from spanscore.config.evaluators import EvaluatorSettings
+from spanscore.config.judges import Provider
 from spanscore.config.kafka import Kafka
 from spanscore.config.page import Page
 from spanscore.config.sandbox import SandboxSettings
@@ -53,6 +54,7 @@ class Settings(Section):
     page: Page = Field(default_factory=Page)
     log: Log = Field(default_factory=Log)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
+    providers: dict[Name, Provider] = Field(default_factory=dict)
     evaluators: dict[Name, EvaluatorSettings]
     tasks: dict[Name, TaskSettings] = Field(default_factory=dict)
     windows: Windows = Field(default_factory=Windows)

@@ -7,16 +7,15 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from spanscore.config.values import Name, OneOrMore, Percent, Section, Text
-from spanscore.hints import choose_from
+from spanscore.config.values import Name, OneOrMore, Percent, Section, Text, defined_in
 from spanscore.subject import Scope
 from spanscore.tasks.filters import parse_filter
 from spanscore.tasks.paths import parse_path
+from spanscore.tasks.plan import DEFAULT_MAX_GROUPS
 from spanscore.tasks.variables import Pick
 
 _CONTENT = {"input", "output", "messages", "tool_calls", "tools", "documents", "spans", "conversation"}
@@ -34,13 +33,6 @@ def _group_path(text: str) -> str:
     if parse_path(text).text in _CONTENT:
         raise ValueError("its values would show in /metrics; group by something such as model")
     return _path(text)
-
-
-def _defined(name: str, info: ValidationInfo) -> str:
-    defined = (info.context or {}).get("evaluators", [name])
-    if name not in defined:
-        raise ValueError(f"no evaluator has that name; {choose_from(name, defined)}")
-    return name
 
 
 FilterText = Annotated[Text, AfterValidator(_filter)]
@@ -82,11 +74,15 @@ VariableMapping = Annotated[
 
 
 class EntrySettings(Section):
-    use: Annotated[str, AfterValidator(_defined)]
+    use: Annotated[str, defined_in("evaluators")]
     """The evaluator's name."""
     name: Name | None = None
     """Names the score. Defaults to `use`."""
     variables: dict[str, VariableMapping] = Field(default_factory=dict)
+    when: str | None = None
+    """Runs only if an earlier entry's result passes this filter, such as `policy.score < 1`."""
+    each: str | None = None
+    """A variable that holds a list, whose items are scored one by one."""
 
     @property
     def score_name(self) -> str:
@@ -110,7 +106,7 @@ class TaskSettings(Section):
     """What becomes of a trace or a session that lacks some of its spans."""
     group_by: OneOrMore[Annotated[str, AfterValidator(_group_path)]] = ()
     """Paths whose values split the score metrics. Those values show in /metrics."""
-    max_groups: Annotated[int, Field(ge=1, le=1000)] = 20
+    max_groups: Annotated[int, Field(ge=1, le=1000)] = DEFAULT_MAX_GROUPS
     """Groups beyond this many are counted together as `other`."""
     evaluators: Annotated[
         tuple[

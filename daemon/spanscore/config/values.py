@@ -6,6 +6,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, WithJsonSchema
 
+from spanscore.hints import choose_from
+
 _T = TypeVar("_T")
 
 _NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
@@ -64,6 +66,18 @@ def existing_file(path: Path) -> Path:
     if not path.is_file():
         raise NoSuchFile(path)
     return path
+
+
+def defined_in(section: str) -> AfterValidator:
+    """Checked against the file's own keys, so that it is reported together with every other problem."""
+
+    def check(name: str, info: ValidationInfo) -> str:
+        defined = (info.context or {}).get(section, [name])
+        if name not in defined:
+            raise ValueError(f"no {section.removesuffix('s')} has that name; {choose_from(name, defined)}")
+        return name
+
+    return AfterValidator(check)
 
 
 def _listed(written: Any) -> Any:

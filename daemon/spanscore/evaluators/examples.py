@@ -9,6 +9,7 @@ from spanscore.config.load import Config
 from spanscore.config.problems import BadConfig, Problem, dotted
 from spanscore.hints import choose_from
 from spanscore.tasks.evaluator import Evaluator, Signature
+from spanscore.tasks.funnel import Skipped
 from spanscore_sandbox.results import Outcome, Result
 
 _TOLERANCE = 1e-6
@@ -51,6 +52,8 @@ def _unfit(example: Example, signature: Signature) -> Iterator[str]:
 
 
 def _miss(expected: Expectation | None, outcome: Outcome) -> str | None:
+    if isinstance(outcome, Skipped):
+        return f"it was not run ({outcome.reason})"
     if expected is None:
         return "expected it not to apply, but it gave a result" if outcome else None
     if not outcome:

@@ -7,6 +7,8 @@ from spanscore.config.compile import compile_plan
 from spanscore.config.evaluators import EvaluatorSettings
 from spanscore.config.load import Config
 from spanscore.config.problems import BadConfig, Problem
+from spanscore.evaluators.judges.judge import load_judge
+from spanscore.evaluators.judges.judging import Judging
 from spanscore.evaluators.sandbox import Sandbox
 from spanscore.evaluators.source import PythonSource
 from spanscore.tasks.evaluator import CannotLoad, Evaluator
@@ -14,10 +16,11 @@ from spanscore.tasks.plan import Plan
 from spanscore_sandbox.builtins import builtin_path
 
 
-async def load_plan(config: Config, sandbox: Sandbox) -> Plan:
-    """Raises BadConfig with the problems of every evaluator, leaving none of them loaded."""
+async def load_plan(config: Config, sandbox: Sandbox, judging: Judging | None = None) -> Plan:
+    """Raises BadConfig with every evaluator's problems. Without `judging`, judges make no call."""
+    judging = judging or Judging(config.settings.providers, max_calls=0)
     names = list(config.settings.evaluators)
-    results = await asyncio.gather(*(_load(config, name, sandbox) for name in names))
+    results = await asyncio.gather(*(_load(config, name, sandbox, judging) for name in names))
     loaded = {name: r for name, r in zip(names, results, strict=True) if not isinstance(r, Problem)}
     try:
         if problems := [result for result in results if isinstance(result, Problem)]:
@@ -45,8 +48,11 @@ def source_of(name: str, settings: EvaluatorSettings) -> PythonSource:
     )
 
 
-async def _load(config: Config, name: str, sandbox: Sandbox) -> Evaluator | Problem:
+async def _load(config: Config, name: str, sandbox: Sandbox, judging: Judging) -> Evaluator | Problem:
+    settings = config.settings.evaluators[name]
     try:
-        return await sandbox.load(source_of(name, config.settings.evaluators[name]))
+        if settings.judge:
+            return load_judge(name, settings.judge, settings.params, judging)
+        return await sandbox.load(source_of(name, settings))
     except CannotLoad as error:
         return config.document.problem(("evaluators", name), f"evaluators.{name}: {error}")

@@ -42,7 +42,9 @@ class Silence:
 
     def check(self) -> None:
         funnels = {entry: self.funnels.of(entry.origin) for entry in self.plans.current.entries()}
-        self._starts = {e: self._starts.get(e) or _Start(f.scored, _losses(f)) for e, f in funnels.items()}
+        self._starts = {
+            e: self._starts.get(e) or _Start(f.scored + f.handed_on, _losses(f)) for e, f in funnels.items()
+        }
         causes = {e: cause for e, f in funnels.items() if (cause := _cause(f, self._starts[e]))}
         for entry in causes.keys() - self.silent:
             log.warning(
@@ -55,7 +57,8 @@ class Silence:
         self.silent = set(causes) | {e for e in self.silent if e in funnels and not self._has_scored(e)}
 
     def _has_scored(self, entry: Entry) -> bool:
-        return self.funnels.of(entry.origin).scored > self._starts[entry].scored
+        funnel = self.funnels.of(entry.origin)
+        return funnel.scored + funnel.handed_on > self._starts[entry].scored
 
 
 def _losses(funnel: Funnel) -> dict[str, int]:
@@ -63,10 +66,11 @@ def _losses(funnel: Funnel) -> dict[str, int]:
 
 
 def _cause(funnel: Funnel, start: _Start) -> str | None:
-    if funnel.scored > start.scored or funnel.pending:
+    if funnel.scored + funnel.handed_on > start.scored or funnel.pending:
         return None
     lost = {reason: count - start.losses.get(reason, 0) for reason, count in _losses(funnel).items()}
-    lost.pop(Skip.NOT_SAMPLED, None)
+    for intended in (Skip.NOT_SAMPLED, Skip.CONDITION, Skip.OWN_CALL, Skip.DUPLICATE):
+        lost.pop(intended, None)
     filtered = lost.pop(Skip.FILTERED, 0)
     if sum(lost.values()) >= _ENOUGH_MATCHES:
         return max(lost, key=lost.__getitem__)

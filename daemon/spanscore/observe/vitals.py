@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from prometheus_client.core import Metric
 
+from spanscore.evaluators.judges.judging import Judging
 from spanscore.observe.silence import Silence
 from spanscore.observe.status import Intake, Reloads, StreamStatus
 from spanscore.observe.tallies import Tallies
@@ -17,6 +18,7 @@ from spanscore.tasks.live import LivePlan
 class Vitals:
     plans: LivePlan
     sinks: Mapping[str, SinkStats]
+    judging: Judging = field(default_factory=lambda: Judging({}))
     funnels: Funnels = field(default_factory=Funnels)
     tallies: Tallies = field(default_factory=Tallies)
     intake: Intake = field(default_factory=Intake)

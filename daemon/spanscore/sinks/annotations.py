@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from spanscore.subject import Target
-from spanscore.tasks.scores import Origin
+from spanscore.tasks.scores import Judged, Origin
 from spanscore_sandbox.results import Result
 
 
@@ -36,6 +36,12 @@ def annotation(origin: Origin, target: Target, result: Result) -> Annotation:
         provenance["group"] = target.group
     if target.closed_by:
         provenance["closed_by"] = target.closed_by
+    if target.incomplete:
+        provenance["incomplete"] = True
+    if target.item is not None:
+        provenance["item"] = target.item
+    if isinstance(result, Judged) and result.usage:
+        provenance["usage"] = result.usage
     return Annotation(
         name=f"{name}.error" if error else name,
         identifier=origin.score_id(target, result),

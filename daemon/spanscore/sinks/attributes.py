@@ -7,7 +7,7 @@ import msgspec
 from spanscore.sinks import wire
 from spanscore.sinks.wire import Field, TextAttribute, pack_double
 from spanscore.subject import OWN_NAME, Target
-from spanscore.tasks.scores import Origin
+from spanscore.tasks.scores import Judged, Origin, Usage
 from spanscore_sandbox.results import Result
 
 EVENT_NAME = b"gen_ai.evaluation.result"
@@ -52,6 +52,10 @@ class Attributes:
             encoded += self._group(_to_json(target.group))
         if target.closed_by:
             encoded += self._closed_by(target.closed_by.encode())
+            if target.incomplete:
+                encoded += wire.true_attribute(self._number, "spanscore.incomplete")
+        if target.item is not None:
+            encoded += wire.int_attribute(self._number, "spanscore.item", target.item)
         if target.row is not None:
             encoded += wire.int_attribute(self._number, "spanscore.row", target.row)
         return encoded
@@ -71,7 +75,19 @@ class Attributes:
             parts.append(self._metadata(_to_json(result.metadata)))
         if error := result.error:
             parts += self._error_type(error.type.encode()), self._error_message(error.message.encode())
+        if type(result) is Judged and result.usage:
+            parts.append(self._of_usage(result.usage))
         return b"".join(parts)
+
+    def _of_usage(self, usage: Usage) -> bytes:
+        """Not under gen_ai.usage, which backends would add to the cost of the scored trace."""
+        encoded = wire.int_attribute(self._number, "spanscore.usage.input_tokens", usage.input_tokens)
+        encoded += wire.int_attribute(self._number, "spanscore.usage.output_tokens", usage.output_tokens)
+        if usage.cost is not None:
+            encoded += wire.double_attribute_prefix(self._number, "spanscore.usage.cost") + pack_double(
+                usage.cost
+            )
+        return encoded
 
 
 def export_request(by_project: Mapping[str | None, list[bytes]]) -> bytes:

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
+from spanscore.errors import BadInput
 from spanscore.subject import Scope, Target
 from spanscore.tasks.scores import Scores
 
@@ -22,7 +23,7 @@ class Encoded(Struct):
         return sum(map(len, self.scores.outcomes))
 
 
-class SinkUnusable(Exception):
+class SinkUnusable(BadInput):
     """No retry will help: stop, and show the user the message."""
 
 

@@ -3,11 +3,8 @@
 import asyncio
 import os
 import re
-import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from importlib.metadata import version
 from urllib.request import getproxies, proxy_bypass
 
@@ -16,6 +13,7 @@ from pydantic import SecretStr
 from yarl import URL
 
 from spanscore.config.tls import Tls
+from spanscore.retry_after import retry_after
 from spanscore.sinks.contract import Rejected, TryLater
 
 _MAX_ANSWER_SIZE = 2**20
@@ -81,8 +79,8 @@ class HttpClient:
                 asyncio.timeout(self._timeout),
                 self._session.post(url, params=query, data=body, allow_redirects=False) as response,
             ):
-                retry_after = _seconds(response.headers.get("retry-after", "0"))
-                return Answer(response.status, response.content_type, await _start_of(response), retry_after)
+                wait = retry_after(response.headers)
+                return Answer(response.status, response.content_type, await _start_of(response), wait)
         except TimeoutError:
             raise TryLater(f"no answer within {self._timeout:g} s") from None
         except aiohttp.ClientError as error:
@@ -97,14 +95,6 @@ async def _start_of(response: aiohttp.ClientResponse) -> bytes:
         return await response.content.readexactly(_MAX_ANSWER_SIZE)
     except asyncio.IncompleteReadError as shorter:
         return shorter.partial
-
-
-def _seconds(retry_after: str) -> float:
-    with suppress(ValueError):
-        return max(0.0, float(retry_after))
-    with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(retry_after).timestamp() - time.time()
-    return 0.0
 
 
 def _cause(error: aiohttp.ClientError) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from spanscore.subject import Scope, Target
-from spanscore.tasks.scores import Origin, Scores
+from spanscore.tasks.scores import Judged, Origin, Scores, Usage
 from spanscore_sandbox.results import Failure, Result
 
 LINE_START = b'{"format":'
@@ -36,7 +36,10 @@ class _Line(msgspec.Struct, gc=False, omit_defaults=True):
     error: Failure | None
     group: dict[str, str | None] | None = None
     closed_by: str | None = None
+    incomplete: bool = False
     always: bool = False
+    item: int | None = None
+    usage: Usage | None = None
 
 
 def encode_lines(scores: Scores) -> bytes:
@@ -72,5 +75,8 @@ def _line(origin: Origin, target: Target, result: Result) -> _Line:
         result.error,
         target.group,
         target.closed_by,
+        target.incomplete,
         target.forced,
+        target.item,
+        result.usage if type(result) is Judged else None,
     )

@@ -1,10 +1,14 @@
 """Accounts for every subject: seen = scored + failed + skipped + pending + handed on."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import filterfalse
+from typing import Self
 
-from spanscore.tasks.scores import Origin
+from spanscore.tasks.scores import Origin, has_failed
+from spanscore_sandbox.results import Outcome, Result
 
 
 class Skip(StrEnum):
@@ -15,6 +19,30 @@ class Skip(StrEnum):
     TOO_LARGE = "too_large"
     MISSING_VARIABLE = "missing_variable"
     NOT_APPLICABLE = "not_applicable"
+    CONDITION = "condition"
+    BUDGET = "budget"
+    MAX_CALLS = "max_calls"
+    OWN_CALL = "own_call"
+    DUPLICATE = "duplicate"
+
+
+class Skipped(tuple[Result, ...]):
+    """An empty outcome that says why it is empty."""
+
+    reason: Skip
+
+    def __new__(cls, reason: Skip) -> Self:
+        skipped = super().__new__(cls)
+        skipped.reason = reason
+        return skipped
+
+
+class _HandedOn(tuple[Result, ...]):
+    pass
+
+
+HANDED_ON = _HandedOn()
+"""The empty outcome of a call that another stage will make."""
 
 
 @dataclass(slots=True)
@@ -28,6 +56,24 @@ class Funnel:
     skipped: Counter[Skip] = field(default_factory=Counter)
     last_missing: str | None = None
     """Why a variable last had no value."""
+
+    def settle(self, outcomes: Sequence[Outcome]) -> None:
+        """Counts pending calls whose scores, if any, have been delivered."""
+        empty = list(filterfalse(None, outcomes))
+        failed = sum(map(has_failed, outcomes))
+        self.pending -= len(outcomes)
+        self.failed += failed
+        self.scored += len(outcomes) - len(empty) - failed
+        for outcome in empty:
+            if outcome is HANDED_ON:
+                self.handed_on += 1
+            else:
+                self.skipped[outcome.reason if isinstance(outcome, Skipped) else Skip.NOT_APPLICABLE] += 1
+
+    def abandon(self, calls: int) -> None:
+        """Leaves pending calls to whoever reads their records next."""
+        self.pending -= calls
+        self.handed_on += calls
 
 
 class Funnels(defaultdict[tuple[str, str], Funnel]):

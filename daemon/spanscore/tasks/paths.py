@@ -39,15 +39,19 @@ def parse_path(text: str, *, bare_keys: bool = True) -> Path:
         raise ValueError(
             'write a path such as output or attributes.metadata.tags[0], with odd keys in "double quotes"'
         )
-    steps = tuple(_steps(text))
-    if len(steps) > _MAX_STEPS:
-        raise ValueError(f"a path has at most {_MAX_STEPS} steps")
+    steps = steps_of(text)
     root, dot, key = str(steps[0]).partition(".")
     if root in ROOTS:
         return _path(text, root, (key, *steps[1:]) if dot else steps[1:])
     if not text.startswith('"'):
         _refuse_mistakes(text, root, bare_keys=bare_keys)
     return _path(text, "attributes", steps)
+
+
+def steps_of(text: str) -> Steps:
+    if len(steps := tuple(_steps(text))) > _MAX_STEPS:
+        raise ValueError(f"a path has at most {_MAX_STEPS} steps")
+    return steps
 
 
 def path_named(name: str) -> Path:

@@ -4,12 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from spanscore.subject import Scope
+from spanscore.tasks.conditions import Condition
 from spanscore.tasks.evaluator import Evaluator
 from spanscore.tasks.filters import Filter
 from spanscore.tasks.paths import Path
 from spanscore.tasks.sampling import Sampler
 from spanscore.tasks.scores import Origin
 from spanscore.tasks.variables import Variable
+
+DEFAULT_BUCKETS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+DEFAULT_MAX_GROUPS = 20
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -18,11 +22,14 @@ class Entry:
 
     origin: Origin
     evaluator: Evaluator
-    variables: tuple[Variable, ...]
-    known_words: frozenset[str]
+    variables: tuple[Variable, ...] = ()
+    known_words: frozenset[str] = frozenset()
     """The labels and score names that cannot be span text, and so may reach Prometheus."""
-    buckets: tuple[float, ...]
-    max_groups: int
+    buckets: tuple[float, ...] = DEFAULT_BUCKETS
+    max_groups: int = DEFAULT_MAX_GROUPS
+    when: Condition | None = None
+    each: str | None = None
+    """The variable whose items are scored one by one."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -44,6 +51,9 @@ class Plan:
 
     def entries(self) -> list[Entry]:
         return [entry for task in self.tasks for entry in task.entries]
+
+    def entry(self, task: str, name: str) -> Entry | None:
+        return next((e for e in self.entries() if (e.origin.task, e.origin.entry) == (task, name)), None)
 
     def in_scope(self, scope: Scope) -> list[Task]:
         return [task for task in self.tasks if task.scope == scope]

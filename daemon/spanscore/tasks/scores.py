@@ -43,7 +43,7 @@ class Origin:
 
 
 class Usage(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
-    """What a judge's calls for one result used, failed attempts included."""
+    """What the call behind a result used."""
 
     input_tokens: int
     output_tokens: int
@@ -54,6 +54,7 @@ class Judged(Result, frozen=True, gc=False):
     """A judge's result. It is a type of its own, so that a sandboxed evaluator cannot claim usage."""
 
     usage: Usage | None = None
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

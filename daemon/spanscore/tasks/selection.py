@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from spanscore.subject import Subject, Target, Value
+from msgspec.structs import replace
+
+from spanscore.spans.values import parse_json
+from spanscore.subject import OWN_TRACE_PREFIX, Subject, Target, Value
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.filters import Test
 from spanscore.tasks.funnel import Funnels, Skip
@@ -16,6 +19,8 @@ Witness: TypeAlias = Callable[[Entry, Subject, Arguments | Variable], None]
 """Is shown each match, with its arguments or with the variable that it lacks."""
 
 _MAX_GROUP_LENGTH = 100
+_MAX_ITEMS = 1000
+_ITEM_BYTES = 2
 
 
 @dataclass(slots=True)
@@ -27,6 +32,31 @@ class Calls:
     targets: list[Target] = field(default_factory=list)
     missing: int = 0
     why_missing: str | None = None
+    further_items: int = 0
+    """With `each`, every item after a subject's first counts as one more that was seen."""
+    skipped_lists: list[Skip] = field(default_factory=list)
+
+    def add_each(self, arguments: Arguments, target: Target, name: str) -> None:
+        items = arguments.get(name)
+        if isinstance(items, str) and isinstance(parsed := parse_json(items), list):
+            items = parsed
+        items = items if isinstance(items, list) else [items]
+        if not items or len(items) > _MAX_ITEMS:
+            self.skipped_lists.append(Skip.TOO_LARGE if items else Skip.NOT_APPLICABLE)
+            return
+        self.further_items += len(items) - 1
+        for index, item in enumerate(items):
+            if item is None:
+                self.missing += 1
+                continue
+            self.arguments.append(arguments | {name: item})
+            identity = target.identity + index.to_bytes(_ITEM_BYTES)
+            self.targets.append(replace(target, identity=identity, item=index))
+
+
+def subject_identity(target: Target) -> bytes:
+    """The same for all the items of one subject."""
+    return target.identity if target.item is None else target.identity[:-_ITEM_BYTES]
 
 
 class TaskSelection:
@@ -53,6 +83,8 @@ class TaskSelection:
             self.not_sampled += 1
         elif matches and not matches(subject):
             self.filtered += 1
+        elif subject.sampling_key.startswith(OWN_TRACE_PREFIX):
+            self.skipped[Skip.OWN_CALL] += 1
         else:
             self._admit(subject, sampled)
 
@@ -64,8 +96,11 @@ class TaskSelection:
                 self._witness(calls.entry, subject, filled)
             if isinstance(filled, dict):
                 target = target or self._target(subject, sampled)
-                calls.arguments.append(filled)
-                calls.targets.append(target)
+                if calls.entry.each:
+                    calls.add_each(filled, target, calls.entry.each)
+                else:
+                    calls.arguments.append(filled)
+                    calls.targets.append(target)
             else:
                 calls.missing += 1
                 calls.why_missing = calls.why_missing or filled.why_missing(subject)
@@ -99,12 +134,14 @@ class Selection:
         for share in self.shares:
             for calls in share.calls:
                 funnel = funnels.of(calls.entry.origin)
-                funnel.seen += self.seen
+                funnel.seen += self.seen + calls.further_items
                 funnel.pending += len(calls.targets)
                 funnel.skipped[Skip.NOT_SAMPLED] += share.not_sampled
                 funnel.skipped[Skip.FILTERED] += share.filtered
                 for reason, count in share.skipped.items():
                     funnel.skipped[reason] += count
+                for reason in calls.skipped_lists:
+                    funnel.skipped[reason] += 1
                 if calls.missing:
                     funnel.skipped[Skip.MISSING_VARIABLE] += calls.missing
                     funnel.last_missing = calls.why_missing

@@ -7,7 +7,7 @@ from typing import Final, Literal, TypeAlias, cast
 from spanscore.subject import Subject, Value, Window
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.filters import Filter
-from spanscore.tasks.paths import FIELDS, Path
+from spanscore.tasks.paths import Path
 
 Pick: TypeAlias = Literal["first", "last", "all"]
 Reader: TypeAlias = Callable[[Subject], Value]
@@ -36,7 +36,7 @@ class Variable:
         """Names the config's paths and never the subject's content, so it is safe to log."""
         places = " or ".join(path.text for path in self.paths)
         where = f" in the spans where {self.members.text}" if self.members else ""
-        advice = (subject.why_missing(path.root) for path in self.paths if path.root in FIELDS)
+        advice = (subject.why_missing(path.root) for path in self.paths)
         return ": ".join(
             filter(None, [f"{self.name} has no value at {places}{where}", next(filter(None, advice), "")])
         )

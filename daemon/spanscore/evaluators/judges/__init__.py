@@ -1,0 +1,1 @@
+"""LLM judges: what they ask, how providers are called, and what may be spent."""

@@ -1,0 +1,59 @@
+"""Remembers which jobs of one partition have been paid for, so that a replay pays for none again."""
+
+from collections import OrderedDict
+
+from aiokafka import TopicPartition
+
+from spanscore.stream.consumer import Consumer
+from spanscore.stream.judges.records import Verdict, decode, encode
+from spanscore.stream.judges.tail import bounds, read_to
+from spanscore.stream.stage import Checkpoint
+from spanscore.stream.writer import Writer
+from spanscore.tasks.scores import Judged
+
+_FORMAT = "1:"
+
+
+class History:
+    """A checkpoint's metadata is an offset among the verdicts: all before it have been delivered."""
+
+    def __init__(self, verdicts: TopicPartition, writer: Writer, remembered: int) -> None:
+        self._verdicts = verdicts
+        self._writer = writer
+        self._remembered = remembered
+        self._taken: OrderedDict[bytes, None] = OrderedDict()
+        self._undelivered: dict[bytes, Judged] = {}
+        self._restored_from = self._replay_ends = self._end = 0
+
+    async def restore(self, consumer: Consumer, checkpoint: Checkpoint) -> None:
+        first, self._end = await bounds(consumer, self._verdicts)
+        mark = checkpoint.metadata.removeprefix(_FORMAT)
+        self._restored_from = min(int(mark), self._end) if mark.isdecimal() else first
+        consumer.seek(self._verdicts, max(first, self._restored_from - self._remembered))
+        async for record in read_to(consumer, self._verdicts, self._end):
+            verdict = decode(record, Verdict)
+            if verdict.job_offset < checkpoint.offset:
+                self.take(verdict.job_id)
+            else:
+                self._undelivered[verdict.job_id] = verdict.result
+                self._replay_ends = max(self._replay_ends, verdict.job_offset + 1)
+
+    def take(self, job_id: bytes) -> bool:
+        """False for a repeat of a job that is delivered or under way."""
+        if job_id in self._taken:
+            return False
+        self._taken[job_id] = None
+        if len(self._taken) > self._remembered:
+            self._taken.popitem(last=False)
+        return True
+
+    def earlier_result(self, job_id: bytes) -> Judged | None:
+        return self._undelivered.pop(job_id, None)
+
+    async def record(self, verdict: Verdict) -> None:
+        topic, partition = self._verdicts
+        self._end = max(self._end, 1 + await self._writer.write(topic, encode(verdict), partition=partition))
+
+    def checkpoint(self, position: int) -> Checkpoint:
+        delivered = self._end if position >= self._replay_ends else self._restored_from
+        return Checkpoint(position, f"{_FORMAT}{delivered}")

@@ -1,0 +1,132 @@
+"""The stage that runs one provider's jobs: call, record the verdict, deliver, and only then commit."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from aiokafka import ConsumerRecord, TopicPartition
+
+from spanscore.errors import BadInput
+from spanscore.evaluators.judges.gate import Closed
+from spanscore.evaluators.judges.judge import Judge
+from spanscore.stream.consumer import connect
+from spanscore.stream.judges.claims import TopicLog
+from spanscore.stream.judges.history import History
+from spanscore.stream.judges.records import Job, Verdict, decode
+from spanscore.stream.parts import Parts
+from spanscore.stream.stage import Batch, Checkpoint, Work
+from spanscore.tasks.evaluator import Evaluated
+from spanscore.tasks.funnel import Skip
+from spanscore.tasks.plan import Entry
+from spanscore.tasks.scores import Judged
+from spanscore.tasks.selection import Calls
+from spanscore_sandbox.results import Outcome
+
+_REMEMBERED_JOBS = 100_000
+"""For all of a replica's partitions together."""
+_SPARE_JOBS = 500
+"""Beyond those in a call: jobs whose turn is next, or whose score is on its way to the sinks."""
+
+
+class JobStage:
+    def __init__(self, parts: Parts, claims: TopicLog, provider: str) -> None:
+        judging = parts.vitals.judging
+        judging.connect(provider)
+        settings = judging.providers[provider]
+        self.topic = parts.topics.need(f"jobs.{provider}", least_retention=settings.max_wait)
+        self._verdicts = parts.topics.need(f"verdicts.{provider}", least_retention=settings.max_wait)
+        self._parts, self._judging, self._claims = parts, judging, claims
+        self._gate = judging.gates[provider]
+        self._max_wait = settings.max_wait
+        self._room = asyncio.Semaphore(settings.concurrency + _SPARE_JOBS)
+        self._histories: dict[int, History] = {}
+        self._started = time.time()
+
+    async def assigned(self, checkpoints: Mapping[TopicPartition, Checkpoint]) -> None:
+        counts, histories = self._parts.topics.partitions, {}
+        if counts[self._verdicts] < counts[self.topic]:
+            raise BadInput(f"{self._verdicts} needs as many partitions as {self.topic}: {counts[self.topic]}")
+        async with connect(self._parts.config.kafka()) as consumer:
+            for (_, number), checkpoint in checkpoints.items():
+                verdicts = TopicPartition(self._verdicts, number)
+                histories[number] = History(
+                    verdicts, self._parts.writer, _REMEMBERED_JOBS // len(checkpoints)
+                )
+                await histories[number].restore(consumer, checkpoint)
+        await self._claims.catch_up()
+        self._histories = histories
+        self._gate.take_share(len(checkpoints) / counts[self.topic])
+
+    def revoked(self) -> None:
+        """Calls under way may finish, and no other begins."""
+        self._gate.take_share(0)
+
+    def process(self, batch: Batch) -> Work | None:
+        records = [record for records in batch.records.values() for record in records]
+        return self._run_all(sorted(records, key=lambda record: record.timestamp)) if records else None
+
+    def checkpoint(self, partition: TopicPartition, position: int) -> Checkpoint:
+        return self._histories[partition.partition].checkpoint(position)
+
+    async def _run_all(self, records: list[ConsumerRecord]) -> None:
+        histories, left_undone = self._histories, []
+
+        def ended(task: asyncio.Task[bool]) -> None:
+            self._room.release()
+            if task.cancelled() or task.exception() or not task.result():
+                left_undone.append(task)
+
+        async with asyncio.TaskGroup() as group:
+            for record in records:
+                await self._room.acquire()
+                group.create_task(self._run(record, histories[record.partition])).add_done_callback(ended)
+                if left_undone:
+                    break
+        await asyncio.sleep(0)  # The last callbacks.
+        if left_undone:
+            raise asyncio.CancelledError  # The batch is not committed, and falls to the next owner.
+
+    async def _run(self, record: ConsumerRecord, history: History) -> bool:
+        """Whether the job is over."""
+        job = decode(record, Job)
+        funnel = self._parts.scorer.funnels.of(job.origin)
+        funnel.seen += 1
+        if not history.take(job.id):
+            funnel.skipped[Skip.DUPLICATE] += 1
+            return True
+        funnel.pending += 1
+        try:
+            paid = history.earlier_result(job.id)
+            outcome = (paid,) if paid else await self._hear(job, record.offset, history)
+            await self._parts.scorer.settle(
+                Calls(self._entry(job), [job.case.texts], [job.target]), [outcome]
+            )
+        except BaseException as error:
+            funnel.abandon(1)
+            if not isinstance(error, Closed):
+                raise
+            return False
+        return True
+
+    async def _hear(self, job: Job, offset: int, history: History) -> Outcome:
+        case, judge = job.case, self._parts.vitals.plans.current.evaluators.get(job.case.terms.judge)
+        if isinstance(judge, Judge):  # A budget that has been lowered holds for queued jobs too.
+            case = case.under(judge.terms.limits)
+        # Time for which no replica ran is not the provider's fault.
+        deadline = time.monotonic() + max(job.queued_at, self._started) + self._max_wait - time.time()
+        outcome = await self._judging.hear(case, lambda: deadline)
+        if outcome and isinstance(result := outcome[0], Judged):
+            await history.record(Verdict(job.id, offset, result))
+            for watcher in self._parts.scorer.watchers:
+                watcher.evaluated(case.terms.judge, Evaluated([outcome], [result.seconds]))
+        return outcome
+
+    def _entry(self, job: Job) -> Entry:
+        """The plan says how to count a score, where it still has the job's entry."""
+        known = self._parts.vitals.plans.current.entry(job.origin.task, job.origin.entry)
+        return (
+            replace(known, origin=job.origin)
+            if known
+            else Entry(job.origin, Judge(job.case.terms, self._judging))
+        )

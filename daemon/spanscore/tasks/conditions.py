@@ -1,0 +1,59 @@
+"""`when`: a filter over the results of a task's earlier entries."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from spanscore.hints import choose_from
+from spanscore.subject import Value
+from spanscore.tasks.filters import Filter, parse_filter
+from spanscore.tasks.paths import Path, steps_of
+from spanscore.tasks.walk import Steps, walk
+from spanscore_sandbox.results import Outcome, Result
+
+_PARTS = ("score", "label", "explanation", "metadata", "error")
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    filter: Filter
+
+    @property
+    def needs(self) -> set[str]:
+        """The entries that it reads."""
+        return {path.root for path in self.filter.paths}
+
+    def holds(self, outcomes: Mapping[str, Outcome]) -> bool:
+        """With no result at all there is nothing to pass."""
+        return any(outcomes.values()) and self.filter.matches(outcomes)
+
+
+def parse_condition(text: str, earlier: Sequence[str]) -> Condition:
+    """Paths are ENTRY.score and the like, ENTRY.NAME.score among several, or `score` for the last entry."""
+    if not earlier:
+        raise ValueError("it reads an earlier entry's result, and this entry is the task's first")
+
+    def parse(path: str) -> Path:
+        steps = steps_of(path)
+        entry, rest = (steps[0], steps[1:]) if steps[0] in earlier else (earlier[-1], steps)
+        if entry != steps[0] and rest[0] not in _PARTS:
+            raise ValueError(f"{steps[0]} is no earlier entry; {choose_from(str(steps[0]), earlier)}")
+        if not any(step in _PARTS for step in rest[:2]):
+            raise ValueError(f"write {entry}.score, or .{', .'.join(_PARTS[1:])}")
+        return Path(path, str(entry), rest, lambda outcomes: _read(outcomes, str(entry), rest))
+
+    parsed = parse_filter(text, parse)
+    if parsed.ranges_over_spans or not parsed.paths:
+        raise ValueError(f"write a condition on an earlier result, such as {earlier[-1]}.score < 1")
+    return Condition(parsed)
+
+
+def _read(outcomes: Value, entry: str, steps: Steps) -> Value:
+    results: Sequence[Result] = outcomes[entry]
+    if steps[0] not in _PARTS:
+        results, steps = [result for result in results if result.name == steps[0]], steps[1:]
+    if not results:
+        return None
+    first = results[0]
+    return walk(
+        first.error and first.error.type if steps[0] == "error" else getattr(first, str(steps[0])), steps[1:]
+    )
