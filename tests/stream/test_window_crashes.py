@@ -98,7 +98,7 @@ class Cluster:
         link = {name: Link(name, self, self) for name in PARTITIONS}
         scorer = Scorer(self.deliver, Funnels())
         if topic == "source":
-            router = Router(link["traces"], self, RoutedSpans())
+            router = Router(link["traces"], self, RoutedSpans(), WINDOWS.rules("trace"))
             return SpanStage(Kafka(brokers="unused"), self.plans, scorer, self, Intake(), router), None
         held = Shards(self, Snapshots(link["state"], self), WindowStatus(topic[:-1]))
         onward = link["sessions"] if topic == "traces" else None

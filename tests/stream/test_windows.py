@@ -3,7 +3,9 @@
 import os
 import time
 
-from tests.support.otlp import START_NS
+from confluent_kafka import Producer
+
+from tests.support.otlp import START_NS, make_request
 from tests.support.traces import (
     conversations,
     expected_labels,
@@ -145,3 +147,21 @@ def test_open_traces_that_retention_deleted_are_reported_and_their_rest_is_not_s
     daemon = project.start()
     wait_until(lambda: daemon.metric("skipped_total", reason="incomplete"))
     assert (daemon.metric("window_states_lost_total"), project.scores()) == (4, [])
+
+
+def test_a_partition_that_runs_ahead_in_a_backlog_is_paused_instead_of_filling_the_assembler(project):
+    with_window_tasks(project, "trace", trace_quiet="100ms", max_disk="64MB")
+    traces = [make_trace(answer="x" * 400_000, children=1) for _ in range(250)]
+    producer, began = Producer({"bootstrap.servers": project.broker.address}), time.time_ns() // 10**6 - 10**6
+    for _ in traces:
+        producer.produce(
+            project.topic, make_request(traces[0], scope="spanscore"), partition=0, timestamp=began
+        )
+    for number, trace in enumerate(traces):
+        for partition, span in enumerate(trace):
+            producer.produce(
+                project.topic, make_request([span]), partition=partition, timestamp=began + number * 1000
+            )
+    assert producer.flush(60) == 0
+    project.drain()
+    assert labels_by_trace(project) == expected_labels(traces)

@@ -34,6 +34,8 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         newborn: Collection[str],
     ) -> None:
         self.tenure: Tenure | None = None
+        self.began = asyncio.Event()
+        """Set when a tenure begins."""
         self._consumer = consumer
         self._kafka = kafka
         self._source = source
@@ -94,4 +96,5 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 self.reader.start_at({partition: point.offset for partition, point in checkpoints.items()})
                 self.tenure = Tenure(self._consumer, self._stage, self._status, owner, checkpoints)
                 self._status.joined = True
+                self.began.set()
                 log.info("joined the group", group=self._source.group, partitions=len(owned))

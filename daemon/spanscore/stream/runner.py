@@ -15,7 +15,7 @@ from spanscore.observe.status import StreamStatus
 from spanscore.stream.consumer import Consumer, connect
 from spanscore.stream.member import Member
 from spanscore.stream.source import Source
-from spanscore.stream.stage import Stage
+from spanscore.stream.stage import Stage, Work
 from spanscore.stream.topics import InternalTopics
 from spanscore.stream.watch import report, watch_broker
 
@@ -34,6 +34,8 @@ class Runner:
         self.drained = False
         self.before_draining: Callable[[], Awaitable[None]] | None = None
         """May add to its topics, once all upstream is drained."""
+        self.duties: list[Callable[[Consumer], Work]] = []
+        """Each runs for as long as a connection lasts."""
         self._kafka = kafka
         self._source = source
         self._stage = stage
@@ -93,6 +95,7 @@ class Runner:
                     group.create_task(member.read(group)),
                     group.create_task(member.keep_committing()),
                     group.create_task(watch_broker(consumer, member, self._source, self.status)),
+                    *(group.create_task(duty(consumer)) for duty in self.duties),
                 ]
                 ended, _ = await asyncio.wait(endings + duties, return_when=asyncio.FIRST_COMPLETED)
                 if any(task.cancelled() for task in ended):

@@ -23,7 +23,8 @@ async def open_topology(config: Config, scorer: Scorer, vitals: Vitals) -> Async
         parts = Parts(config, scorer, vitals, writer, InternalTopics(kafka))
         with WindowStages(parts) as windows:
             spans = SpanStage(kafka, vitals.plans, scorer, writer, vitals.intake, windows.router)
-            runners = [parts.runner(Source("spans", kafka.topics, kafka.group, kafka.start), spans)]
-            runners += windows.runners(upstream=tuple(runners))
+            runners = windows.runners(
+                parts.runner(Source("spans", kafka.topics, kafka.group, kafka.start), spans)
+            )
             async with open_judge_stages(parts, upstream=runners) as judges:
                 yield [*runners, *judges]

@@ -32,7 +32,9 @@ async def watch_broker(consumer: Consumer, member: Member, source: Source, statu
             raise KafkaConnectionError("no broker answers")
         else:
             report(status, "no broker answers")
-        await asyncio.sleep(_INTERVAL_SECONDS)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(member.began.wait(), _INTERVAL_SECONDS)
+        member.began.clear()
 
 
 def report(status: StreamStatus, trouble: str | None) -> None:

@@ -38,7 +38,9 @@ class Dialogue:
     def answer(self) -> Value:
         """Never an earlier reply: where the last call failed or asked for a tool, there is no answer."""
         if (said := self._tree.root.field("output")) is not None and said != "":
-            return said
+            # Strands ends the root's copy of the reply with a newline.
+            call = self.final_call if isinstance(said, str) and said.endswith("\n") else None
+            return said[:-1] if call and call.field("output") == said[:-1] else said
         last = self.final_call
         if last not in self._talkers:
             last = _last_to_end([span for span in self._talkers if self._words(span, "output")])

@@ -8,7 +8,7 @@ from spanscore.windows.gaps import Gaps
 from spanscore.windows.items import Item
 
 # What each costs in memory, as measured.
-_WINDOW_BYTES, _MEMBER_BYTES, _WAITING_BYTES, KEY_BYTES = 850, 130, 500, 100
+_WINDOW_BYTES, _MEMBER_BYTES, WAITING_BYTES, KEY_BYTES = 850, 130, 500, 100
 
 
 class Rules(Struct, frozen=True):
@@ -97,7 +97,7 @@ class State(Struct):
     @property
     def memory(self) -> int:
         return (
-            len(self.open) * _WINDOW_BYTES + self.members * _MEMBER_BYTES + len(self.waiting) * _WAITING_BYTES
+            len(self.open) * _WINDOW_BYTES + self.members * _MEMBER_BYTES + len(self.waiting) * WAITING_BYTES
         )
 
     def refs(self) -> list[int]:

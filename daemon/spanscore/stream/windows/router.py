@@ -11,12 +11,14 @@ from spanscore.spans.otlp import SpanGroup
 from spanscore.stream.stage import Batch, Checkpoint, Work
 from spanscore.stream.windows.formats import Versioned, decode_metadata, encode_metadata
 from spanscore.stream.windows.link import Link
+from spanscore.stream.windows.pacer import Pacer
 from spanscore.stream.windows.rereading import Rereader
 from spanscore.tasks.plan import Plan
 from spanscore.windows.gaps import NOTHING, Gaps, widened
 from spanscore.windows.items import Mark, source_name
 from spanscore.windows.log_time import LogTime
 from spanscore.windows.routing import Routing
+from spanscore.windows.state import Rules
 
 
 class Progress(Versioned):
@@ -38,7 +40,12 @@ class Progress(Versioned):
 
 
 class Router:
-    def __init__(self, link: Link, rereader: Rereader, counts: RoutedSpans) -> None:
+    def __init__(self, link: Link, rereader: Rereader, counts: RoutedSpans, limits: Rules) -> None:
+        self.pacer = Pacer(
+            limits,
+            lambda text, place: decode_metadata(text, Progress, place).time.floor,
+            idle_time_moves=True,
+        )
         self._link = link
         self._rereader = rereader
         self._counts = counts
@@ -102,6 +109,7 @@ class Router:
         if last_left_out:
             progress.left_out(routing.coverage, last_left_out)
         self._outlet.add(source_name(*place), items)
+        self.pacer.sent(place, progress.time.floor, items)
 
     def _follow_ends(self, batch: Batch) -> None:
         """An idle partition's time moves only when the broker says that nothing more is in it."""

@@ -45,6 +45,7 @@ class Saved(Versioned):
     gaps: Gaps = field(default_factory=dict)
     """In what was handed on to sessions."""
     fanout: int = 0
+    now: int = 0
 
 
 class Shard:
@@ -104,6 +105,7 @@ class Shard:
         return self._snapshot() if is_due and not self.store.pinned else None
 
     def checkpoint(self) -> Checkpoint:
+        self.saved.now = self.assembler.state.now
         self.latest = Checkpoint(self.position, encode_metadata(self.saved))
         return self.latest
 

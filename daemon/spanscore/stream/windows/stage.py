@@ -9,9 +9,11 @@ from spanscore.config.windows import Windows
 from spanscore.scoring import Scorer
 from spanscore.stream.stage import Batch, Checkpoint, Work
 from spanscore.stream.windows.budget import Budget
+from spanscore.stream.windows.formats import decode_metadata
 from spanscore.stream.windows.link import Link
 from spanscore.stream.windows.outlet import Marks, Outlet
-from spanscore.stream.windows.shard import Shard
+from spanscore.stream.windows.pacer import Pacer
+from spanscore.stream.windows.shard import Saved, Shard
 from spanscore.stream.windows.shards import Shards
 from spanscore.tasks.live import LivePlan
 from spanscore.tasks.plan import Plan
@@ -33,6 +35,11 @@ class WindowStage:
         source: Link,
         sessions: Link | None,
     ) -> None:
+        self.pacer = Pacer(
+            windows.rules("session"),
+            lambda text, place: decode_metadata(text, Saved, place).now,
+            idle_time_moves=False,
+        )
         self._windows = windows
         self._plans = plans
         self._scorer = scorer
@@ -134,6 +141,8 @@ class WindowStage:
         await asyncio.sleep(0)  # Heartbeats share the event loop.
         if self._outlet and closing.for_sessions:
             self._outlet.add(source_name(*shard.place), closing.for_sessions)
+            time = min(closing.for_sessions[-1].time, shard.assembler.state.now)
+            self.pacer.sent(shard.place, time, closing.for_sessions)
             closing.for_sessions = []
             await self._outlet.flush()
 

@@ -37,12 +37,16 @@ class WindowStages:
         for shards in self._shards:
             shards.close()
 
-    def runners(self, upstream: Sequence[Runner]) -> list[Runner]:
-        runners: list[Runner] = []
+    def runners(self, spans: Runner) -> list[Runner]:
+        """The runner of the span stage, and those that follow it."""
+        runners = [spans]
+        if self.router:
+            spans.duties.append(self.router.pacer.run)
         for (link, stage), shards in zip(self.stages, self._shards, strict=True):
             source = Source(f"{shards.status.scope}s", (link.topic,), link.topic, "earliest")
-            runners.append(self._parts.runner(source, stage, runners[-1:] or upstream))
+            runners.append(self._parts.runner(source, stage, runners[-1:]))
             runners[-1].before_draining = link.close_windows
+            runners[-1].duties.append(stage.pacer.run)
         return runners
 
     def _build(self, scopes: Sequence[Scope]) -> None:
@@ -50,7 +54,7 @@ class WindowStages:
         rereader = Rereader(parts.config.kafka())
         snapshots = Snapshots(self._link("window-state"), rereader)
         links = [self._link(f"{scope}s") for scope in scopes]
-        self.router = Router(links[0], rereader, routed)
+        self.router = Router(links[0], rereader, routed, parts.config.settings.windows.rules("trace"))
         for scope, link, onward in zip(scopes, links, [*links[1:], None], strict=True):
             self._shards.append(shards := Shards(rereader, snapshots, WindowStatus(scope)))
             stage = WindowStage(

@@ -1,0 +1,74 @@
+"""Pauses the partitions that run far ahead of their group, as some do while a backlog is read.
+
+What they send can only wait for the slowest, and would fill the assemblers until those evict.
+"""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from aiokafka import TopicPartition
+
+from spanscore.stream.consumer import Consumer
+from spanscore.windows.items import Item
+from spanscore.windows.state import WAITING_BYTES, Rules
+
+_SHARE_AHEAD = 0.3
+"""Of the assemblers' limits, for all partitions together."""
+_CHECK_SECONDS = 0.1
+
+
+@dataclass
+class _Lead:
+    sent: deque[tuple[int, float]] = field(default_factory=deque)
+    """Times, and shares of the limits."""
+    share: float = 0.0
+
+    def forget_through(self, time: float) -> None:
+        while self.sent and self.sent[0][0] <= time:
+            self.share -= self.sent.popleft()[1]
+
+
+class Pacer:
+    def __init__(
+        self, limits: Rules, time_in: Callable[[str, TopicPartition], int], *, idle_time_moves: bool
+    ) -> None:
+        """`time_in` reads a partition's time from its checkpoint's metadata."""
+        self._idle_time_moves = idle_time_moves
+        self._limits = limits
+        self._time_in = time_in
+        self._leads: dict[TopicPartition, _Lead] = defaultdict(_Lead)
+
+    def sent(self, place: TopicPartition, time: int, items: Sequence[Item]) -> None:
+        if items:
+            size, limits, lead = sum([len(item.body) for item in items]), self._limits, self._leads[place]
+            share = max(len(items) * WAITING_BYTES / limits.max_memory, size / limits.max_disk)
+            lead.sent.append((time, share))
+            lead.share += share
+
+    async def run(self, consumer: Consumer) -> None:
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            everything = consumer.partitions_of(consumer.subscription())
+            if self._ahead(consumer, len(everything)):
+                slowest = await self._slowest_time(consumer, everything)
+                for lead in self._leads.values():
+                    lead.forget_through(slowest)
+            ahead = self._ahead(consumer, len(everything))
+            consumer.resume(*consumer.assignment() - ahead)
+            consumer.pause(*ahead)
+
+    def _ahead(self, consumer: Consumer, partitions: int) -> set[TopicPartition]:
+        allowed = _SHARE_AHEAD / max(partitions, 1)
+        return {place for place in consumer.assignment() if self._leads[place].share > allowed}
+
+    async def _slowest_time(self, consumer: Consumer, places: list[TopicPartition]) -> float:
+        points = await consumer.checkpoints(places)
+        if not self._idle_time_moves:  # In a drain, one that has been read to its end would hold us for ever.
+            ends = await consumer.end_offsets(places)
+            points = {place: point for place, point in points.items() if point.offset < ends[place]}
+        times = [
+            self._time_in(point.metadata, place) if point.metadata else 0 for place, point in points.items()
+        ]
+        return min(times, default=float("inf"))

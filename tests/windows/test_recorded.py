@@ -1,0 +1,85 @@
+"""Traces and sessions as twelve instrumentation libraries really record them."""
+
+import json
+from collections import defaultdict
+
+import pytest
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from spanscore.spans.span import Span
+from spanscore.windows.trace import Trace
+from spanscore_sandbox.builtins.no_tool_loop import NoToolLoop
+from spanscore_sandbox.builtins.tool_sequence import ToolSequence
+from spanscore_sandbox.builtins.within_budget import WithinBudget
+from tests.support.otlp import TRACES, recorded_requests, views_of
+
+LIBRARIES = sorted(path.name for path in TRACES.iterdir() if path.is_dir())
+QUESTION = "Can I still return order A-1042, and what is the refund policy?"
+TOOLS = ["search_docs", "get_order", "search_docs"]
+
+pytestmark = pytest.mark.parametrize("library", LIBRARIES)
+
+
+def recorded(library, case=None):
+    """Each trace's spans, with what its model calls should give."""
+    spans, calls = defaultdict(list), defaultdict(list)
+    for span in (span for request in recorded_requests(library) for span in views_of(request)):
+        spans[span.trace_id.hex()].append(span)
+    for call in json.loads((TRACES / library / "expected.json").read_text()):
+        if case in (None, call["case"]):
+            calls[call["trace_id"]].append(call)
+    return [(spans[trace_id], expected) for trace_id, expected in calls.items()]
+
+
+def under_an_empty_root(spans):
+    (root,) = [span for span in spans if not span.parent_id]
+    bare = trace_pb2.Span.FromString(root.encoded)
+    del bare.attributes[:], bare.events[:]
+    return [Span(bare.SerializeToString(), root.resource) if span is root else span for span in spans]
+
+
+def test_the_question_the_answer_and_the_tokens_are_those_of_the_calls(library):
+    for spans, calls in recorded(library):
+        trace = Trace(spans, "root", False)
+        for side in ("input_tokens", "output_tokens"):
+            if counts := [call[side] for call in calls if call[side] is not None]:
+                assert trace.field(side) == sum(counts), calls
+        if asked := calls[0]["last_user_message"]:
+            assert trace.field("input") == asked, calls
+        if answered := calls[-1]["output_text"]:
+            assert trace.field("output") == answered or json.loads(trace.field("output")) == json.loads(
+                answered
+            )
+        if calls[-1]["case"] == "fail":
+            assert trace.field("output") is None
+
+
+def test_an_agent_has_its_question_and_answer_where_the_root_is_empty(library):
+    spans, calls = recorded(library, "agent")[0]
+    if library != "litellm":  # It writes every call onto the root.
+        spans = under_an_empty_root(spans)
+    trace = Trace(reversed(spans), "root", False)
+    assert (trace.field("input"), trace.field("output")) == (QUESTION, calls[-1]["output_text"])
+    assert trace.field("model") == calls[-1]["model"]
+
+
+def test_the_agent_built_ins_read_the_trajectory(library):
+    spans, calls = recorded(library, "agent")[0]
+    trace = Trace(spans, "root", False)
+    steps = trace.field("spans")
+    assert NoToolLoop().evaluate(steps)["score"] == 1
+    totals = {name: trace.field(name) for name in ("latency_ms", "input_tokens", "output_tokens")}
+    verdict = WithinBudget(max_llm_calls=3, max_tokens=100).evaluate(steps, **totals)
+    tokens = sum(call["input_tokens"] + call["output_tokens"] for call in calls)
+    assert (verdict["score"], verdict["metadata"]) == (0, {"llm_calls": len(calls), "tokens": tokens})
+    if library != "litellm":
+        assert [call["name"] for call in trace.field("tool_calls")] == TOOLS
+
+
+def test_the_tools_that_ran_are_found_in_order(library):
+    if library in ("litellm", "langfuse", "mlflow"):
+        pytest.skip(
+            "it keeps only the last call" if library == "litellm" else "search_docs is a RETRIEVER span"
+        )
+    steps = Trace(recorded(library, "agent")[0][0], "root", False).field("spans")
+    assert ToolSequence(TOOLS, match="exact").evaluate(steps)["score"] == 1
