@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spanscore.cli.common import DEFAULT_CONFIG, ConfigOption, reporting_errors, run_async
+from spanscore.cli.common import (
+    DEFAULT_CONFIG,
+    DEFAULT_MAX_CALLS,
+    ConfigOption,
+    MaxCallsOption,
+    reporting_errors,
+    run_async,
+)
 from spanscore.cli.selecting import TasksOption
 
 if TYPE_CHECKING:
@@ -31,6 +38,7 @@ def backfill(
         Path | None,
         typer.Option(metavar="FILE", help="Where progress is kept: beside the config by default."),
     ] = None,
+    max_calls: MaxCallsOption = DEFAULT_MAX_CALLS,
 ) -> None:
     """Score a past range of the topics. After an interruption, the same command resumes."""
     from spanscore.offline.backfill import Request
@@ -38,7 +46,8 @@ def backfill(
 
     with reporting_errors():
         request = Request(since, until, limit, state)
-    run_async((_estimate if dry_run else _score)(Choice(config, tasks or (), sampled=True), request))
+    choice = Choice(config, tasks or (), sampled=True, max_calls=0 if dry_run else max_calls)
+    run_async((_estimate if dry_run else _score)(choice, request))
 
 
 async def _score(choice: "Choice", request: "Request") -> None:

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from spanscore.cli.common import FAILED, SendOption, give_up, reporting_errors, run_async
+from spanscore.cli.common import (
+    DEFAULT_MAX_CALLS,
+    FAILED,
+    MaxCallsOption,
+    SendOption,
+    give_up,
+    reporting_errors,
+    run_async,
+)
 from spanscore.cli.selecting import Format, FormatOption, SampledOption, TasksOption
 from spanscore.errors import BadInput
 
@@ -69,6 +77,7 @@ def evaluate(
     key: Annotated[
         str | None, _option("--key", "COLUMN", "Recorded with each score; --compare pairs on it.")
     ] = None,
+    max_calls: MaxCallsOption = DEFAULT_MAX_CALLS,
 ) -> None:
     """Score OTLP files or datasets offline."""
     from spanscore.offline.choice import Choice
@@ -77,7 +86,7 @@ def evaluate(
 
     with reporting_errors():
         variables, values = _pairs("--map", maps, str), _pairs("--param", params, _json_or_text)
-        choice = Choice(config, tasks or (), sampled, evaluator, variables, values)
+        choice = Choice(config, tasks or (), sampled, evaluator, variables, values, max_calls)
         under, over = _pairs("--fail-under", fail_under, float), _pairs("--fail-over", fail_over, float)
         ends = Ends(send, output, compare, key, [sys.stdout.buffer.write] if shape is Format.JSONL else [])
         _run(paths, choice, ends, Gates(under, over, max_unscored), shape is Format.JSONL)

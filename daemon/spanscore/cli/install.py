@@ -24,7 +24,7 @@ def install(config: ConfigOption = DEFAULT_CONFIG) -> None:
     from spanscore.config.load import load_config
 
     with reporting_errors():
-        steps = _steps(load_config(config))
+        steps = _steps(load_config(config, unused=["kafka", "sinks", "providers", "server", "page"]))
         if not steps:
             typer.echo("Nothing to install: no evaluator needs a package or nltk data.")
         if failures := [failure for folder, step in steps.items() if (failure := _run(folder, step))]:

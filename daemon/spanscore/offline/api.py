@@ -41,6 +41,7 @@ async def evaluate_async(
     fail_under: Mapping[str, float] | None = None,
     fail_over: Mapping[str, float] | None = None,
     max_unscored: int | str = 0,
+    max_calls: int = 100,
     keep_scores: bool = True,
 ) -> Evaluation:
     """Scores `data`: one or more paths, dicts, or a pandas or Arrow table.
@@ -52,7 +53,7 @@ async def evaluate_async(
     scores: list[Score] = []
     names = [tasks] if isinstance(tasks, str) else tasks
     lone = None if evaluator is None else str(evaluator)
-    choice = Choice(_path(config), names, sampled, lone, variables or {}, params or {})
+    choice = Choice(_path(config), names, sampled, lone, variables or {}, params or {}, max_calls)
     writers = [lambda lines: scores.extend(decode_scores(lines))] if keep_scores else []
     ends = Ends(send, _path(output), _path(compare), key, writers)
     gates = Gates(fail_under or {}, fail_over or {}, max_unscored)

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from spanscore.config.load import Config
-from spanscore.evaluators.sandbox import Sandbox
 from spanscore.offline.bookmark import Bookmark, read_bookmark
 from spanscore.offline.choice import Choice
 from spanscore.offline.estimate import Estimate, estimate_range, title_of
@@ -24,6 +23,7 @@ from spanscore.offline.results import Evaluation
 from spanscore.offline.sending import has_sinks, open_sinks
 from spanscore.offline.tally import Tallies
 from spanscore.preview.replay import Replay, skim_records
+from spanscore.tasks.funnel import Skip
 from spanscore.tasks.plan import Plan
 from spanscore.tasks.selection import Calls
 
@@ -67,7 +67,13 @@ class Backfill:
             bookmark.save(self._state)
             async with Pipeline(self._replay.funnels, self._listener, deliver) as pipeline:
                 await self._score(bookmark, pipeline)
-        self._state.unlink(missing_ok=True)
+        if self._out_of_calls():
+            self._listener.noted(
+                "stopped at --max-calls; with a higher one the same command goes on, "
+                "and judges the unfinished batch again"
+            )
+        else:
+            self._state.unlink(missing_ok=True)
         if lost := self._history.lost_records:
             self._listener.noted(f"retention deleted {lost:,} records of the range before they were read")
         summaries = list(self._tallies.summaries(self._replay.funnels))
@@ -115,11 +121,16 @@ class Backfill:
                 reached = replace(bookmark, left=left, taken=dict(taken))
                 done = partial(self._record, reached, self._replay.spans)
                 await pipeline.add([calls for calls in work if calls.targets], done)
+                if self._out_of_calls():
+                    return
                 if all(
                     taken[title_of(entry)] == self._request.limit for entry in self._replay.plan.entries()
                 ):
                     self._listener.noted(f"stopped at --limit {self._request.limit}")
                     return
+
+    def _out_of_calls(self) -> bool:
+        return any(funnel.skipped[Skip.MAX_CALLS] for funnel in self._replay.funnels.values())
 
     def _select(self, payloads: list[bytes]) -> list[Calls]:
         replay, max_size = self._replay, self._config.kafka().max_record_size
@@ -136,7 +147,8 @@ class Backfill:
 
     def _record(self, reached: Bookmark, spans: int, results: Results) -> None:
         self._tallies.add(results)
-        reached.save(self._state)
+        if not self._out_of_calls():
+            reached.save(self._state)
         self._listener.progressed(1 - length_of(reached.left) / reached.records, spans)
 
 
@@ -146,10 +158,8 @@ async def open_backfill(
 ) -> AsyncIterator[Backfill]:
     config = choice.read_config(needs=("kafka", "sinks") if delivers else ("kafka",))
     kafka = config.kafka()
-    async with Sandbox(config.settings.sandbox) as sandbox:
-        plan = await choice.load_plan(config, sandbox)
-        async with open_history(kafka) as history:
-            yield Backfill(config, plan, request, history, listener)
+    async with choice.open_plan(config) as plan, open_history(kafka) as history:
+        yield Backfill(config, plan, request, history, listener)
 
 
 def _digest(config: Config, plan: Plan, request: Request) -> str:

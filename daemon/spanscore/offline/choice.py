@@ -1,7 +1,8 @@
 """Which of a config's tasks to run, or which one evaluator with no task."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from spanscore.config.document import Document, Place
 from spanscore.config.load import Config, load_config, validate
 from spanscore.config.problems import BadConfig
 from spanscore.errors import BadInput
+from spanscore.evaluators.judges.judging import Judging
 from spanscore.evaluators.loading import load_plan
 from spanscore.evaluators.sandbox import Sandbox
 from spanscore.hints import choose_from
@@ -20,7 +22,7 @@ from spanscore.tasks.plan import Plan
 from spanscore_sandbox.builtins import builtin_names
 
 _DEFAULT_CONFIG = Path("spanscore.yaml")
-_DAEMON_ONLY = frozenset({"kafka", "sinks", "server", "page"})
+_DAEMON_ONLY = frozenset({"kafka", "sinks", "server", "page", "providers"})
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Choice:
     """A name in the config, a built-in's name, or a Python file."""
     variables: Mapping[str, str] = field(default_factory=dict)
     params: Mapping[str, Any] = field(default_factory=dict)
+    max_calls: int = 0
+    """The most calls that judges may make."""
 
     @property
     def path(self) -> Path:
@@ -40,7 +44,25 @@ class Choice:
 
     def read_config(self, needs: Collection[str] = (), *, rows: bool = False) -> Config:
         """Without what was not chosen, so that no other evaluator has to load."""
-        unused = _DAEMON_ONLY.difference(needs)
+        config = self._read(_DAEMON_ONLY.difference(needs), rows)
+        if self.max_calls and any(evaluator.judge for evaluator in config.settings.evaluators.values()):
+            return self._read(_DAEMON_ONLY.difference(needs, ["providers"]), rows)
+        return config
+
+    @asynccontextmanager
+    async def open_plan(self, config: Config, *, rows: bool = False) -> AsyncIterator[Plan]:
+        """The plan to run, with its sandbox and its judges' connections."""
+        async with (
+            Sandbox(config.settings.sandbox, capture_prints=True) as sandbox,
+            Judging(config.settings.providers, self.max_calls) as judging,
+        ):
+            plan = await self.configured_plan(config, sandbox, judging, rows=rows)
+            for evaluator in config.settings.evaluators.values():
+                if evaluator.judge and self.max_calls:
+                    judging.connect(evaluator.judge.provider)
+            yield plan if self.sampled else unsampled(plan)
+
+    def _read(self, unused: Collection[str], rows: bool) -> Config:
         if self.evaluator is None:
             if self.variables or self.params:
                 raise BadInput("--map and --param go with --evaluator; a task has its own variables")
@@ -53,16 +75,17 @@ class Choice:
             document = Document(Path("--evaluator"))
         return validate(self._with_lone_task(document, self.evaluator, rows))
 
-    async def load_plan(self, config: Config, sandbox: Sandbox, *, rows: bool = False) -> Plan:
+    async def configured_plan(
+        self, config: Config, sandbox: Sandbox, judging: Judging | None = None, *, rows: bool = False
+    ) -> Plan:
         try:
-            plan = await load_plan(config, sandbox)
+            plan = await load_plan(config, sandbox, judging)
         except BadConfig as error:
             if self.evaluator is None:
                 raise
             # The user wrote no task, so its keys would only puzzle.
             raise BadInput(re.sub(r"tasks\..*?\.variables\.", "", str(error))) from None
-        plan = for_rows(plan, self.variables) if rows else plan
-        return plan if self.sampled else unsampled(plan)
+        return for_rows(plan, self.variables) if rows else plan
 
     def _with_lone_task(self, document: Document, written: str, rows: bool) -> Document:
         name, settings = _evaluator_named(written, document.data.get("evaluators", {}))

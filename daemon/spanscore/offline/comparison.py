@@ -115,6 +115,9 @@ class Comparison:
         return self._database.execute(query, (task, name, key)).fetchone() or (None, None)
 
     def _key_of(self, score: Score) -> str:
+        return self._subject_of(score) + ("" if score.item is None else f" item {score.item}")
+
+    def _subject_of(self, score: Score) -> str:
         if self._key:
             return str(getattr(score, self._key) if score.key is None else score.key)
         return f"row {score.row}" if score.row else f"{score.trace_id}/{score.span_id}"

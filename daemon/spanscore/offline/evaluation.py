@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from spanscore.config.load import Config
 from spanscore.errors import BadInput
-from spanscore.evaluators.sandbox import Sandbox
 from spanscore.offline.choice import Choice, column_or_path
 from spanscore.offline.comparison import Comparison
 from spanscore.offline.gates import Gates
@@ -57,8 +56,7 @@ async def run_evaluation(
         deliver = (
             await stack.enter_async_context(open_sinks(config.settings, listener)) if ends.send else None
         )
-        sandbox = await stack.enter_async_context(Sandbox(config.settings.sandbox, capture_prints=True))
-        plan = await choice.load_plan(config, sandbox, rows=inputs.are_rows)
+        plan = await stack.enter_async_context(choice.open_plan(config, rows=inputs.are_rows))
         run = _Run(plan, ends.key, writers, listener)
         await run.score(inputs, deliver)
         summaries = run.summaries(comparison)

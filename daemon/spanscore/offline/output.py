@@ -17,6 +17,7 @@ from spanscore.offline.pipeline import Results
 from spanscore.offline.results import Score
 from spanscore.sinks.lines import encode_lines
 from spanscore.tasks.scores import Scores
+from spanscore.tasks.selection import subject_identity
 
 WriteLines: TypeAlias = Callable[[bytes], object]
 
@@ -39,7 +40,7 @@ def lines_of(results: Results, keys: Mapping[bytes, str]) -> bytes:
 
 def _with_keys(scores: Scores, keys: Mapping[bytes, str]) -> bytes:
     pairs = zip(scores.targets, scores.outcomes, strict=True)
-    ends = (msgspec.json.encode(keys[target.identity]) for target, outcome in pairs for _ in outcome)
+    ends = (msgspec.json.encode(keys[subject_identity(target)]) for target, outcome in pairs for _ in outcome)
     lines = zip(encode_lines(scores).splitlines(), ends, strict=True)
     return b"".join([b'%s,"key":%s}\n' % (line[:-1], key) for line, key in lines])
 

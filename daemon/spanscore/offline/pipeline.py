@@ -9,6 +9,7 @@ from typing import Self, TypeAlias
 from spanscore.scoring import Deliver, Scorer
 from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.funnel import Funnels
+from spanscore.tasks.plan import Entry
 from spanscore.tasks.scores import Scores
 from spanscore.tasks.selection import Calls
 from spanscore_sandbox.results import Outcome
@@ -67,20 +68,20 @@ class Pipeline:
     async def _score(self, work: list[Calls]) -> Results:
         collector = _Collector(self._listener)
         await Scorer(self._deliver, self._funnels, [collector]).score(work)
-        return [(calls, collector.outcomes[id(calls)]) for calls in work]
+        return [collector.settled[calls.entry] for calls in work]
 
 
 @dataclass
 class _Collector:
     listener: Listener
-    outcomes: dict[int, list[Outcome]] = field(default_factory=dict)
+    settled: dict[Entry, tuple[Calls, list[Outcome]]] = field(default_factory=dict)
 
     def evaluated(self, evaluator: str, evaluated: Evaluated) -> None:
         if evaluated.printed:
             self.listener.printed(evaluator, evaluated.printed)
 
     def delivered(self, calls: Calls, outcomes: list[Outcome]) -> None:
-        self.outcomes[id(calls)] = outcomes
+        self.settled[calls.entry] = calls, outcomes
 
 
 async def _discard(_scores: Scores) -> None:

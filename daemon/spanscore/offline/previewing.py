@@ -26,7 +26,8 @@ async def preview_data(
     source = Inputs(paths) if paths else _Recent(config.kafka(), records)
     # Evaluators are loaded only to learn their variables.
     async with Sandbox(config.settings.sandbox) as sandbox:
-        previewer = Previewer(await choice.load_plan(config, sandbox, rows=source.are_rows), keep, on_match)
+        plan = await choice.configured_plan(config, sandbox, rows=source.are_rows)
+    previewer = Previewer(plan, keep, on_match, sampled=choice.sampled)
     async for batch in _batches_of(source):
         previewer.add_rows(batch.rows)
         previewer.add_spans(batch.groups)
@@ -37,7 +38,11 @@ async def preview_data(
 async def take_census(choice: Choice, paths: Sequence[Path], records: int) -> Census:
     """Files need no config, so that the paths can be looked up before a task is written."""
     census = Census()
-    source = Inputs(paths) if paths else _Recent(load_config(choice.path, unused=["sinks"]).kafka(), records)
+    source = (
+        Inputs(paths)
+        if paths
+        else _Recent(load_config(choice.path, unused=["sinks", "providers"]).kafka(), records)
+    )
     async for batch in _batches_of(source):
         census.add(batch.rows or spans_in(batch.groups))
     return census

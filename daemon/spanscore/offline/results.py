@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from spanscore.errors import Failed
+from spanscore.tasks.scores import Usage
 from spanscore_sandbox.results import Failure
 
 
@@ -32,6 +33,10 @@ class Score(Struct, kw_only=True, gc=False):
     metadata: dict[str, Any] = field(default_factory=dict)
     group: dict[str, str | None] | None = None
     error: Failure | None = None
+    closed_by: str | None = None
+    incomplete: bool = False
+    item: int | None = None
+    usage: Usage | None = None
 
 
 class Bin(Struct, frozen=True):
@@ -83,7 +88,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     """By reason."""
     why_missing: str | None
     unscored: int
-    """Errors, missing variables and bad spans: what should have had a score."""
+    """Errors, missing variables, bad spans and calls not made: what should have had a score."""
     lowest: list[Case]
     highest: list[Case]
     change: Change | None = None

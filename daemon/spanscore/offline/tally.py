@@ -16,6 +16,7 @@ from spanscore.tasks.selection import Calls
 from spanscore_sandbox.results import Result
 
 _CASES = 3
+_SHOULD_HAVE_SCORED = (Skip.MISSING_VARIABLE, Skip.BAD_SPAN, Skip.TOO_LARGE, Skip.BUDGET, Skip.MAX_CALLS)
 _MAX_LABELS = 200
 _MAX_NAMES = 1000
 _OTHER_LABELS = "(others)"
@@ -102,7 +103,7 @@ class _Tally:
             first_errors=whole_calls.first_errors | self.first_errors,
             skipped={reason.value: count for reason, count in skipped.items()},
             why_missing=funnel.last_missing,
-            unscored=errors.total() + skipped[Skip.MISSING_VARIABLE] + skipped[Skip.BAD_SPAN],
+            unscored=errors.total() + sum(skipped[reason] for reason in _SHOULD_HAVE_SCORED),
             lowest=[case for case in self._lowest if case.score != statistics.maximum],
             highest=[case for case in self._highest if case.score != statistics.minimum],
         )

@@ -29,6 +29,10 @@ class EntryProbe:
         self._envelopes: dict[str, Hint] = {}
         self._known = KnownPaths()
 
+    @property
+    def matched(self) -> int:
+        return self._ready + self._skipped.total()
+
     def observe(self, subject: Subject, filled: Arguments | Variable) -> Match:
         values = {variable.name: variable.read(subject) for variable in self._entry.variables}
         present = {name: value for name, value in values.items() if value is not None}

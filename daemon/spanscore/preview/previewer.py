@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from msgspec.structs import replace
+
+from spanscore.evaluators.judges.judge import Judge
 from spanscore.preview.conditions import FilterProbe
 from spanscore.preview.entries import EntryProbe
 from spanscore.preview.fields import spans_in
 from spanscore.preview.replay import Replay, skim_records, unsampled
-from spanscore.preview.report import Hint, Match, Report, TaskReport
+from spanscore.preview.report import EntryReport, Hint, Match, Report, TaskReport
+from spanscore.preview.spend import SpendProbe
 from spanscore.spans.otlp import SpanGroup
 from spanscore.subject import Subject
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.funnel import Skip
 from spanscore.tasks.plan import Entry, Plan, Task
+from spanscore.tasks.selection import Calls
 from spanscore.tasks.variables import Variable
 
 KEEP = 3
@@ -21,32 +26,50 @@ def preview_payloads(
     plan: Plan, payloads: Iterable[bytes], *, sampled: bool = False, keep: int = KEEP
 ) -> Report:
     """Each entry keeps `keep` matches that are ready, and as many that are skipped."""
-    previewer = Previewer(plan if sampled else unsampled(plan), keep)
+    previewer = Previewer(plan, keep, sampled=sampled)
     for payload in payloads:
         previewer.add_spans(skim_records([payload], previewer.replay.passed_over))
     return previewer.report()
 
 
 class Previewer:
-    def __init__(self, plan: Plan, keep: int = KEEP, on_match: Callable[[Match], None] | None = None) -> None:
+    def __init__(
+        self, plan: Plan, keep: int = KEEP, on_match: Callable[[Match], None] | None = None, *, sampled: bool
+    ) -> None:
+        self._spending = {
+            entry: SpendProbe(entry.evaluator, 1 if sampled else task.sampler.rate)
+            for task in plan.tasks
+            for entry in task.entries
+            if isinstance(entry.evaluator, Judge)
+        }
+        plan = plan if sampled else unsampled(plan)
         self.replay = Replay(plan, self._witness)
         self._on_match = on_match
         self._entries = {entry: EntryProbe(entry, keep) for entry in plan.entries()}
         self._filters = {task: FilterProbe(task.filter) for task in plan.in_scope("span") if task.filter}
 
     def add_spans(self, groups: Sequence[SpanGroup]) -> None:
-        self.replay.select_spans(groups)
+        self._weigh(self.replay.select_spans(groups))
         for span in spans_in(groups) if self._filters else ():
             for probe in self._filters.values():
                 probe.observe(span)
 
     def add_rows(self, rows: Iterable[Subject]) -> None:
-        self.replay.select_rows(rows)
+        self._weigh(self.replay.select_rows(rows))
 
     def report(self) -> Report:
         replay = self.replay
         tasks = [self._report_on(task) for task in replay.plan.tasks]
         return Report(replay.spans, replay.rows, dict(replay.passed_over), tasks)
+
+    def _weigh(self, work: Iterable[Calls]) -> None:
+        for calls in work:
+            if probe := self._spending.get(calls.entry):
+                probe.observe(calls)
+
+    def _entry_report(self, entry: Entry) -> EntryReport:
+        spend = self._spending[entry].report() if entry in self._spending else None
+        return replace(self._entries[entry].report(), spend=spend)
 
     def _witness(self, entry: Entry, subject: Subject, filled: Arguments | Variable) -> None:
         match = self._entries[entry].observe(subject, filled)
@@ -65,7 +88,7 @@ class Previewer:
             not_sampled=funnel.skipped[Skip.NOT_SAMPLED],
             filtered=funnel.skipped[Skip.FILTERED],
             bad=funnel.skipped[Skip.BAD_SPAN],
-            matched=funnel.pending + funnel.skipped[Skip.MISSING_VARIABLE],
-            entries=[self._entries[entry].report() for entry in task.entries],
+            matched=self._entries[task.entries[0]].matched,
+            entries=[self._entry_report(entry) for entry in task.entries],
             hints=list(hints),
         )

@@ -32,6 +32,32 @@ class Match(Struct, frozen=True, omit_defaults=True):
     row: int | None = None
 
 
+class Spend(Struct, frozen=True):
+    """A judge's use, were the traffic to go on all day as it did in the data."""
+
+    seconds_seen: float
+    calls_a_day: int | None
+    """None where the data covers no stretch of time. It takes every `when` to pass."""
+    affordable_calls: int | None
+    """What the budget allows in a day."""
+    tokens_a_call: int
+    cost_of_a_call: float | None
+
+    def in_words(self) -> str:
+        def costing(calls: int) -> str:
+            return "" if self.cost_of_a_call is None else f", costing {calls * self.cost_of_a_call:,.2f}"
+
+        size = f"about {self.tokens_a_call:,} tokens a call"
+        if self.calls_a_day is None:
+            return f"{size}; {self.tokens_a_call * 1000:,} for 1,000 calls{costing(1000)}"
+        words = f"{size}; at the pace of these {self.seconds_seen:,.0f} s, {self.calls_a_day:,} calls a day"
+        if self.affordable_calls is None or self.calls_a_day <= self.affordable_calls:
+            return words + costing(self.calls_a_day)
+        return (
+            f"{words}, of which the budget allows {self.affordable_calls:,}{costing(self.affordable_calls)}"
+        )
+
+
 class EntryReport(Struct, frozen=True):
     name: str
     evaluator: str
@@ -44,6 +70,7 @@ class EntryReport(Struct, frozen=True):
     matches: list[Match]
     """The first few that are ready, then the first few that are skipped."""
     hints: list[Hint]
+    spend: Spend | None = None
 
 
 class TaskReport(Struct, frozen=True):

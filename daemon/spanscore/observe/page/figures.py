@@ -78,8 +78,14 @@ class EntryFigures:
             Part("failed", funnel.failed, "bad"),
             *(_skipped(funnel, reason, "warn") for reason in Skip if reason not in _UNWANTED),
             Part("pending", funnel.pending, "accent"),
-            Part("handed on", funnel.handed_on, "muted"),
+            # A judge's job is seen again where it is run, and shows as whatever becomes of it there.
+            Part("handed on", 0 if self.entry.origin.judged else funnel.handed_on, "muted"),
         ]
+
+    @property
+    def share_over_budget(self) -> float:
+        funnel, over = self.funnel, self.funnel.skipped[Skip.BUDGET]
+        return over and over / (over + funnel.scored + funnel.failed)
 
 
 @dataclass
@@ -94,11 +100,14 @@ class TaskFigures:
     @property
     def parts(self) -> list[Part]:
         """What became of all that it saw. An entry that a reload added has seen only some."""
-        funnel = max((entry.funnel for entry in self.entries), key=lambda funnel: funnel.seen)
+        funnel = max(
+            self.entries, key=lambda e: (not e.entry.origin.judged and not e.entry.each, e.funnel.seen)
+        ).funnel
         unwanted = [
             _skipped(funnel, reason, tone) for reason, tone in zip(_UNWANTED, ("faint", "muted"), strict=True)
         ]
-        return [*unwanted, Part("selected", funnel.seen - sum(part.count for part in unwanted), "accent")]
+        selected = funnel.seen - funnel.handed_on - sum(part.count for part in unwanted)
+        return [*unwanted, Part("selected", selected, "accent")]
 
 
 def task_figures(vitals: Vitals) -> Iterator[TaskFigures]:

@@ -56,6 +56,8 @@ def _entry(entry: EntryReport) -> Table:
         table.add_row(
             "skipped", Text.assemble((f"{count:,} missing variable", "yellow"), ": ", plain(detail))
         )
+    if entry.spend:
+        table.add_row("spend", plain(entry.spend.in_words()))
     _add_hints(table, entry.hints)
     for index, match in enumerate(entry.matches):
         table.add_row("" if index else "examples", Group(*_match(match, entry)))
