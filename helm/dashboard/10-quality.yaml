@@ -3,7 +3,7 @@ panels:
   - title: Mean score over the range
     about: Of the sample alone. What only `always` lets in is left out.
     kind: stat
-    width: 24
+    width: 16
     height: 4
     queries:
       "{{task}} / {{name}}": >-
@@ -11,6 +11,18 @@ panels:
           increase(spanscore_score_positive_total{@sampled}[$__range])
           - increase(spanscore_score_negative_total{@sampled}[$__range]))
         / (sum by (task, name) (increase(spanscore_score_count{@sampled}[$__range])) > 0)
+
+  - title: Unjudged for want of budget
+    about: The share of a judge's work that its budget turned away, and that its mean therefore lacks.
+    kind: stat
+    unit: percentunit
+    width: 8
+    height: 4
+    queries:
+      "{{task}} / {{evaluator}}": >-
+        (sum by (task, evaluator) (increase(spanscore_skipped_total{@entries, reason="budget"}[$__range])) > 0)
+        / (sum by (task, evaluator) (increase(spanscore_skipped_total{@entries, reason="budget"}[$__range]))
+          + sum by (task, evaluator) (increase(spanscore_scored_total{@entries}[$__range])))
 
   - title: Mean score
     about: Of the sample alone. A gap is a time with no scores.

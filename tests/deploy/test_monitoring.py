@@ -12,6 +12,7 @@ from tests.deploy.chart import CHART
 from tests.deploy.prometheus import Prometheus
 from tests.deploy.tools import REPOSITORY, tool
 from tests.support.daemon import Daemon, Project
+from tests.support.provider import Provider
 from tests.support.wait import wait_until
 
 PAGE = (REPOSITORY / "docs" / "monitoring.md").read_text()
@@ -46,10 +47,10 @@ class Watched:
 def watched(tmp_path_factory, broker):
     tool("prometheus")
     folder = tmp_path_factory.mktemp("monitoring")
-    with Project(folder, broker) as project:
+    with Project(folder, broker) as project, Provider() as provider:
         for name, source in traffic.EVALUATORS.items():
             project.evaluator(name, source)
-        project.configure(**traffic.SETTINGS)
+        project.configure(**traffic.SETTINGS, providers={"main": provider.settings()})
         daemon = project.start()
         with Prometheus(folder, daemon.url("metrics")) as prometheus:
             made = Watched(project, daemon, prometheus)

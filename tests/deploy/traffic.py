@@ -6,6 +6,7 @@ A feature that adds either adds its task to SETTINGS and its spans to `spans`.
 import time
 
 from tests.support.daemon import answer
+from tests.support.provider import judge
 
 EVALUATORS = {
     "mood": """
@@ -15,9 +16,14 @@ EVALUATORS = {
     """,
 }
 SETTINGS = {
-    "evaluators": {"mood": {"python": "mood.py"}},
+    "evaluators": {
+        "mood": {"python": "mood.py"},
+        "judged": judge(budget={"calls_per_day": 2, "pace": False}, price={"input": 1, "output": 1}),
+    },
     "tasks": {
         "moods": {"sample": "100%", "group_by": "attributes.release", "evaluators": ["mood"]},
+        "judged": {"sample": "100%", "evaluators": ["judged"]},
+        "whole": {"scope": "trace", "sample": "100%", "evaluators": ["length"]},
     },
 }
 

@@ -174,6 +174,44 @@ groups:
           summary: The {{ $labels.sink }} sink keeps refusing scores, or lacks their spans.
           description: The log has the sink's answer. Mend it, and backfill the range.
 
+      - alert: SpanscoreBudgetShort
+        expr: |
+          sum by (namespace, job, task, evaluator) (
+            rate(spanscore_skipped_total{job=~".*spanscore.*", reason="budget"}[30m]))
+          > sum by (namespace, job, task, evaluator) (rate(spanscore_scored_total{job=~".*spanscore.*"}[30m])) / 9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The budget turns away over a tenth of the work of {{ $labels.evaluator }} in task {{ $labels.task }}.
+          description: Its mean leaves out the busiest times. Sample less, or raise the budget.
+
+      - alert: SpanscoreProviderFailing
+        expr: |
+          max by (namespace, job, provider) (spanscore_provider_failing{job=~".*spanscore.*"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Calls to the provider {{ $labels.provider }} fail.
+          description: The log has the cause. Jobs wait for up to max_wait, and then become error results.
+
+      - alert: SpanscoreWindowClockStalled
+        expr: |
+          max by (namespace, job, scope) (spanscore_window_clock_stalled_seconds{job=~".*spanscore.*"}) > 120
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No {{ $labels.scope }} can close, because a partition makes no progress.
+          description: The log names the partition that is waited for. Nothing is scored on a fragment meanwhile.
+
+      - alert: SpanscoreWindowsNearlyFull
+        expr: |
+          max by (namespace, job, scope) (spanscore_window_fill_ratio{job=~".*spanscore.*"}) > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Open {{ $labels.scope }} windows are at {{ $value | humanizePercentage }} of their limits.
+          description: At the limit the oldest are closed as incomplete. Add replicas, or raise the limits.
+
       - alert: SpanscoreReloadFailed
         expr: |
           max by (namespace, job) (spanscore_reload_failed{job=~".*spanscore.*"}) == 1
