@@ -119,9 +119,7 @@ def memory(kafka, _options):
         status = Path(f"/proc/{daemon.process.pid}/status").read_text()
         peak = int(status.split("VmHWM:")[1].split()[0]) / 1024
         content = daemon.metric("window_content_bytes") / 2**20
-        print(
-            f"{_OPEN:,} open traces and as many sessions, {content:,.0f} MB of content: peak RSS {peak:,.0f} MB"
-        )
+        print(f"{_OPEN:,} traces and sessions open, {content:,.0f} MB of content: peak RSS {peak:,.0f} MB")
 
 
 def size(kafka, _options):

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -12,8 +12,7 @@ import structlog
 from spanscore.config.load import Config
 from spanscore.config.problems import BadConfig
 from spanscore.config.restart import needing_restart, startable
-from spanscore.evaluators.loading import close_all, load_plan
-from spanscore.evaluators.sandbox import Sandbox
+from spanscore.evaluators.loading import close_all
 from spanscore.observe.status import Reloads
 from spanscore.tasks.live import LivePlan
 from spanscore.tasks.plan import Plan
@@ -35,7 +34,7 @@ class Reloader:
         config: Config,
         stamps: Stamps,
         read: Callable[[], Config],
-        sandbox: Sandbox,
+        load: Callable[[Config], Awaitable[Plan]],
         plans: LivePlan,
         status: Reloads,
     ) -> None:
@@ -44,7 +43,7 @@ class Reloader:
         self._awaited: Collection[Path] = ()
         self._stamps = stamps
         self._read = read
-        self._sandbox = sandbox
+        self._load = load
         self._plans = plans
         self._assembled = assembled_for(plans.current.tasks)
         self._status = status
@@ -76,7 +75,7 @@ class Reloader:
         try:
             self._latest = await asyncio.to_thread(self._read)
             stamps = {path: stamps.get(path, stamp) for path, stamp in self._look().items()}
-            plan = await load_plan(self._latest, self._sandbox)
+            plan = await self._load(self._latest)
         except BadConfig as error:
             self._awaited = error.missing_files
             self._status.failed += 1

@@ -5,12 +5,15 @@ import signal
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import structlog
 from aiohttp import web
 
+from spanscore.config.kafka import Kafka
 from spanscore.config.load import Config
 from spanscore.config.settings import Address
+from spanscore.evaluators.judges.judging import Judging
 from spanscore.evaluators.loading import load_plan
 from spanscore.evaluators.sandbox import Sandbox
 from spanscore.logs import configure_logs
@@ -22,6 +25,7 @@ from spanscore.scoring import Scorer, Watcher
 from spanscore.sinks.delivery import Delivery
 from spanscore.stream.runner import Runner
 from spanscore.stream.topology import open_topology
+from spanscore.stream.writer import Writer
 from spanscore.tasks.live import LivePlan
 from spanscore.tuning import tune_for_throughput
 
@@ -48,6 +52,11 @@ class Daemon:
             for duty in duties:
                 duty.cancel()
 
+    def drain(self) -> None:
+        """Makes `run` return once all that is in the topics is scored, open traces and sessions included."""
+        for runner in self.runners:
+            runner.draining.set()
+
     def stop(self) -> None:
         if not self.stopping.is_set():
             log.info("stopping: finishing what is in flight")
@@ -56,24 +65,32 @@ class Daemon:
 
 
 @asynccontextmanager
-async def open_daemon(read: Callable[[], Config], watchers: Sequence[Watcher] = ()) -> AsyncIterator[Daemon]:
+async def open_daemon(
+    read: Callable[[], Config],
+    watchers: Sequence[Watcher] = (),
+    max_calls: int | None = None,
+    writer: Callable[[Kafka], Writer] = Writer,
+) -> AsyncIterator[Daemon]:
     """`read` gives the config, now and at each reload. Raises BadInput for all that stops a start."""
     config = read()
     settings, kafka, stamps = config.settings, config.kafka(), stamps_of(config)
     configure_logs(settings.log.level, settings.log.format)
     async with AsyncExitStack() as stack:
         sandbox = await stack.enter_async_context(Sandbox(settings.sandbox))
-        plans = LivePlan(await load_plan(config, sandbox))
+        judging = await stack.enter_async_context(Judging(settings.providers, max_calls))
+        plans = LivePlan(await load_plan(config, sandbox, judging))
         delivery = await stack.enter_async_context(Delivery(settings.sinks, kafka))
-        vitals = Vitals(plans, delivery.stats)
+        vitals = Vitals(plans, delivery.stats, judging)
         page = StatusPage(vitals, settings.page)
         scorer = Scorer(delivery.deliver, vitals.funnels, [vitals.tallies, page, *watchers])
-        runners = await stack.enter_async_context(open_topology(config, scorer, vitals))
+        runners = await stack.enter_async_context(open_topology(config, scorer, vitals, writer(kafka)))
         probes = await _serve(probes_app(vitals), settings.server.listen, ("server", "listen"), config, stack)
         shown = await _serve(
             page.app(), Address("127.0.0.1", settings.page.port), ("page", "port"), config, stack
         )
-        reloader = Reloader(config, stamps, read, sandbox, plans, vitals.reloads)
+        reloader = Reloader(
+            config, stamps, read, partial(load_plan, sandbox=sandbox, judging=judging), plans, vitals.reloads
+        )
         daemon = Daemon(vitals, {"metrics": f"{probes.url}/metrics", "page": shown.url}, runners, reloader)
         _handle_signals(daemon)
         tune_for_throughput()

@@ -6,19 +6,31 @@ from typing import Annotated
 
 import typer
 
-from spanscore.cli.common import DEFAULT_CONFIG, ConfigOption, SendOption, run_async
+from spanscore.cli.common import (
+    DEFAULT_CONFIG,
+    DEFAULT_MAX_CALLS,
+    ConfigOption,
+    MaxCallsOption,
+    SendOption,
+    run_async,
+)
 
 PortOption = Annotated[
     int, typer.Option(min=0, max=65535, metavar="PORT", help="The receiver's port. 0 picks a free one.")
 ]
 
 
-def dev(config: ConfigOption = DEFAULT_CONFIG, port: PortOption = 4318, send: SendOption = False) -> None:
+def dev(
+    config: ConfigOption = DEFAULT_CONFIG,
+    port: PortOption = 4318,
+    send: SendOption = False,
+    max_calls: MaxCallsOption = DEFAULT_MAX_CALLS,
+) -> None:
     """Score the spans that an app on this machine sends over OTLP/HTTP. Needs no Kafka."""
-    run_async(_dev(config, port, send))
+    run_async(_dev(config, port, send, max_calls))
 
 
-async def _dev(path: Path, port: int, send: bool) -> None:
+async def _dev(path: Path, port: int, send: bool, max_calls: int) -> None:
     from spanscore.dev.settings import read_for_dev
     from spanscore.dev.studio import open_inlet, open_studio
 
@@ -28,5 +40,6 @@ async def _dev(path: Path, port: int, send: bool) -> None:
             "In your app": f"{endpoint} OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf",
             "Scores": "go to the config's sinks too" if send else "go to no sink; --send delivers them",
         }
-        async with open_studio(inlet, partial(read_for_dev, path, inlet.kafka, send=send), facts) as studio:
+        read = partial(read_for_dev, path, inlet.kafka, send=send)
+        async with open_studio(inlet, read, facts, max_calls) as studio:
             await studio.asked_to_stop.wait()

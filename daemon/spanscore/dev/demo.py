@@ -27,7 +27,7 @@ async def run_demo(duration: float | None) -> None:
             overrides["SPANSCORE_SANDBOX__ISOLATION"] = "language"
             facts["Sandbox"] = "no kernel jail here, so the sample evaluators run with `isolation: language`"
         read = partial(read_for_dev, SAMPLE_CONFIG, inlet.kafka, send=False, environment=overrides)
-        async with open_studio(inlet, read, facts) as studio:
+        async with open_studio(inlet, read, facts, max_calls=0) as studio:
             ended = asyncio.create_task(app.wait())
             ended.add_done_callback(lambda _: studio.asked_to_stop.set())
             with suppress(TimeoutError):

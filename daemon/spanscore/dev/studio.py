@@ -62,12 +62,12 @@ class Studio:
 
 @asynccontextmanager
 async def open_studio(
-    inlet: Inlet, read: Callable[[], Config], facts: Mapping[str, str]
+    inlet: Inlet, read: Callable[[], Config], facts: Mapping[str, str], max_calls: int
 ) -> AsyncIterator[Studio]:
     """Scores while the block runs. Leaving it scores all that the inlet took, and prints a summary."""
     screen, done = Screen(), asyncio.Event()
     ticker = Ticker(screen)
-    async with open_daemon(read, [ticker]) as daemon:
+    async with open_daemon(read, [ticker], max_calls) as daemon:
         studio, page = Studio(daemon), daemon.addresses["page"]
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, studio.interrupt)

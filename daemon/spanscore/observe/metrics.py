@@ -8,6 +8,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from spanscore.observe.families import counter, gauge, histogram
+from spanscore.observe.judge_metrics import judge_metrics
 from spanscore.observe.tallies import ERROR_TYPES, Series
 from spanscore.observe.vitals import Vitals
 from spanscore.spans.otlp import BAD_PAYLOAD_REASONS
@@ -30,7 +31,7 @@ class _VitalsCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield gauge("build_info", "The running version.", [([self._version], 1)], ["version"])
-        for section in (_funnels, _scores, _evaluators, _intake, _streams, _sinks, _config):
+        for section in (_funnels, _scores, _evaluators, _intake, _streams, _sinks, _config, judge_metrics):
             yield from section(self._vitals)
         for collect in self._vitals.collectors:
             yield from collect()

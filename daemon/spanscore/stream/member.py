@@ -70,6 +70,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         tenure, self.tenure, self._offered = self.tenure, None, None
         self._status.joined = False
         self._status.lag = {}
+        self._stage.revoked()
         if tenure:
             await tenure.end(seconds)
 

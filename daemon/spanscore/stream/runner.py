@@ -31,6 +31,8 @@ class Runner:
         self, kafka: Kafka, source: Source, stage: Stage, topics: InternalTopics, upstream: Sequence["Runner"]
     ) -> None:
         self.status = StreamStatus(source.name)
+        self.draining = asyncio.Event()
+        """Once set, it ends when all that is then in its topics is done."""
         self.drained = False
         self.before_draining: Callable[[], Awaitable[None]] | None = None
         """May add to its topics, once all upstream is drained."""
@@ -47,6 +49,8 @@ class Runner:
 
     async def run(self, stop: asyncio.Event, *, drain: bool = False) -> None:
         """Returns within the shutdown timeout of `stop`, whatever the broker and the sinks do."""
+        if drain:
+            self.draining.set()
         async with asyncio.TaskGroup() as group:
             running = group.create_task(self._reconnect(stop, drain))
             stopped = group.create_task(stop.wait())
@@ -62,7 +66,7 @@ class Runner:
             try:
                 async with connect(self._kafka, self._source.group) as consumer:
                     await self._survey(consumer, drain)
-                    await self._take_part(consumer, stop, drain)
+                    await self._take_part(consumer, stop)
             except* (KafkaError, OSError) as errors:
                 report(self.status, self._explain(errors.exceptions[0]))
                 with suppress(TimeoutError):
@@ -83,14 +87,13 @@ class Runner:
         if drain and self._goal is None and not self._upstream:
             self._goal = await consumer.end_offsets(partitions)
 
-    async def _take_part(self, consumer: Consumer, stop: asyncio.Event, drain: bool) -> None:
+    async def _take_part(self, consumer: Consumer, stop: asyncio.Event) -> None:
         member = Member(consumer, self._kafka, self._source, self._stage, self.status, self._newborn)
         try:
             self._member = member
             async with asyncio.TaskGroup() as group:
                 endings: list[asyncio.Task[object]] = [group.create_task(stop.wait())]
-                if drain:
-                    endings.append(group.create_task(self._drain(consumer, member)))
+                endings.append(group.create_task(self._drain(consumer, member)))
                 duties = [
                     group.create_task(member.read(group)),
                     group.create_task(member.keep_committing()),
@@ -110,6 +113,7 @@ class Runner:
 
     async def _drain(self, consumer: Consumer, member: Member) -> None:
         """Waits for the whole group, since other replicas may own some of the partitions."""
+        await self.draining.wait()
         while self._goal is None:
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
             if all(runner.drained for runner in self._upstream):

@@ -45,6 +45,9 @@ class SpanStage:
         if self._router:
             await self._router.assigned(checkpoints)
 
+    def revoked(self) -> None:
+        """What is under way ends soon by itself."""
+
     def process(self, batch: Batch) -> Work | None:
         plan = self._plans.current
         if not batch.records:

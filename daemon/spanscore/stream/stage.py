@@ -30,6 +30,9 @@ class Stage(Protocol):
     async def assigned(self, checkpoints: Mapping[TopicPartition, Checkpoint], /) -> None:
         """These are now all of its partitions, and reading goes on from these checkpoints."""
 
+    def revoked(self) -> None:
+        """Its partitions are about to go, so it should begin nothing that cannot finish at once."""
+
     def process(self, batch: Batch, /) -> Work | None:
         """Takes a batch in, without waiting. It gets an empty one now and then while nothing arrives."""
 

@@ -17,9 +17,11 @@ from spanscore.stream.writer import Writer
 
 
 @asynccontextmanager
-async def open_topology(config: Config, scorer: Scorer, vitals: Vitals) -> AsyncIterator[list[Runner]]:
+async def open_topology(
+    config: Config, scorer: Scorer, vitals: Vitals, writer: Writer
+) -> AsyncIterator[list[Runner]]:
     kafka = config.kafka()
-    async with Writer(kafka) as writer:
+    async with writer:
         parts = Parts(config, scorer, vitals, writer, InternalTopics(kafka))
         with WindowStages(parts) as windows:
             spans = SpanStage(kafka, vitals.plans, scorer, writer, vitals.intake, windows.router)

@@ -1,6 +1,7 @@
 """Takes closed windows out of the store: offers each to the tasks, and hands each trace on to its session."""
 
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 import msgspec
 
@@ -16,6 +17,8 @@ from spanscore.windows.session import Session, Turn, reads_spans, session_key, t
 from spanscore.windows.store import Store
 from spanscore.windows.trace import Trace, spans_from
 
+_E = TypeVar("_E", bound=Event)
+
 _SLICE_BYTES = 2 * 2**20
 _EVENT_BYTES = 1000
 _SPAN_ID_BYTES, _TRACE_ID_BYTES = 8, 16
@@ -26,9 +29,9 @@ _encode_turn = msgspec.msgpack.Encoder().encode
 _decode_turn = msgspec.msgpack.Decoder(Turn | None).decode
 
 
-def in_slices(events: Iterable[Event]) -> Iterator[tuple[list[Event], int]]:
+def in_slices(events: Iterable[_E]) -> Iterator[tuple[list[_E], int]]:
     """With their sizes. One mark can close gigabytes of windows, which must not all be in memory at once."""
-    taken: list[Event] = []
+    taken: list[_E] = []
     size = 0
     for event in events:
         taken.append(event)

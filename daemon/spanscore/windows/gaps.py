@@ -48,5 +48,10 @@ def widened(gaps: Gaps, more: Gaps) -> Gaps:
     return merged
 
 
+def onward(of_traces: Gaps) -> Gaps:
+    """For sessions: whichever traces were left out, they may have been of any session."""
+    return {NOTHING: max(of_traces.values())} if of_traces else {}
+
+
 def may_have_lost(gaps: Gaps, key: bytes, began: int) -> bool:
     return any(began <= until and not keeper(coverage)(key) for coverage, until in gaps.items())

@@ -31,7 +31,6 @@ class Shards:
     async def take_over(
         self, checkpoints: Mapping[TopicPartition, Checkpoint], rules: Rules, partitions: int
     ) -> None:
-        self.status.assemblers = []
         for place, shard in list(self.owned.items()):
             if shard.latest is None or shard.latest != checkpoints.get(place):
                 self.owned.pop(place).store.close()

@@ -19,7 +19,7 @@ from spanscore.tasks.live import LivePlan
 from spanscore.tasks.plan import Plan
 from spanscore.windows.assembler import Closed, Event
 from spanscore.windows.closing import Closing, in_slices
-from spanscore.windows.gaps import NOTHING, coverage_of, keeper, keeps_all, widened
+from spanscore.windows.gaps import NOTHING, coverage_of, keeper, keeps_all, onward, widened
 from spanscore.windows.items import Mark, source_name
 
 _SCORING_BYTES = 16 * 2**20
@@ -69,6 +69,10 @@ class WindowStage:
                     shard.saved.gaps = widened(shard.saved.gaps, {NOTHING: shard.assembler.state.now})
                 shard.saved.fanout = self._outlet.fanout
 
+    def revoked(self) -> None:
+        """Its windows stay in memory, in case the same partitions come back."""
+        self._status.assemblers = ()
+
     def process(self, batch: Batch) -> Work | None:
         plan = self._plans.current
         events: dict[Shard, list[Event]] = {}
@@ -106,9 +110,9 @@ class WindowStage:
         marks = {}
         for place, shard in self._shards.owned.items():
             state = shard.assembler.state
-            # Whichever traces were left out upstream, they may have been of any session.
-            inherited = {NOTHING: max(state.gaps.values())} if state.gaps else {}
-            marks[source_name(*place)] = Mark(state.now, shard.position, widened(shard.saved.gaps, inherited))
+            marks[source_name(*place)] = Mark(
+                state.now, shard.position, widened(shard.saved.gaps, onward(state.gaps))
+            )
         return self._outlet.if_new(marks)
 
     async def _deliver(
