@@ -16,7 +16,11 @@ lint: .venv/.tools
 	$(BIN)/lint-imports
 
 bench: .venv/.tools
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: .venv/.tools
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 interop: .venv/.tools
 	$(BIN)/pytest -m interop tests/interop $(ARGS)

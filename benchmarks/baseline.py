@@ -49,9 +49,9 @@ def sampled_spans(payload, threshold):
                     yield span
 
 
-def score(span, scorer, tracer):
+def score(span, kind, scorer, tracer):
     attributes = {a.key: getattr(a.value, a.value.WhichOneof("value")) for a in span.attributes}
-    if attributes.get("openinference.span.kind") != "AGENT" or "output.value" not in attributes:
+    if attributes.get("openinference.span.kind") != kind or "output.value" not in attributes:
         return
     result = scorer(attributes["output.value"])
     target = trace.SpanContext(
@@ -74,7 +74,7 @@ def score(span, scorer, tracer):
     carrier.end(span.end_time_unix_nano)
 
 
-async def main(brokers, topic, group, scores_topic, rate):
+async def main(brokers, topic, group, scores_topic, rate, kind):
     scorer, collected = load_scorer(), Collected()
     provider = TracerProvider(resource=Resource({"service.name": "baseline"}))
     provider.add_span_processor(collected)
@@ -93,7 +93,7 @@ async def main(brokers, topic, group, scores_topic, rate):
             for records in batches.values():
                 for record in records:
                     for span in sampled_spans(record.value, threshold):
-                        score(span, scorer, tracer)
+                        score(span, kind, scorer, tracer)
             spans, collected.spans = collected.spans, []
             chunks = (spans[at : at + SPANS_PER_RECORD] for at in range(0, len(spans), SPANS_PER_RECORD))
             sent = [await producer.send(scores_topic, encode_spans(c).SerializeToString()) for c in chunks]

@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -12,13 +13,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 @dataclass(frozen=True)
 class Cost:
-    start_up_seconds: float
-    """CPU time until it joined the group."""
+    """From when it joined the group."""
+
     cpu_seconds: float
-    """CPU time from then on."""
     wall_seconds: float
-    peak_bytes: int
-    """Of the main process alone."""
 
 
 def cpu_seconds(process: psutil.Process) -> float:
@@ -30,6 +28,11 @@ def cpu_seconds(process: psutil.Process) -> float:
     return total
 
 
+def peak_megabytes(pid: int) -> float:
+    """Of that process alone."""
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
 def consume(command, kafka, topic, group, timeout=600) -> Cost:
     ends = kafka.end_offsets(topic)
     with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as process:
@@ -39,14 +42,13 @@ def consume(command, kafka, topic, group, timeout=600) -> Cost:
                 said.append(line)
                 if "joined the group" in line:
                     break
-            start_up, began, peak = cpu_seconds(process), time.monotonic(), 0
+            start_up, began = cpu_seconds(process), time.monotonic()
             threading.Thread(target=said.extend, args=[process.stderr], daemon=True).start()
             while kafka.committed(group, topic) != ends:
                 if process.poll() is not None or time.monotonic() - began > timeout:
                     raise RuntimeError(f"{command} did not finish:\n{''.join(said)}")
-                peak = max(peak, process.memory_info().rss)
                 time.sleep(0.25)
-            return Cost(start_up, cpu_seconds(process) - start_up, time.monotonic() - began, peak)
+            return Cost(cpu_seconds(process) - start_up, time.monotonic() - began)
         finally:
             process.terminate()
             process.wait()

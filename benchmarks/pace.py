@@ -1,0 +1,37 @@
+"""Sends records at a steady rate, and tells how long each span's score took to reach the sink."""
+
+import statistics
+import time
+
+from confluent_kafka import Producer
+
+from tests.support.otlp_server import spans_of
+
+
+def send_steadily(kafka, topic: str, records: list[bytes], per_second: float) -> list[float]:
+    """Returns when each was handed to the producer, on the monotonic clock."""
+    producer = Producer({"bootstrap.servers": kafka.address, "linger.ms": 1, "log_level": 0})
+    partitions = len(producer.list_topics(topic, 30).topics[topic].partitions)
+    began, times = time.monotonic(), []
+    for number, record in enumerate(records):
+        time.sleep(max(0, began + number / per_second - time.monotonic()))
+        times.append(time.monotonic())
+        producer.produce(topic, record, partition=number % partitions)
+        producer.poll(0)
+    assert producer.flush(30) == 0
+    return times
+
+
+def delays(records: list[bytes], times: list[float], server, evaluator: str) -> str:
+    sent_at = {
+        span.span_id: at for record, at in zip(records, times, strict=True) for span in spans_of(record)
+    }
+    seconds = [
+        request.received_at - sent_at[span.parent_span_id]
+        for request in server.accepted
+        for span in request.spans
+        if span.name.endswith(evaluator)
+    ]
+    assert len(seconds) == len(sent_at), f"{len(seconds)} of {len(sent_at)} spans were scored"
+    cuts = statistics.quantiles(seconds, n=100)
+    return f"median {cuts[49] * 1000:.0f} ms, 99th percentile {cuts[98] * 1000:.0f} ms"
