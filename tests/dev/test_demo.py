@@ -30,6 +30,9 @@ def test_it_scores_whatever_the_environment_and_leaves_nothing_behind(tmp_path):
     assert re.search(r"Status page +http://127.0.0.1:\d+\n", done.stdout)
     for shown in (r"answers/grounded +0\.\d\d grounded", r"0\.[0-4]\d invented", "error exception"):
         assert re.search(shown, done.stdout), done.stdout
+    assert re.search(
+        r"runs/within_budget +[1-9]\d* scored.*\n +chats/fresh_replies +[1-9]\d* scored", done.stdout
+    )
     assert re.search(r"\d+ spans read, \d+ scored, [1-9]\d* error", done.stdout)
     assert list(tmp_path.iterdir()) == []
 

@@ -1,3 +1,4 @@
+import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from spanscore.errors import BadInput
 from tests.support.daemon import answer, spanscore
 from tests.support.kafka import EmbeddedKafka
 from tests.support.otlp import make_request, views_of
+from tests.support.traces import make_trace
 from tests.support.wait import wait_until
 
 EMBEDDED = Kafka(brokers="127.0.0.1:1")
@@ -150,3 +152,22 @@ def test_send_names_what_it_lacks(dev, sections, words):
     assert read(dev, send=False, **sections).sinks.kafka is None
     with pytest.raises(BadInput, match=words):
         read(dev, **sections)
+
+
+def test_windows_far_larger_than_the_broker_keeps_are_whole_and_ctrl_c_closes_them(dev):
+    tasks = {
+        "all": {"scope": "trace"},
+        "chats": {"scope": "session", "sample": "100%", "evaluators": ["length"]},
+    }
+    dev.start("--send", tasks=tasks, evaluator="def evaluate(spans):\n    return len(spans)\n")
+    trace = make_trace(children=40, session="s")
+    for span in trace[:-1]:
+        span.trace_state = "x" * 700_000
+    for at in range(0, len(trace), 10):
+        wait_until(lambda at=at: dev.request(make_request(trace[at : at + 10])).status == 200)
+    assert dev.stop() == 0
+    scores = [json.loads(line) for line in (dev.folder / "scores.jsonl").read_text().splitlines()]
+    assert [(s["scope"], s["score"], s["closed_by"]) for s in scores] == [
+        ("trace", 41, "drain"),
+        ("session", 41, "drain"),
+    ]

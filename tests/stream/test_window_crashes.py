@@ -200,7 +200,7 @@ async def run(plan, records, rng):
 @pytest.mark.parametrize("seed", range(60))
 async def test_the_windows_and_their_spans_equal_those_of_an_undisturbed_run(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(outlet, "MARK_SECONDS", 0)
-    monkeypatch.setattr(shards, "_BODIES_IN_MEMORY", 2000)
+    monkeypatch.setattr(shards, "BODIES_IN_MEMORY", 2000)
     monkeypatch.setattr(shard, "SNAPSHOT_SECONDS", -1 if seed % 2 else 1800)
     monkeypatch.setattr(shard, "SNAPSHOT_BYTES", 500)
     rng, plan = random.Random(seed), plan_from(tmp_path, TASKS, ids=ids)

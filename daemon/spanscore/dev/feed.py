@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
@@ -19,7 +19,7 @@ _PARTITION_BYTES = 4 * 2**20
 """The broker evicts the oldest beyond 5 MB, but never a partition's only record."""
 _BACKLOG_BYTES = 16 * 2**20
 _WAITING_BYTES = 64 * 2**20
-_RECORD_OVERHEAD = 200
+RECORD_OVERHEAD = 200
 _PATIENCE_SECONDS = 5
 """Half of an exporter's usual timeout, so that it hears the answer."""
 _POLL_SECONDS = 0.05
@@ -30,7 +30,7 @@ class Busy(Exception):
 
 
 @dataclass
-class _Backlog:
+class Backlog:
     """What one partition holds that is not yet committed."""
 
     records: deque[tuple[int, int]] = field(default_factory=deque)
@@ -53,7 +53,7 @@ class Feed:
     def __init__(self, topic: str, writer: Writer, group: Consumer) -> None:
         self._writer = writer
         self._group = group
-        self._backlogs = {TopicPartition(topic, number): _Backlog() for number in range(_PARTITIONS)}
+        self._backlogs = {TopicPartition(topic, number): Backlog() for number in range(_PARTITIONS)}
         self._turn = asyncio.Lock()
         self._waiting_bytes = 0
         self._closed = False
@@ -83,22 +83,24 @@ class Feed:
 
     async def _backlog_below(self, limit: int) -> None:
         while sum(backlog.size for backlog in self._backlogs.values()) >= limit:
-            await self._catch_up()
+            await catch_up(self._group, self._backlogs)
 
     async def _write(self, record: bytes) -> None:
-        size = len(record) + _RECORD_OVERHEAD
+        size = len(record) + RECORD_OVERHEAD
         while not (roomy := [place for place, backlog in self._backlogs.items() if backlog.fits(size)]):
-            await self._catch_up()
+            await catch_up(self._group, self._backlogs)
         offset = await self._writer.write(roomy[0].topic, record, partition=roomy[0].partition)
         self._backlogs[roomy[0]].add(offset, size)
 
-    async def _catch_up(self) -> None:
-        committed = await self._group.checkpoints(self._backlogs.keys())
-        before = [backlog.size for backlog in self._backlogs.values()]
-        for partition, checkpoint in committed.items():
-            self._backlogs[partition].release_below(checkpoint.offset)
-        if before == [backlog.size for backlog in self._backlogs.values()]:
-            await asyncio.sleep(_POLL_SECONDS)
+
+async def catch_up(group: Consumer, backlogs: Mapping[TopicPartition, Backlog]) -> None:
+    """Releases what the group has committed, or else waits a little."""
+    committed = await group.checkpoints(backlogs.keys())
+    before = [backlog.size for backlog in backlogs.values()]
+    for partition, checkpoint in committed.items():
+        backlogs[partition].release_below(checkpoint.offset)
+    if before == [backlog.size for backlog in backlogs.values()]:
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 @asynccontextmanager

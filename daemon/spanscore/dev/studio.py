@@ -12,6 +12,7 @@ from spanscore.config.kafka import Kafka
 from spanscore.config.load import Config
 from spanscore.config.settings import Address
 from spanscore.dev.feed import Feed, open_feed
+from spanscore.dev.pacing import PacedWriter
 from spanscore.dev.receiver import Receiver
 from spanscore.dev.summary import banner, summary
 from spanscore.dev.ticker import Screen, Ticker
@@ -67,7 +68,7 @@ async def open_studio(
     """Scores while the block runs. Leaving it scores all that the inlet took, and prints a summary."""
     screen, done = Screen(), asyncio.Event()
     ticker = Ticker(screen)
-    async with open_daemon(read, [ticker], max_calls) as daemon:
+    async with open_daemon(read, [ticker], max_calls, PacedWriter) as daemon:
         studio, page = Studio(daemon), daemon.addresses["page"]
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, studio.interrupt)
@@ -79,7 +80,7 @@ async def open_studio(
             running = group.create_task(daemon.run())
             yield studio
             studio.asked_to_stop.set()
-            drained = await _drain(inlet.feed, daemon)
+            drained = await _drain(inlet.feed, daemon, running)
             await (running if drained else _abandon(running))
             done.set()
         screen.show(summary(daemon.vitals))
@@ -87,9 +88,14 @@ async def open_studio(
         raise Failed("stopped before every span was scored")
 
 
-async def _drain(feed: Feed, daemon: Daemon) -> bool:
+async def _drain(feed: Feed, daemon: Daemon, running: asyncio.Task[None]) -> bool:
+    async def score_the_rest() -> None:
+        await feed.drain()
+        daemon.drain()
+        await asyncio.wait([running])
+
     async with asyncio.TaskGroup() as group:
-        draining = group.create_task(feed.drain())
+        draining = group.create_task(score_the_rest())
         endings: list[asyncio.Task[object]] = [draining, group.create_task(daemon.stopping.wait())]
         ended, _ = await asyncio.wait(endings, timeout=_QUICK_DRAIN_SECONDS, return_when="FIRST_COMPLETED")
         if not ended:
@@ -97,7 +103,7 @@ async def _drain(feed: Feed, daemon: Daemon) -> bool:
             ended, _ = await asyncio.wait(endings, return_when="FIRST_COMPLETED")
         daemon.stop()
         draining.cancel()
-    return draining in ended
+    return daemon.drained
 
 
 async def _abandon(running: asyncio.Task[None]) -> None:

@@ -2,11 +2,12 @@
 
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import msgspec
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from spanscore.offline.bookmark import Bookmark, read_bookmark
 from spanscore.offline.choice import Choice
 from spanscore.offline.estimate import Estimate, estimate_range, title_of
 from spanscore.offline.history import History, length_of, open_history
+from spanscore.offline.past_windows import PastWindows
 from spanscore.offline.period import Period, parse_period
 from spanscore.offline.pipeline import Listener, Pipeline, Results
 from spanscore.offline.results import Evaluation
@@ -28,6 +30,9 @@ from spanscore.tasks.plan import Plan
 from spanscore.tasks.selection import Calls
 
 _CUTS_SHOWN = 4
+
+_Step: TypeAlias = tuple[list[Calls], Bookmark, float]
+"""Some work, the bookmark once it is delivered, and the share that is then read."""
 
 
 @dataclass
@@ -90,6 +95,7 @@ class Backfill:
 
     async def estimate(self) -> Estimate:
         bookmark = await self._begin()
+        self._replay.gather_windows(self._config.settings.windows)
         estimate = await estimate_range(self._history, bookmark, self._replay, self._select)
         return replace(
             estimate, evaluations={n: self._within_limit(c, 0) for n, c in estimate.evaluations.items()}
@@ -108,26 +114,47 @@ class Backfill:
         stretches, cuts = await self._history.since(period.since)
         if cuts:
             more = f", and {len(cuts) - _CUTS_SHOWN} more" if len(cuts) > _CUTS_SHOWN else ""
-            self._listener.noted(f"retention has cut the range short: {', '.join(cuts[:_CUTS_SHOWN])}{more}")
+            shown = ", ".join(list(cuts.values())[:_CUTS_SHOWN])
+            self._listener.noted(f"retention has cut the range short: {shown}{more}")
         return Bookmark(self._digest, period, length_of(stretches), stretches)
 
     async def _score(self, bookmark: Bookmark, pipeline: Pipeline) -> None:
-        taken = Counter(bookmark.taken)
+        plan, taken = self._replay.plan, Counter(bookmark.taken)
+        of_spans = [entry for entry in plan.entries() if entry.origin.scope == "span"]
+        of_windows = [entry for entry in plan.entries() if entry.origin.scope != "span"]
+        for entries, steps in [(of_spans, self._span_steps), (of_windows, self._window_steps)]:
+            async with aclosing(steps(bookmark)) as each:
+                while entries and (step := await anext(each, None)):
+                    work, reached, share = step
+                    work = [calls for calls in work if self._trim(calls, taken).targets]
+                    reached = replace(reached, taken=dict(taken))
+                    await pipeline.add(work, partial(self._record, reached, share, self._replay.spans))
+                    if self._out_of_calls():
+                        return
+                    if all(taken[title_of(entry)] == self._request.limit for entry in entries):
+                        self._listener.noted(f"stopped at --limit {self._request.limit}")
+                        break
+
+    async def _span_steps(self, bookmark: Bookmark) -> AsyncGenerator[_Step, None]:
         async with aclosing(self._history.read(bookmark.left)) as batches:
             async for records, left in batches:
-                work = [
-                    self._trim(calls, taken) for calls in self._select(bookmark.period.payloads_of(records))
-                ]
-                reached = replace(bookmark, left=left, taken=dict(taken))
-                done = partial(self._record, reached, self._replay.spans)
-                await pipeline.add([calls for calls in work if calls.targets], done)
-                if self._out_of_calls():
-                    return
-                if all(
-                    taken[title_of(entry)] == self._request.limit for entry in self._replay.plan.entries()
-                ):
-                    self._listener.noted(f"stopped at --limit {self._request.limit}")
-                    return
+                work = self._select(bookmark.period.payloads_of(records))
+                yield work, replace(bookmark, left=left), 1 - length_of(left) / bookmark.records
+
+    async def _window_steps(self, bookmark: Bookmark) -> AsyncGenerator[_Step, None]:
+        """A resumed run reads all again to find the same windows, and passes over those that are done."""
+        replay = self._replay
+        past = PastWindows(self._config, replay.plan, bookmark.period, bookmark.closed_before)
+        with closing(past.windows):
+            async with aclosing(past.closings(self._history)) as selections:
+                async for selection in selections:
+                    if not replay.plan.in_scope("span"):
+                        replay.spans, replay.passed_over = past.spans, past.passed_over
+                    reached = replace(bookmark, left=[], closed_before=dict(past.reached))
+                    yield selection.finish(replay.funnels), reached, past.share_read
+        for scope, count in past.still_open().items():
+            if count and replay.plan.in_scope(scope):
+                self._listener.noted(f"{scope}s that are still open, and so are not scored: {count:,}")
 
     def _out_of_calls(self) -> bool:
         return any(funnel.skipped[Skip.MAX_CALLS] for funnel in self._replay.funnels.values())
@@ -145,11 +172,11 @@ class Backfill:
     def _within_limit(self, count: int, taken: int) -> int:
         return count if self._request.limit is None else min(count, self._request.limit - taken)
 
-    def _record(self, reached: Bookmark, spans: int, results: Results) -> None:
+    def _record(self, reached: Bookmark, share: float, spans: int, results: Results) -> None:
         self._tallies.add(results)
         if not self._out_of_calls():
             reached.save(self._state)
-        self._listener.progressed(1 - length_of(reached.left) / reached.records, spans)
+        self._listener.progressed(share, spans)
 
 
 @asynccontextmanager
@@ -167,5 +194,6 @@ def _digest(config: Config, plan: Plan, request: Request) -> str:
     settings, kafka = config.settings, config.kafka()
     asked = [request.since, request.until, request.limit, kafka.brokers, kafka.topics]
     tasks = {name: task.model_dump_json() for name, task in settings.tasks.items()}
+    sections = [settings.sinks.model_dump_json(), settings.windows.model_dump_json()]
     versions = [entry.origin.version for entry in plan.entries()]
-    return xxh3_64_hexdigest(msgspec.json.encode([asked, tasks, versions, settings.sinks.model_dump_json()]))
+    return xxh3_64_hexdigest(msgspec.json.encode([asked, tasks, versions, sections]))

@@ -8,6 +8,7 @@ from spanscore.errors import BadInput
 from spanscore.offline.history import Stretch
 from spanscore.offline.output import replacing
 from spanscore.offline.period import Period
+from spanscore.subject import Scope
 
 _FORMAT = 1
 
@@ -27,6 +28,8 @@ class Bookmark(_Versioned, frozen=True):
     left: list[Stretch]
     taken: dict[str, int] = {}
     """How much of --limit each entry has used."""
+    closed_before: dict[Scope, int] = {}
+    """The traces and sessions that closed before these times have been delivered."""
 
     def save(self, path: Path) -> None:
         with replacing(path) as file:

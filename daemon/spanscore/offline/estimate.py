@@ -34,12 +34,17 @@ async def estimate_range(
             payloads = whole.period.payloads_of(batch)
             records += len(payloads)
             select(payloads)
+    windows = sum(1 for _ in replay.select_windows())  # Those at the edges are cut, so this is never exact.
     scale = whole.records / (sum(map(length_of, samples)) or 1)
     evaluations = {
         title_of(e): round(replay.funnels.of(e.origin).pending * scale) for e in replay.plan.entries()
     }
     return Estimate(
-        whole.period, round(records * scale), round(replay.spans * scale), evaluations, scale <= 1
+        whole.period,
+        round(records * scale),
+        round(replay.spans * scale),
+        evaluations,
+        scale <= 1 and not windows,
     )
 
 

@@ -58,6 +58,7 @@ async def run_evaluation(
         )
         plan = await stack.enter_async_context(choice.open_plan(config, rows=inputs.are_rows))
         run = _Run(plan, ends.key, writers, listener)
+        run.replay.gather_windows(config.settings.windows)
         await run.score(inputs, deliver)
         summaries = run.summaries(comparison)
     return Evaluation(
@@ -105,6 +106,10 @@ class _Run:
                     work = replay.select_rows(batch.rows) if batch.rows else replay.select_spans(batch.groups)
                     count = replay.rows + replay.spans
                     await pipeline.add(work, partial(self._record, self._keys, batch.share_read, count))
+            self._keys = {}
+            for work in replay.select_windows():
+                keys, self._keys = self._keys, {}
+                await pipeline.add(work, partial(self._record, keys, None, replay.spans))
 
     def summaries(self, comparison: Comparison | None) -> list[Summary]:
         for name, columns in self._columns.items():
@@ -123,7 +128,7 @@ class _Run:
         elif self._key:
             target = subject.target()
             if (key := as_text(self._key.read(subject))) is None:
-                raise BadInput(f"{where(target)} has no value for --key {self._key.text}")
+                raise BadInput(f"{where(target, entry.origin.scope)} has no value for --key {self._key.text}")
             self._keys[target.identity] = key
 
     def _record(self, keys: dict[bytes, str], share: float | None, count: int, results: Results) -> None:

@@ -1,7 +1,7 @@
 """Reads stretches of the topics, as a member of no group."""
 
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
@@ -56,11 +56,11 @@ class History:
             chosen.append(replace(stretch, start=max(stretch.start, stretch.end - share)))
         return chosen
 
-    async def since(self, milliseconds: int) -> tuple[list[Stretch], list[str]]:
+    async def since(self, milliseconds: int) -> tuple[list[Stretch], dict[TopicPartition, str]]:
         """All that follows that time, and in words, each partition that retention may have cut short."""
         oldest = await self._consumer.offsets_for_times(dict.fromkeys(self._partitions, 0))
         found = await self._consumer.offsets_for_times(dict.fromkeys(self._partitions, milliseconds))
-        stretches, cuts = [], []
+        stretches, cuts = [], {}
         for kept in await self._kept():
             first, wanted = oldest[kept.place], found[kept.place]
             start = min(max(wanted.offset, kept.start), kept.end) if wanted else kept.end
@@ -68,11 +68,18 @@ class History:
             stretches.append(replace(kept, start=start) if first else kept)
             if kept.start and (first.timestamp > milliseconds if first else kept.start == kept.end):
                 left = f"starts at {in_words(first.timestamp)}" if first else "is now empty"
-                cuts.append(f"{kept.topic}[{kept.partition}] {left}")
+                cuts[kept.place] = f"{kept.topic}[{kept.partition}] {left}"
         return stretches, cuts
 
+    async def after(self, stretches: Sequence[Stretch]) -> list[Stretch]:
+        """What has been added since."""
+        ends = await self._consumer.end_offsets([stretch.place for stretch in stretches])
+        return [replace(stretch, start=stretch.end, end=ends[stretch.place]) for stretch in stretches]
+
     async def read(
-        self, stretches: Sequence[Stretch]
+        self,
+        stretches: Sequence[Stretch],
+        held_back: Callable[[Sequence[Stretch]], Iterable[TopicPartition]] = lambda _: (),
     ) -> AsyncGenerator[tuple[list[ConsumerRecord], list[Stretch]], None]:
         """Each batch of records, with the stretches that are left after it."""
         if not (left := [stretch for stretch in stretches if stretch.start < stretch.end]):
@@ -81,8 +88,10 @@ class History:
         self._consumer.assign([stretch.place for stretch in left])
         reader.start_at({stretch.place: stretch.start for stretch in left})
         while left:
+            wanted = {stretch.place for stretch in left}.difference(held_back(left))
+            self._consumer.resume(*wanted)
+            self._consumer.pause(*self._consumer.assignment() - wanted)
             records, positions = await self._next_batch(reader, left)
-            self._consumer.pause(*(s.place for s in left if positions[s.place] >= s.end))
             left = [replace(s, start=positions[s.place]) for s in left if positions[s.place] < s.end]
             yield records, left
 

@@ -27,7 +27,7 @@ async def preview_data(
     # Evaluators are loaded only to learn their variables.
     async with Sandbox(config.settings.sandbox) as sandbox:
         plan = await choice.configured_plan(config, sandbox, rows=source.are_rows)
-    previewer = Previewer(plan, keep, on_match, sampled=choice.sampled)
+    previewer = Previewer(plan, config.settings.windows, keep, on_match, sampled=choice.sampled)
     async for batch in _batches_of(source):
         previewer.add_rows(batch.rows)
         previewer.add_spans(batch.groups)

@@ -88,7 +88,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     """By reason."""
     why_missing: str | None
     unscored: int
-    """Errors, missing variables, bad spans and calls not made: what should have had a score."""
+    """What should have had a score: errors, missing variables, bad or partial input, calls not made."""
     lowest: list[Case]
     highest: list[Case]
     change: Change | None = None

@@ -9,14 +9,21 @@ from spanscore.errors import Failed
 from spanscore.offline.pipeline import Results
 from spanscore.offline.results import Case, Summary
 from spanscore.offline.statistics import Statistics
-from spanscore.subject import Target
+from spanscore.subject import Scope, Target
 from spanscore.tasks.funnel import Funnel, Funnels, Skip
 from spanscore.tasks.plan import Entry, Plan
 from spanscore.tasks.selection import Calls
 from spanscore_sandbox.results import Result
 
 _CASES = 3
-_SHOULD_HAVE_SCORED = (Skip.MISSING_VARIABLE, Skip.BAD_SPAN, Skip.TOO_LARGE, Skip.BUDGET, Skip.MAX_CALLS)
+_SHOULD_HAVE_SCORED = (
+    Skip.MISSING_VARIABLE,
+    Skip.BAD_SPAN,
+    Skip.INCOMPLETE,
+    Skip.TOO_LARGE,
+    Skip.BUDGET,
+    Skip.MAX_CALLS,
+)
 _MAX_LABELS = 200
 _MAX_NAMES = 1000
 _OTHER_LABELS = "(others)"
@@ -109,10 +116,12 @@ class _Tally:
         )
 
 
-def where(target: Target) -> str:
-    return f"row {target.row}" if target.row else f"span {target.span_id.hex()}"
+def where(target: Target, scope: Scope) -> str:
+    names = {"span": target.span_id.hex(), "trace": target.trace_id.hex(), "session": target.session_id}
+    return f"row {target.row}" if target.row else f"{scope} {names[scope]}"
 
 
 def _case(calls: Calls, index: int, result: Result) -> Case:
     explanation = result.error.message if result.error else result.explanation
-    return Case(where(calls.targets[index]), result.score, result.label, explanation, calls.arguments[index])
+    place = where(calls.targets[index], calls.entry.origin.scope)
+    return Case(place, result.score, result.label, explanation, calls.arguments[index])

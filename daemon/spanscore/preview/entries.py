@@ -62,7 +62,18 @@ class EntryProbe:
     def _match(self, subject: Subject, variables: Arguments, skipped: Skipped | None) -> Match:
         origin, target = self._entry.origin, subject.target()
         ids = target.trace_id.hex() or None, target.span_id.hex() or None
-        return Match(origin.task, origin.evaluator, origin.entry, *ids, variables, skipped, target.row)
+        session = target.session_id if origin.scope == "session" else None
+        return Match(
+            origin.task,
+            origin.evaluator,
+            origin.entry,
+            *ids,
+            variables,
+            skipped,
+            target.row,
+            origin.scope,
+            session,
+        )
 
     def _inspect(self, subject: Subject, present: Arguments) -> None:
         for variable in self._entry.variables:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from spanscore.config.windows import Windows
 from spanscore.evaluators.judges.judge import Judge
 from spanscore.preview.conditions import FilterProbe
 from spanscore.preview.entries import EntryProbe
@@ -12,7 +13,7 @@ from spanscore.preview.replay import Replay, skim_records, unsampled
 from spanscore.preview.report import EntryReport, Hint, Match, Report, TaskReport
 from spanscore.preview.spend import SpendProbe
 from spanscore.spans.otlp import SpanGroup
-from spanscore.subject import Subject
+from spanscore.subject import Scope, Subject
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.funnel import Skip
 from spanscore.tasks.plan import Entry, Plan, Task
@@ -26,7 +27,7 @@ def preview_payloads(
     plan: Plan, payloads: Iterable[bytes], *, sampled: bool = False, keep: int = KEEP
 ) -> Report:
     """Each entry keeps `keep` matches that are ready, and as many that are skipped."""
-    previewer = Previewer(plan, keep, sampled=sampled)
+    previewer = Previewer(plan, Windows(), keep, sampled=sampled)
     for payload in payloads:
         previewer.add_spans(skim_records([payload], previewer.replay.passed_over))
     return previewer.report()
@@ -34,7 +35,13 @@ def preview_payloads(
 
 class Previewer:
     def __init__(
-        self, plan: Plan, keep: int = KEEP, on_match: Callable[[Match], None] | None = None, *, sampled: bool
+        self,
+        plan: Plan,
+        windows: Windows,
+        keep: int = KEEP,
+        on_match: Callable[[Match], None] | None = None,
+        *,
+        sampled: bool,
     ) -> None:
         self._spending = {
             entry: SpendProbe(entry.evaluator, 1 if sampled else task.sampler.rate)
@@ -44,23 +51,31 @@ class Previewer:
         }
         plan = plan if sampled else unsampled(plan)
         self.replay = Replay(plan, self._witness)
+        self.replay.gather_windows(windows, self._probe)
         self._on_match = on_match
         self._entries = {entry: EntryProbe(entry, keep) for entry in plan.entries()}
-        self._filters = {task: FilterProbe(task.filter) for task in plan.in_scope("span") if task.filter}
+        self._filters = {task: FilterProbe(task.filter) for task in plan.tasks if task.filter}
 
     def add_spans(self, groups: Sequence[SpanGroup]) -> None:
         self._weigh(self.replay.select_spans(groups))
-        for span in spans_in(groups) if self._filters else ():
-            for probe in self._filters.values():
-                probe.observe(span)
+        for span in spans_in(groups) if any(task.scope == "span" for task in self._filters) else ():
+            self._probe("span", span)
 
     def add_rows(self, rows: Iterable[Subject]) -> None:
         self._weigh(self.replay.select_rows(rows))
 
     def report(self) -> Report:
+        """Ends the preview, since only now are its traces and sessions whole."""
         replay = self.replay
+        for work in replay.select_windows():
+            self._weigh(work)
         tasks = [self._report_on(task) for task in replay.plan.tasks]
         return Report(replay.spans, replay.rows, dict(replay.passed_over), tasks)
+
+    def _probe(self, scope: Scope, subject: Subject) -> None:
+        for task, probe in self._filters.items():
+            if task.scope == scope:
+                probe.observe(subject)
 
     def _weigh(self, work: Iterable[Calls]) -> None:
         for calls in work:
@@ -88,6 +103,8 @@ class Previewer:
             not_sampled=funnel.skipped[Skip.NOT_SAMPLED],
             filtered=funnel.skipped[Skip.FILTERED],
             bad=funnel.skipped[Skip.BAD_SPAN],
+            incomplete=funnel.skipped[Skip.INCOMPLETE],
+            too_large=0 if task.entries[0].each else funnel.skipped[Skip.TOO_LARGE],
             matched=self._entries[task.entries[0]].matched,
             entries=[self._entry_report(entry) for entry in task.entries],
             hints=list(hints),

@@ -1,9 +1,11 @@
 """Turns stored spans and rows into work: the one way in for `preview`, `eval` and `backfill`."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 
+from spanscore.config.windows import Windows
 from spanscore.spans.otlp import BadPayload, SpanGroup, skim
 from spanscore.subject import Subject
 from spanscore.tasks.funnel import Funnels
@@ -11,6 +13,7 @@ from spanscore.tasks.plan import Plan
 from spanscore.tasks.sampling import Sampler
 from spanscore.tasks.selection import Calls, Selection, Witness
 from spanscore.tasks.span_selection import SpanSelection
+from spanscore.windows.local import FileWindows, Observer
 
 
 def unsampled(plan: Plan) -> Plan:
@@ -36,13 +39,17 @@ def skim_records(
 class Replay:
     plan: Plan
     witness: Witness | None = None
+    files: FileWindows | None = field(default=None, init=False)
+    """Gathers the spans for trace and session tasks."""
     funnels: Funnels = field(default_factory=Funnels)
     spans: int = 0
     rows: int = 0
     passed_over: Counter[str] = field(default_factory=Counter)
     """What no task was offered, by its description."""
 
-    def select_spans(self, groups: Iterable[SpanGroup]) -> list[Calls]:
+    def select_spans(self, groups: Sequence[SpanGroup]) -> list[Calls]:
+        if self.files:
+            self.files.add(groups)
         selection = SpanSelection(self.plan.in_scope("span"), self.witness)
         selection.add(groups)
         work = selection.finish(self.funnels)
@@ -50,6 +57,17 @@ class Replay:
         if selection.own:
             self.passed_over["spans that carry scores"] += selection.own
         return work
+
+    def gather_windows(self, settings: Windows, observer: Observer | None = None) -> None:
+        """From now on, keeps the spans until `select_windows`."""
+        self.files = FileWindows(self.plan, settings.rules, self.witness, observer)
+
+    def select_windows(self) -> Iterator[list[Calls]]:
+        """At the end of the input, a few traces or sessions at a time."""
+        if self.files:
+            with closing(self.files):
+                for selection in self.files.finish():
+                    yield selection.finish(self.funnels)
 
     def select_rows(self, rows: Iterable[Subject]) -> list[Calls]:
         selection = Selection(self.plan.tasks, self.witness)

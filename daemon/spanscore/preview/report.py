@@ -30,6 +30,9 @@ class Match(Struct, frozen=True, omit_defaults=True):
     """Those that have a value."""
     skipped: Skipped | None
     row: int | None = None
+    scope: Scope = "span"
+    session_id: str | None = None
+    """In session scope."""
 
 
 class Spend(Struct, frozen=True):
@@ -74,7 +77,7 @@ class EntryReport(Struct, frozen=True):
 
 
 class TaskReport(Struct, frozen=True):
-    """seen = not_sampled + filtered + bad + matched"""
+    """seen = not_sampled + filtered + bad + incomplete + too_large + matched"""
 
     name: str
     scope: Scope
@@ -85,6 +88,8 @@ class TaskReport(Struct, frozen=True):
     not_sampled: int
     filtered: int
     bad: int
+    incomplete: int
+    too_large: int
     matched: int
     entries: list[EntryReport]
     hints: list[Hint]

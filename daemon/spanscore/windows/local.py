@@ -1,7 +1,6 @@
 """Both assemblers in one process, for the commands that have no internal topics."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from msgspec.structs import replace
@@ -17,13 +16,13 @@ from spanscore.windows.items import Item, Mark, Parcel, source_name
 from spanscore.windows.routing import Routing
 from spanscore.windows.scopes import assembled_for
 from spanscore.windows.state import Rules
-from spanscore.windows.store import Store
+from spanscore.windows.store import BODIES_IN_MEMORY, Store
 from spanscore.windows.trace import Trace
 
 RulesFor: TypeAlias = Callable[[Scope], Rules]
 Observer: TypeAlias = Callable[[Scope, Subject], None]
+"""Is shown every window, whether or not a task takes it."""
 
-_BODIES_IN_MEMORY = 32 * 2**20
 _NEVER = 2**60
 _ONLY = source_name("", 0)
 
@@ -36,8 +35,7 @@ class _Local:
     def __init__(self, plan: Plan, rules_for: RulesFor) -> None:
         self.routing = Routing(plan)
         self.assemblers: Mapping[Scope, Assembler] = {
-            scope: Assembler(rules_for(scope), Store(_BODIES_IN_MEMORY))
-            for scope in assembled_for(plan.tasks)
+            scope: Assembler(rules_for(scope), Store(BODIES_IN_MEMORY)) for scope in assembled_for(plan.tasks)
         }
         self._plan = plan
         self._session_idle = rules_for("session").idle / 1000
@@ -76,24 +74,20 @@ class LogWindows(_Local):
             yield closing
 
 
-@dataclass(frozen=True)
-class Onlookers:
-    witness: Witness | None = None
-    observer: Observer | None = None
-    """Is shown every window, whether or not a task takes it."""
-
-
 class FileWindows(_Local):
     """Files have no log time. So a trace is all its spans, and the spans' own times divide sessions."""
 
-    def __init__(self, plan: Plan, rules_for: RulesFor, onlookers: Onlookers) -> None:
+    def __init__(
+        self, plan: Plan, rules_for: RulesFor, witness: Witness | None, observer: Observer | None
+    ) -> None:
         def untimed_traces(scope: Scope) -> Rules:
             rules = rules_for(scope)
             return replace(rules, quiet=_NEVER, idle=_NEVER, max_age=_NEVER) if scope == "trace" else rules
 
         super().__init__(plan, untimed_traces)
         self._quiet = rules_for("trace").quiet
-        self._onlookers = onlookers
+        self._witness = witness
+        self._observer = observer
         self._events: dict[Scope, list[Event]] = {scope: [] for scope in self.assemblers}
         self._lacking: set[bytes] = set()
         """Sessions of which a trace was refused, so that its time is unknown."""
@@ -111,7 +105,7 @@ class FileWindows(_Local):
                 event for event in self._events[scope] + assembler.flush("end") if isinstance(event, Closed)
             )
             for taken, _ in in_slices(closed):
-                closing = self._closing(scope, self._onlookers.witness)
+                closing = self._closing(scope, self._witness)
                 for event in taken:
                     self._take(scope, event, closing)
                 yield closing
@@ -119,8 +113,8 @@ class FileWindows(_Local):
     def _take(self, scope: Scope, closed: Closed, closing: Closing) -> None:
         closed.damaged |= scope == "session" and closed.key in self._lacking
         subject = closing.take(closed)
-        if subject and self._onlookers.observer:
-            self._onlookers.observer(scope, subject)
+        if subject and self._observer:
+            self._observer(scope, subject)
         items, closing.for_sessions = closing.for_sessions, []
         if not isinstance(subject, Trace):
             self._lacking.update(item.key for item in items)

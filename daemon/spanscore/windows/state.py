@@ -55,6 +55,8 @@ class Open(Struct, array_like=True, gc=False):
         self.last, self.began = now, min(self.began, item.began)
         if self.awaited.pop(item.id, True) is False:
             self.awaited_here -= 1
+        if not self.awaited:
+            self.awaited.clear()  # Frees its table.
         if not item.parent:
             self.rooted = True
         elif item.parent not in self.refs and self.awaited.get(item.parent, True):

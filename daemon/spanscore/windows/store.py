@@ -6,6 +6,8 @@ from functools import cached_property
 
 from spanscore.errors import Failed
 
+BODIES_IN_MEMORY = 16 * 2**20
+
 
 class Store:
     def __init__(self, memory: int) -> None:

@@ -9,6 +9,8 @@ evaluators:
     params: {terms: [heron, basalt]}
   tone: {python: evaluators/tone.py}
   order_complete: {python: evaluators/order_complete.py}
+  within_budget: {builtin: within_budget, params: {max_steps: 4, max_latency_ms: 6000}}
+  fresh_replies: {python: evaluators/fresh_replies.py}
 
 tasks:
   answers:
@@ -27,3 +29,14 @@ tasks:
     filter: span_kind = 'TOOL'
     sample: 100%
     evaluators: [order_complete]
+  runs:
+    scope: trace
+    filter: any(span_kind = 'TOOL')
+    sample: 100%
+    evaluators: [within_budget]
+  chats:
+    scope: session
+    sample: 100%
+    evaluators: [fresh_replies]
+
+windows: {trace_quiet: 1s, session_idle: 6s}   # Far below the defaults, so that there is soon something to see.

@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from spanscore.offline.display.text import facts, indented, one_line, plain, read_in_words, value_of
+from spanscore.offline.display.text import counted, facts, indented, one_line, plain, read_in_words, value_of
 from spanscore.preview.report import EntryReport, FieldReport, Hint, Match, Report, TaskReport
 
 
@@ -42,8 +42,10 @@ def _task(task: TaskReport) -> Table:
     if task.sample_rate < 1:
         table.add_row("sample", f"{task.sample_rate * 100:g}%")
     losses = {"not sampled": task.not_sampled, "filtered out": task.filtered, "unreadable": task.bad}
+    losses |= {"incomplete": task.incomplete, "too large": task.too_large}
     lost = ", ".join(f"{count:,} {why}" for why, count in losses.items() if count)
-    matched = Text(f"{task.matched:,} of {task.seen:,}", "green" if task.matched else "red")
+    seen = f"{task.seen:,}" if task.scope == "span" else counted(task.seen, task.scope)
+    matched = Text(f"{task.matched:,} of {seen}", "green" if task.matched else "red")
     table.add_row("matched", Text.assemble(matched, (f"  {lost}", "dim")))
     _add_hints(table, task.hints)
     return table
@@ -70,8 +72,12 @@ def _add_hints(table: Table, hints: list[Hint]) -> None:
 
 
 def _match(match: Match, entry: EntryReport) -> Iterator[Text]:
-    where = f"row {match.row}" if match.row else f"span {match.span_id} of trace {match.trace_id}"
-    yield one_line(Text(where, "dim"))
+    names = {
+        "span": f"{match.span_id} of trace {match.trace_id}",
+        "trace": match.trace_id,
+        "session": match.session_id,
+    }
+    yield one_line(plain(f"row {match.row}" if match.row else f"{match.scope} {names[match.scope]}", "dim"))
     for name in entry.paths:
         if name in match.variables:
             yield one_line("  ", plain(name), " = ", value_of(match.variables[name]))

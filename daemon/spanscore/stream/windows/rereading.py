@@ -1,6 +1,5 @@
 """Reads a stretch of one partition again, as a member of no group."""
 
-import time
 from collections.abc import AsyncIterator, Sequence
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -9,6 +8,7 @@ from spanscore.config.kafka import Kafka
 from spanscore.observe.status import StreamStatus
 from spanscore.stream.consumer import connect
 from spanscore.stream.reader import Reader
+from spanscore.stream.windows.progress import now_ms
 
 _LOOK_BACK = 4
 """Offsets, since the last ones may be transaction markers."""
@@ -49,7 +49,7 @@ class Rereader:
             first = (await consumer.beginning_offsets([place]))[place]
             if first == (await consumer.end_offsets([place]))[place]:
                 return None
-        now = time.time_ns() // 10**6
+        now = now_ms()
         try:
             batches = self.read(place, max(first, offset - _LOOK_BACK), max(offset, first + 1))
             return min(now, max([r.timestamp async for records in batches for r in records], default=now))

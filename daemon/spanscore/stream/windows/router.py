@@ -1,42 +1,22 @@
 """The span stage's part in windows: it sends each sampled span to the partition that assembles its trace."""
 
-import time
 from collections.abc import Mapping, Sequence
 
 from aiokafka import TopicPartition
-from msgspec import field
 
 from spanscore.observe.windows import RoutedSpans
 from spanscore.spans.otlp import SpanGroup
 from spanscore.stream.stage import Batch, Checkpoint, Work
-from spanscore.stream.windows.formats import Versioned, decode_metadata, encode_metadata
+from spanscore.stream.windows.formats import decode_metadata, encode_metadata
 from spanscore.stream.windows.link import Link
 from spanscore.stream.windows.pacer import Pacer
+from spanscore.stream.windows.progress import Progress
 from spanscore.stream.windows.rereading import Rereader
 from spanscore.tasks.plan import Plan
-from spanscore.windows.gaps import NOTHING, Gaps, widened
-from spanscore.windows.items import Mark, source_name
-from spanscore.windows.log_time import LogTime
+from spanscore.windows.gaps import NOTHING
+from spanscore.windows.items import source_name
 from spanscore.windows.routing import Routing
 from spanscore.windows.state import Rules
-
-
-class Progress(Versioned):
-    """Of one source partition."""
-
-    fanout: int
-    time: LogTime = field(default_factory=LogTime)
-    gaps: Gaps = field(default_factory=dict)
-    blind: bool = False
-    """Records before the next one were lost."""
-
-    def left_out(self, coverage: str, until: int) -> None:
-        self.gaps = widened(self.gaps, {coverage: until})
-
-    def sees(self, time: int) -> None:
-        if self.blind:
-            self.blind = False
-            self.left_out(NOTHING, time)
 
 
 class Router:
@@ -64,7 +44,10 @@ class Router:
         """`skimmed` stands side by side with the batch's records."""
         routing, outlet = Routing(plan), self._outlet
         for place, groups in skimmed.items():
-            self._route_partition(place, batch, groups, routing)
+            progress = self._progress[place]
+            items = progress.route(batch.records[place], groups, routing)
+            outlet.add(source_name(*place), items)
+            self.pacer.sent(place, progress.time.floor, items)
         self._counts.add(routing)
         self._follow_ends(batch)
         # A client can forget a topic for a moment, and the clock must not stop waiting for it.
@@ -72,10 +55,7 @@ class Router:
         marks = {}
         if outlet.wants_marks and (batch.records or not outlet.busy):
             marks = outlet.if_new(
-                {
-                    source_name(*p): Mark(of.time.floor, batch.positions[p], of.gaps)
-                    for p, of in self._progress.items()
-                }
+                {source_name(*p): of.mark(batch.positions[p]) for p, of in self._progress.items()}
             )
         return outlet.flush(marks) if routing.routed or marks else None
 
@@ -94,23 +74,6 @@ class Router:
         until = await self._rereader.last_time_before(place, checkpoint.offset)
         return Progress(fanout, gaps={} if until is None else {NOTHING: until})
 
-    def _route_partition(
-        self, place: TopicPartition, batch: Batch, skimmed: Sequence[list[SpanGroup]], routing: Routing
-    ) -> None:
-        progress, records, now = self._progress[place], batch.records[place], time.time_ns() // 10**6
-        stamps = progress.time.stamp_all([record.timestamp for record in records], now)
-        progress.sees(stamps[0])
-        items, last_left_out = [], 0
-        for record, groups, stamp in zip(records, skimmed, stamps, strict=True):
-            before = routing.not_sampled
-            items += routing.items_of(groups, stamp, record.offset)
-            if routing.not_sampled > before:
-                last_left_out = max(last_left_out, stamp)
-        if last_left_out:
-            progress.left_out(routing.coverage, last_left_out)
-        self._outlet.add(source_name(*place), items)
-        self.pacer.sent(place, progress.time.floor, items)
-
     def _follow_ends(self, batch: Batch) -> None:
         """An idle partition's time moves only when the broker says that nothing more is in it."""
         for place, progress in self._progress.items():
@@ -119,5 +82,4 @@ class Router:
                 if batch.positions[place] < end[0]:
                     self._ends[place] = end
                 else:
-                    progress.time.caught_up(end[1])
-                    progress.sees(end[1])
+                    progress.caught_up(end[1])

@@ -14,9 +14,7 @@ from spanscore.stream.windows.rereading import Gone, Rereader
 from spanscore.stream.windows.shard import Base, Saved, Shard
 from spanscore.stream.windows.snapshots import Snapshots
 from spanscore.windows.state import Rules
-from spanscore.windows.store import Store
-
-_BODIES_IN_MEMORY = 32 * 2**20
+from spanscore.windows.store import BODIES_IN_MEMORY, Store
 
 log = structlog.get_logger()
 
@@ -47,7 +45,7 @@ class Shards:
     async def _restored(
         self, place: TopicPartition, checkpoint: Checkpoint, rules: Rules, partitions: int
     ) -> Shard:
-        memory, empty = _BODIES_IN_MEMORY // partitions, Base(checkpoint.offset, rules, time.time())
+        memory, empty = BODIES_IN_MEMORY // partitions, Base(checkpoint.offset, rules, time.time())
         saved = decode_metadata(checkpoint.metadata, Saved, place) if checkpoint.metadata else Saved(empty)
         shard = Shard(place, saved, Store(memory), self.snapshots)
         try:

@@ -1,0 +1,140 @@
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+from confluent_kafka import Producer
+
+from tests.support.daemon import spanscore
+from tests.support.evaluation import command
+from tests.support.otlp import TRACES, make_request
+from tests.support.traces import (
+    conversations,
+    expected_labels,
+    labels_by_trace,
+    make_trace,
+    with_window_tasks,
+)
+
+MINUTE = 60
+WITH_SESSIONS = sorted({path.name for path in TRACES.iterdir() if path.is_dir()} - {"litellm", "mlflow"})
+
+
+def lines_of(done):
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def configure(folder, tasks, **sections):
+    (folder / "said.py").write_text(
+        "def evaluate(conversation):\n    return {'score': 1, 'metadata': {'said': conversation}}\n"
+    )
+    evaluators = {
+        "said": {"python": "said.py"},
+        "steps": {"builtin": "within_budget", "params": {"max_steps": 20_000}},
+    }
+    (folder / "spanscore.yaml").write_text(json.dumps({"evaluators": evaluators, "tasks": tasks, **sections}))
+
+
+def test_each_librarys_conversation_has_every_turn_once_and_in_order(tmp_path):
+    configure(tmp_path, {"t": {"scope": "session", "sample": "1%", "evaluators": ["said"]}})
+    for library in WITH_SESSIONS:
+        calls = [
+            c
+            for c in json.loads((TRACES / library / "expected.json").read_text())
+            if c["case"] == "conversation"
+        ]
+        files = sorted((TRACES / library).glob("[0-9]*"), reverse=True)
+        scores = lines_of(command(tmp_path, "eval", "--format", "jsonl", *files, files[0]))
+        (score,) = [score for score in scores if score["session_id"].startswith("sess-7")]
+        assert score["metadata"]["said"] == [
+            {"input": c["last_user_message"], "output": c["output_text"]} for c in calls
+        ]
+        assert score["trace_id"] == calls[-1]["trace_id"]
+
+
+def test_a_trace_of_10000_spans_is_scored_and_one_past_the_cap_or_with_no_root_is_counted(tmp_path):
+    task = {"scope": "trace", "filter": "any(span_kind = 'TOOL')", "sample": "1%", "evaluators": ["steps"]}
+    configure(tmp_path, {"t": task}, windows={"max_spans": 10_000})
+    traces = [
+        make_trace(children=9_999),
+        make_trace(children=10_000),
+        make_trace()[:-1],
+        make_trace(children=0),
+    ]
+    (tmp_path / "spans.pb").write_bytes(make_request([span for trace in traces for span in trace]))
+    (score,) = lines_of(command(tmp_path, "eval", "--format", "jsonl", "spans.pb"))
+    assert (score["metadata"], score["span_id"]) == ({"steps": 9_999}, traces[0][-1].span_id.hex())
+    shown = command(tmp_path, "preview", "spans.pb", COLUMNS=200).stdout
+    assert "1 of 4 traces  1 filtered out, 1 incomplete, 1 too large" in shown
+    assert f"trace {score['trace_id']}" in shown
+
+
+def send_at(project, *timed):
+    """Each is (minutes ago, spans)."""
+    producer, now = Producer({"bootstrap.servers": project.broker.address}), time.time()
+    for age, spans in sorted(timed, key=lambda record: -record[0]):
+        producer.produce(project.topic, make_request(spans), timestamp=int((now - age * MINUTE) * 1000))
+    assert producer.flush(30) == 0
+
+
+def turn(name, age):
+    return age, make_trace(name, session=name[0], start_ns=time.time_ns() - age * MINUTE * 10**9)
+
+
+def test_backfill_scores_whole_what_its_range_cuts_with_the_ids_of_the_daemon_and_of_eval(kafka_project):
+    project = with_window_tasks(kafka_project, "trace", "session")
+    early, late = make_trace(), make_trace()
+    ages = {"a1": 310, "a2": 290, "a3": 200, "b1": 130, "b2": 110, "c1": 400, "d1": 60}
+    turns = {name: turn(name, age) for name, age in ages.items()}
+    records = [(320, early[:1]), (280, early[1:]), (125, late[:1]), (100, late[1:]), *turns.values()]
+    send_at(project, *records)
+    done = spanscore("backfill", "-c", project.path, "--since", "5h", "--until", "2h")
+    assert done.returncode == 0, done.stderr
+    assert labels_by_trace(project) == expected_labels(
+        [early, late, *(turns[n][1] for n in ("a2", "a3", "b1"))]
+    )
+    assert conversations(project) == ["a1 a2", "a3", "b1 b2"]
+    assert not project.broker.end_offsets(f"{project.group}.traces")
+
+    backfilled = {score["id"] for score in project.scores()}
+    (project.folder / "scores-0.jsonl").unlink()
+    project.drain()
+    live = {score["id"] for score in project.scores()}
+    (project.folder / "all.pb").write_bytes(make_request([span for _, spans in records for span in spans]))
+    offline = lines_of(spanscore("eval", "-c", project.path, "--format", "jsonl", project.folder / "all.pb"))
+    assert backfilled < live == {score["id"] for score in offline}
+
+
+def test_backfill_waits_for_a_trace_that_is_about_to_close_and_leaves_an_open_session(kafka_project):
+    project = with_window_tasks(kafka_project, "trace", "session", trace_quiet="3s")
+    _, trace = turn("a1", 0)
+    project.send([*trace, *make_trace()[:-1]])
+    done = spanscore("backfill", "-c", project.path, "--since", "1h")
+    assert (done.returncode, labels_by_trace(project), conversations(project)) == (
+        0,
+        expected_labels([trace]),
+        [],
+    )
+    assert "sessions that are still open, and so are not scored: 1" in done.stderr
+    assert (
+        "trace/ids: about 1 evaluation"
+        in spanscore("backfill", "-c", project.path, "--since", "1h", "--dry-run").stdout
+    )
+
+
+@pytest.mark.parametrize("scope", ["trace", "session"])
+def test_a_resumed_backfill_passes_over_the_windows_that_it_delivered(kafka_project, scope):
+    project = with_window_tasks(kafka_project, scope)
+    send_at(project, turn("a1", 200), turn("b1", 100))
+    state, arguments = project.folder / "state.json", ["backfill", "-c", project.path, "--since", "5h"]
+    keep = (
+        "import pathlib; pathlib.Path.unlink = lambda *_, **__: None; from spanscore.cli import main; main()"
+    )
+    subprocess.run(
+        [sys.executable, "-c", keep, *arguments, "--state", state], check=True, capture_output=True
+    )
+    first = [score["id"] for score in project.scores()]
+    assert spanscore(*arguments, "--state", state).returncode == 0
+    assert [score["id"] for score in project.scores()] == [*first, first[1]]
