@@ -15,7 +15,7 @@ from tests.support.wait import wait_until
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KEY = "key-5550123"
-CONTEXT_TOKENS = 2048
+CONTEXT_TOKENS = 4096
 
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "spanscore")
 _CONVERTER = Path(__file__).with_name("to_gguf.py")

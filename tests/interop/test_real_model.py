@@ -87,8 +87,8 @@ def test_a_range_gives_a_score_within_it_or_an_error(scores_of):
 
 
 def test_usage_is_priced_and_never_above_what_was_reserved(tmp_path, scores_of):
-    # The last two cost this model's tokenizer about a token for each byte, and outweigh the framing.
-    texts = ["Thanks.", "ありがとう、谢谢，감사합니다。🙂" * 5, "🫠🧬🪼🛞" * 90, "龘靐齉爩鱻麤" * 80]  # noqa: RUF001
+    # The emoji take three tokens each, which is enough to pass a reserve that counted characters.
+    texts = ["Thanks.", "ありがとう、谢谢，감사합니다。🙂" * 5, "龘靐齉爩鱻麤" * 10, "🫠🧬🪼🛞" * 160]  # noqa: RUF001
     scores = scores_of(*texts, max_output_tokens=8, price={"input": 2, "output": 10})
 
     settings = load_config(tmp_path / "spanscore.yaml").settings
@@ -115,7 +115,7 @@ def test_a_prompt_beyond_the_context_is_an_error_that_spoils_no_other(scores_of)
 
 
 def test_text_in_place_of_a_tool_call_is_no_score(scores_of):
-    """This model's chat template has no tools, so the server neither shows it ours nor forces a call."""
+    """The server ignores a `tool_choice` that names a tool, and this model calls none unforced."""
     [score] = scores_of(REPLIES[0], provider={"constrain_with": "tool"})
     assert (score.get("score"), score["error"]["type"]) == (None, "judge")
     assert score["usage"]["output_tokens"]
