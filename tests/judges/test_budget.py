@@ -4,7 +4,8 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanscore.evaluators.judges.budget import Amounts, Claim, Limits, Purse, settle
+from spanscore.evaluators.judges.budget import Amounts, Claim, Limits, MemoryLog, Refund, settle
+from spanscore.evaluators.judges.purse import Purse
 
 HOUR, DAY = 3600, 86_400
 
@@ -29,6 +30,42 @@ def test_without_pacing_all_goes_at_once_and_comes_back_at_utc_midnight():
 def test_a_call_larger_than_the_burst_still_gets_through():
     large = Amounts(0, 6000)
     assert settle({}, Claim("j", 0, Limits(tokens=10_000), large, large)) == large
+
+
+def test_a_refund_counts_once_and_only_on_its_own_day():
+    meters, limits, much = {}, Limits(tokens=1000, pace=False), Amounts(0, 1000)
+
+    def enter(at, wanted=Amounts(), refund=None):  # noqa: B008
+        return settle(meters, Claim("j", at, limits, wanted, much, refund)).tokens
+
+    enter(0, much)
+    enter(1, refund=Refund(b"a", 300))
+    enter(1, refund=Refund(b"a", 300))
+    assert (enter(2, much), enter(DAY, much)) == (300, 1000)
+    enter(2, refund=Refund(b"b", 300))
+    assert enter(DAY + 1, much) == 0
+
+
+async def test_what_an_idle_process_claimed_in_excess_is_there_after_a_restart():
+    log, limits, charge = MemoryLog(), Limits(tokens=1000, pace=False), Amounts(0, 900)
+    purse = Purse("j", log, lambda: 0)
+    assert await purse.reserve(limits, charge)
+    purse.release(charge, 100, 0)
+    await purse.give_back(limits)
+    assert await Purse("j", log, lambda: 0).reserve(limits, charge)
+
+
+async def test_a_grant_that_arrives_after_midnight_is_not_spent_on_the_new_day():
+    now, limits = DAY - 1, Limits(calls=10, pace=False)
+
+    class Slow(MemoryLog):
+        async def enter(self, claim):
+            nonlocal now
+            now = DAY + 1
+            return await super().enter(claim)
+
+    purse = Purse("j", Slow(), lambda: now)
+    assert sum(await asyncio.gather(*(purse.reserve(limits, Amounts(1, 0)) for _ in range(30)))) == 10
 
 
 class LaggingLog:
@@ -63,6 +100,7 @@ def test_no_mix_of_replicas_and_crashes_passes_a_days_cap(rounds, pace):
             spent[now // DAY, "calls"] += 1
             spent[now // DAY, "tokens"] += int(most * share)
             purse.release(charge, int(most * share), now)
+            await purse.give_back(limits)
 
     async def play():
         nonlocal now

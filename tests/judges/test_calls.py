@@ -31,7 +31,8 @@ async def ask(judge, output="Hello"):
             "api-key",
             "response_format",
         ),
-        ({"api": "anthropic"}, "/v1/messages", "authorization", "tool_choice"),
+        ({"api": "anthropic"}, "/v1/messages", "authorization", "output_config"),
+        ({"api": "anthropic", "constrain_with": "tool"}, "/v1/messages", "authorization", "tool_choice"),
     ],
 )
 async def test_each_api_gives_a_score_with_its_usage(
@@ -67,10 +68,11 @@ async def test_each_api_gives_a_score_with_its_usage(
         (Answer({"label": "good"}, refusal="I cannot."), "refused"),
         (Answer({"label": "good"}, stop="content_filter"), "content filter"),
         (Answer(body="<html>Sign in</html>"), "not a reply"),
+        (Answer(status=404, body='{"error": "no such model"}'), "no such model"),
         (Answer(body='{"choices": []}'), "not a JSON object"),
         (
             Answer(status=400, body='{"error": {"message": "context too long for key-8675309"}}'),
-            "too long for [key]",
+            "too long for [secret]",
         ),
     ],
 )
@@ -241,3 +243,31 @@ async def test_the_version_follows_the_question_and_not_the_budget(make_judge):
         )
         == 4
     )
+
+
+async def test_being_rate_limited_is_never_held_against_a_call(make_judge, provider):
+    refusals = iter(range(5))
+    provider.default = lambda call: (
+        Answer(status=429)
+        if "unlucky" in call.prompt and next(refusals, None) is not None
+        else Answer(GOOD.verdict, seconds=0.05)
+    )
+    judge = await make_judge(through={"concurrency": 4})
+    outcomes = (await judge.evaluate([{"output": "unlucky"}] + [{"output": "a"}] * 20)).outcomes
+    assert {outcome[0].score for outcome in outcomes} == {1}
+
+
+@pytest.mark.parametrize(("status", "calls"), [(504, 1), (503, 2), (400, 2)])
+async def test_tokens_stay_claimed_only_where_they_may_have_been_billed(make_judge, provider, status, calls):
+    provider.script(Answer(status=status))
+    judge = await make_judge(budget={"tokens_per_day": 3000}, through={"concurrency": 1})
+    await judge.evaluate([{"output": "a"}] * (2 if status == 400 else 1))
+    assert len(provider.calls) == calls
+
+
+async def test_a_header_stands_in_for_the_key_and_is_masked_like_one(make_judge, provider):
+    provider.default = Answer(status=400, body='{"error": "bad request from Bearer t0k3n-8675309"}')
+    through = {"api": "azure", "api_key": None, "headers": {"Authorization": "Bearer t0k3n-8675309"}}
+    assert "8675309" not in (await ask(await make_judge(through=through))).error.message
+    headers = provider.calls[0].headers
+    assert (headers["authorization"], headers.get("api-key")) == ("Bearer t0k3n-8675309", None)

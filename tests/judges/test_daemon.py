@@ -123,3 +123,17 @@ def test_a_gateways_record_of_a_judges_call_is_not_scored(project, provider):
     project.send([answer(trace_id=bytes.fromhex(trace_id), parent_id=bytes.fromhex(parent_id))])
     wait_until(lambda: daemon.metric("skipped_total", reason="own_call") == 2)
     assert len(provider.calls) == 1
+
+
+def test_removing_a_judge_stops_its_spending(project, provider):
+    release = threading.Event()
+    provider.default = Answer(GOOD.verdict, held_until=release)
+    daemon = project.start()
+    project.send(100)
+    wait_until(lambda: provider.in_flight == 8)
+    project.wait_committed()
+    project.configure(evaluators={"judged": None}, tasks={"all": {"evaluators": ["length"]}})
+    wait_until(lambda: daemon.metric("reloads_total", outcome="succeeded"))
+    release.set()
+    wait_until(lambda: daemon.metric("skipped_total", reason="budget") == 92)
+    assert len(provider.calls) == daemon.metric("judge_calls_total") == 8

@@ -103,16 +103,18 @@ def _openai(call, answer):
     return {
         "model": "stand-in",
         "choices": [{"index": 0, "message": message, "finish_reason": answer.stop or "stop"}],
-        "usage": {"prompt_tokens": TOKENS[0], "completion_tokens": TOKENS[1]},
+        "usage": {"prompt_tokens": TOKENS[0], "completion_tokens": 1, "total_tokens": sum(TOKENS)},
     }
 
 
-def _anthropic(_call, answer):
+def _anthropic(call, answer):
+    called = [{"type": "text", "text": "Let me see."}, {"type": "tool_use", "input": answer.verdict}]
+    said = [{"type": "thinking"}, {"type": "text", "text": json.dumps(answer.verdict)}]
     return {
         "model": "stand-in",
-        "content": [{"type": "text", "text": "Let me see."}, {"type": "tool_use", "input": answer.verdict}],
-        "stop_reason": answer.stop or "tool_use",
-        "usage": {"input_tokens": TOKENS[0], "output_tokens": TOKENS[1]},
+        "content": called if "tools" in call.body else said,
+        "stop_reason": answer.stop or "end_turn",
+        "usage": {"input_tokens": 1, "cache_read_input_tokens": TOKENS[0] - 1, "output_tokens": TOKENS[1]},
     }
 
 

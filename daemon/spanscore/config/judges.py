@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from spanscore.config.presets import PRESETS
 from spanscore.config.sinks import Credential, Headers, Url
@@ -36,7 +36,9 @@ class Provider(Section):
     """For Azure."""
     headers: Headers = Field(default_factory=dict)
     constrain_with: Literal["json_schema", "tool"] = "json_schema"
-    """How an OpenAI-compatible server is held to the choices. Anthropic always gets a tool."""
+    """How the model is held to the choices: structured output, or a forced tool call."""
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    """Defaults to the second for OpenAI's and Azure's own hosts, and to the first for others."""
     requests_per_minute: Annotated[float, Field(gt=0)] | None = None
     """For all replicas together."""
     concurrency: Annotated[int, Field(ge=1, le=5000)] = 32
@@ -117,10 +119,12 @@ class JudgeSettings(Section):
 
     @field_validator("options")
     @classmethod
-    def _leaves_ours_alone(cls, options: dict[str, Any], _: ValidationInfo) -> dict[str, Any]:
+    def _leaves_ours_alone(cls, options: dict[str, Any]) -> dict[str, Any]:
         for key in options:
-            if key in _OUR_OPTIONS or re.fullmatch("max_.*tokens", key):
+            if key in _OUR_OPTIONS or re.fullmatch("max_.*tokens|n_predict|best_of|prediction", key):
                 raise ValueError(f"{key} cannot be set here, since the budget or the reply depends on it")
+        if not isinstance(options.get("output_config", {}), dict):
+            raise ValueError("output_config holds `key: value` lines")
         return options
 
     @model_validator(mode="after")

@@ -16,18 +16,18 @@ _OUTCOMES = ("answered", "bad_answer", "unavailable")
 def judge_metrics(vitals: Vitals) -> Iterator[Metric]:
     judging = vitals.judging
     judges = {name: e for name, e in vitals.plans.current.evaluators.items() if isinstance(e, Judge)}
-    spent = [(name, judging.spending[name]) for name in judges]
+    spent = [(name, judging.spending[name]) for name in sorted({*judges, *judging.spending})]
     calls = [((name, outcome), s.calls[outcome]) for name, s in spent for outcome in _OUTCOMES]
     yield counter(
         "judge_calls", "Attempts, each of which the budget counts.", calls, ["evaluator", "outcome"]
     )
     tokens = [((name, way), getattr(s, f"{way}_tokens")) for name, s in spent for way in ("input", "output")]
     yield counter("judge_tokens", "Tokens that providers reported.", tokens, ["evaluator", "direction"])
-    costs = [([name], s.cost) for name, s in spent if judges[name].terms.price]
+    costs = [([name], s.cost) for name, s in spent if s.cost or (name in judges and judges[name].terms.price)]
     yield counter("judge_cost", "In the currency of the judge's price.", costs, ["evaluator"])
     yield from _budgets(vitals, judges)
     gates = judging.gates.items()
-    failing = [([name], gate.trouble is not None) for name, gate in gates]
+    failing = [([name], gate.is_failing) for name, gate in gates]
     yield gauge("provider_failing", "1 while the provider's calls fail.", failing, ["provider"])
     active = [([name], gate.active) for name, gate in gates]
     yield gauge("provider_calls_in_flight", "Calls under way.", active, ["provider"])

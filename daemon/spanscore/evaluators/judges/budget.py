@@ -1,19 +1,18 @@
-"""A judge's daily cap. Spending is claimed in an ordered log before a call, and never given back.
+"""A judge's daily cap. Spending is claimed in an ordered log before a call.
 
 Whoever reads the same claims in the same order grants the same amounts, so replicas need no lock or leader.
 """
 
-import asyncio
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-_DAY = 86_400
+DAY = 86_400
 _BURST = 0.1
 """The share of a day's budget that pacing lets go at once."""
 _LEAST_BURST_CALLS = 10
 _PLENTY = 2**53
+_REFUNDS_REMEMBERED = 64
 
 
 class Amounts(NamedTuple):
@@ -40,6 +39,12 @@ class Limits(Struct, frozen=True):
         return Amounts(int(self.calls is not None), 0 if self.tokens is None else tokens)
 
 
+class Refund(NamedTuple):
+    id: bytes
+    """A write may be repeated, and a refund must count once."""
+    tokens: int
+
+
 class Claim(Struct, frozen=True):
     judge: str
     at: float
@@ -47,6 +52,7 @@ class Claim(Struct, frozen=True):
     wanted: Amounts
     one_call: Amounts
     """Pacing always lets a call of this size through in the end."""
+    refund: Refund | None = None
 
 
 class Meter(Struct, frozen=True):
@@ -56,19 +62,28 @@ class Meter(Struct, frozen=True):
     today: Amounts = Amounts()
     recent: tuple[float, float] = (0.0, 0.0)
     """Spending that drains away at the even rate."""
+    refunds: tuple[bytes, ...] = ()
 
     def advanced(self, now: float, limits: Limits) -> "Meter":
         now = max(now, self.at)
-        days = (now - self.at) / _DAY
+        days = (now - self.at) / DAY
         calls, tokens = self.recent
         return Meter(
             now,
-            self.today if now // _DAY == self.at // _DAY else Amounts(),
+            self.today if now // DAY == self.at // DAY else Amounts(),
             (
                 max(0, calls - days * (limits.calls or _PLENTY)),
                 max(0, tokens - days * (limits.tokens or _PLENTY)),
             ),
+            self.refunds,
         )
+
+    def refunded(self, refund: Refund) -> "Meter":
+        if refund.id in self.refunds:
+            return self
+        recent = (self.recent[0], max(0, self.recent[1] - refund.tokens))
+        refunds = (*self.refunds, refund.id)[-_REFUNDS_REMEMBERED:]
+        return Meter(self.at, self.today.minus(Amounts(0, refund.tokens)), recent, refunds)
 
     def room(self, limits: Limits, one_call: Amounts) -> Amounts:
         def left(limit: int | None, spent: int, recent: float, least_burst: int) -> int:
@@ -86,15 +101,17 @@ class Meter(Struct, frozen=True):
 def settle(meters: dict[str, Meter], claim: Claim) -> Amounts:
     """Enters a claim, and returns the part of it that is granted."""
     meter = meters.get(claim.judge, Meter()).advanced(claim.at, claim.limits)
+    if claim.refund and claim.at // DAY == meter.at // DAY:
+        meter = meter.refunded(claim.refund)
     granted = Amounts(*map(min, claim.wanted, meter.room(claim.limits, claim.one_call)))
     recent = (meter.recent[0] + granted.calls, meter.recent[1] + granted.tokens)
-    meters[claim.judge] = Meter(meter.at, meter.today.plus(granted), recent)
+    meters[claim.judge] = Meter(meter.at, meter.today.plus(granted), recent, meter.refunds)
     return granted
 
 
 class ClaimLog(Protocol):
     meters: dict[str, Meter]
-    """May lag, and so may show more room than there is."""
+    """May lag behind the claims of other replicas."""
 
     async def enter(self, claim: Claim, /) -> Amounts: ...
 
@@ -105,58 +122,3 @@ class MemoryLog:
 
     async def enter(self, claim: Claim) -> Amounts:
         return settle(self.meters, claim)
-
-
-class Purse:
-    """What this process has been granted for one judge and has not spent. A crash forfeits it."""
-
-    def __init__(self, judge: str, log: ClaimLog, clock: Callable[[], float]) -> None:
-        self._judge, self._log, self._clock = judge, log, clock
-        self._credit = self._queued = self._in_flight = Amounts()
-        self._day = 0.0
-        self._turn = asyncio.Lock()
-        self._returned = asyncio.Event()
-
-    def may_afford(self, limits: Limits, charge: Amounts) -> bool:
-        """False only where `reserve` would surely fail."""
-        return self._within_reach(limits, charge).plus(Amounts(0, self._in_flight.tokens)).covers(charge)
-
-    async def reserve(self, limits: Limits, charge: Amounts) -> bool:
-        """Takes the most that a call can cost. One claim serves all who are queueing."""
-        self._queued = self._queued.plus(charge)
-        try:
-            async with self._turn:
-                while not self._credit_today().covers(charge):
-                    if not self.may_afford(limits, charge):
-                        return False
-                    await self._top_up(limits, charge)
-                self._credit, self._in_flight = self._credit.minus(charge), self._in_flight.plus(charge)
-                return True
-        finally:
-            self._queued = self._queued.minus(charge)
-
-    def release(self, charge: Amounts, tokens_used: int, reserved_at: float) -> None:
-        """The call stays counted. Tokens that it did not use serve later calls of the same day."""
-        self._in_flight = self._in_flight.minus(charge)
-        if charge.tokens and reserved_at // _DAY == self._clock() // _DAY:
-            credit = self._credit_today()
-            self._credit = Amounts(credit.calls, credit.tokens + charge.tokens - tokens_used)
-        self._returned.set()
-
-    async def _top_up(self, limits: Limits, charge: Amounts) -> None:
-        if self._within_reach(limits, charge).covers(charge):
-            claim = Claim(self._judge, self._clock(), limits, self._queued.minus(self._credit), charge)
-            granted = await self._log.enter(claim)
-            self._credit = self._credit.plus(granted)
-        else:  # Calls under way hold more tokens than they will use.
-            self._returned.clear()
-            await self._returned.wait()
-
-    def _credit_today(self) -> Amounts:
-        if (day := self._clock() // _DAY) != self._day:
-            self._day, self._credit = day, Amounts()
-        return self._credit
-
-    def _within_reach(self, limits: Limits, charge: Amounts) -> Amounts:
-        meter = self._log.meters.get(self._judge, Meter()).advanced(self._clock(), limits)
-        return self._credit_today().plus(meter.room(limits, charge))

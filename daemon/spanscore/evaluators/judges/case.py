@@ -3,8 +3,10 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from spanscore.evaluators.judges.attempt import Tokens
 from spanscore.evaluators.judges.budget import Amounts, Limits
 from spanscore.evaluators.judges.question import Question
+from spanscore.tasks.scores import Usage
 
 _FRAMING_TOKENS = 1000
 """Covers our instructions, and what a provider adds for the messages and the tool."""
@@ -22,6 +24,9 @@ class Terms(Struct, frozen=True):
 
     def cost(self, input_tokens: int, output_tokens: int) -> float | None:
         return (input_tokens * self.price[0] + output_tokens * self.price[1]) / 1e6 if self.price else None
+
+    def usage(self, tokens: Tokens) -> Usage | None:
+        return Usage(*tokens, self.cost(*tokens)) if tokens and any(tokens) else None
 
 
 class Case(Struct, frozen=True):

@@ -2,20 +2,28 @@
 
 import asyncio
 import os
+import re
+from collections.abc import Iterator
 from importlib import import_module
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+import aiohttp
 import msgspec
 
 from spanscore.config.judges import Provider
 from spanscore.errors import BadInput
+from spanscore.evaluators.judges.attempt import UNBILLED, BadAnswer, RequestRefused, Unavailable
 from spanscore.evaluators.judges.dialects import DIALECTS, Reply
 from spanscore.evaluators.judges.environment import hidden_from_libraries
-from spanscore.evaluators.judges.question import BadAnswer
 from spanscore.retry_after import retry_after
 
 _ABOUT_THE_REQUEST = (400, 413, 422)
+_OVERLOADED = (429, 503, 529)
+_ABOUT_THE_MODEL = re.compile("model|deployment", re.IGNORECASE)
+_ABOUT_THE_ACCOUNT = re.compile("credit balance|usage limits|on_hold|billing|API key not valid")
+"""Some providers report these as bad requests."""
+_FIXES = {400: "; check the account", 401: "; check api_key", 403: "; check api_key", 404: "; check base_url"}
 
 
 class _Api(NamedTuple):
@@ -35,15 +43,6 @@ _APIS = {
 }
 
 
-class Unavailable(Exception):
-    """The same call may succeed later. The reason is logged, so it holds nothing that the provider said."""
-
-    def __init__(self, reason: str, *, wait: float = 0.0, may_be_billed: bool = False) -> None:
-        super().__init__(reason)
-        self.wait = wait
-        self.may_be_billed = may_be_billed
-
-
 class Client:
     def __init__(self, name: str, settings: Provider) -> None:
         api = _APIS[settings.api]
@@ -51,7 +50,11 @@ class Client:
         self.settings = settings.model_copy(update={"base_url": url})
         self.dialect = DIALECTS[settings.api]
         self._sdk = import_module(api.sdk)
-        self._key = key
+        headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
+        self._secrets = [word for text in [key or "", *headers.values()] for word in text.split()[-1:]]
+        # The SDKs insist on a key, so where there is none its header is left out of each request.
+        key_headers = () if key else ("Authorization", "api-key", "X-Api-Key")
+        self._omitted = {name: self._sdk.omit for name in key_headers if name.lower() not in headers}
         place = {"azure_endpoint": url, "api_version": settings.api_version} if api.own_url is None else {}
         limits = type(self._sdk.DEFAULT_CONNECTION_LIMITS)(max_connections=settings.concurrency)
         with hidden_from_libraries("OPENAI_", "AZURE_OPENAI_", "ANTHROPIC_"):
@@ -60,7 +63,7 @@ class Client:
                 api_key=key or "none",
                 max_retries=0,  # Each attempt has to pass the budget.
                 timeout=None,
-                default_headers={name: value.get_secret_value() for name, value in settings.headers.items()},
+                default_headers=headers,
                 http_client=self._sdk.DefaultAioHttpClient(limits=limits, follow_redirects=False),
             )
 
@@ -69,32 +72,47 @@ class Client:
             async with asyncio.timeout(self.settings.timeout):
                 # The SDK's typed methods spend several times the call's CPU on converting models.
                 body = await self._client.post(
-                    self.dialect.path, body=request, cast_to=bytes, options={"headers": headers}
+                    self.dialect.path,
+                    body=request,
+                    cast_to=bytes,
+                    options={"headers": self._omitted | headers},
                 )
             return self.dialect.reply(body)
         except self._sdk.APIStatusError as error:
             raise self._refusal(error) from None
         except TimeoutError:
-            raise Unavailable(f"no reply in {self.settings.timeout:g} s", may_be_billed=True) from None
+            raise Unavailable(f"no reply in {self.settings.timeout:g} s", None) from None
         except (msgspec.DecodeError, RecursionError, UnicodeError):
             raise BadAnswer(f"what came back is not a reply of the {self.settings.api} API") from None
         except Exception as error:  # The SDKs let some of their transport's errors through.
-            cause = type(error.__cause__ or error).__name__
-            raise Unavailable(
-                f"the connection failed ({cause})", may_be_billed="Connect" not in cause
-            ) from None
+            causes = list(_causes(error))
+            never_sent = any(isinstance(cause, aiohttp.ClientConnectorError) for cause in causes)
+            reason = f"the connection failed ({type(causes[-1]).__name__})"
+            raise Unavailable(reason, UNBILLED if never_sent else None) from None
 
     async def aclose(self) -> None:
         await self._client.close()
 
     def _refusal(self, error: Any) -> Exception:
-        status, said = error.status_code, str(error.message)
-        # Anthropic reports an empty account as a bad request.
-        if status in _ABOUT_THE_REQUEST and "credit balance" not in said:
-            said = said.replace(self._key, "[key]") if self._key else said
-            return BadAnswer(f"the provider refused the request: {said:.300}")
-        fix = {401: "; check api_key", 403: "; check api_key", 404: "; check base_url and the model"}
-        return Unavailable(f"HTTP {status}{fix.get(status, '')}", wait=retry_after(error.response.headers))
+        status, said = error.status_code, str(error.body)
+        # Waiting for a model that does not exist would hold up the provider's other judges.
+        is_about_request = status in _ABOUT_THE_REQUEST or (status == 404 and _ABOUT_THE_MODEL.search(said))
+        if is_about_request and not _ABOUT_THE_ACCOUNT.search(said):
+            for secret in self._secrets:
+                said = said.replace(secret, "[secret]")
+            return RequestRefused(f"the provider refused the request: {said:.300}")
+        return Unavailable(
+            f"HTTP {status}{_FIXES.get(status, '')}",
+            UNBILLED if status < 500 or status in _OVERLOADED else None,
+            wait=retry_after(error.response.headers),
+            is_overload=status in _OVERLOADED,
+        )
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
 
 
 def _credentials(name: str, settings: Provider, api: _Api) -> tuple[str, str | None]:

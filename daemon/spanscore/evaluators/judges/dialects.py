@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from spanscore.config.judges import Provider
+from spanscore.evaluators.judges.attempt import Tokens
 from spanscore.evaluators.judges.question import Prompt, Question
 from spanscore.spans.values import parse_json
 
@@ -17,6 +18,7 @@ _TOOL_PURPOSE = "Records your explanation and verdict."
 _STOPS = {
     "length": "the reply was cut off; raise max_output_tokens",
     "max_tokens": "the reply was cut off; raise max_output_tokens",
+    "model_context_window_exceeded": "the prompt and the reply do not fit the model's context",
     "content_filter": "the provider's content filter stopped the reply",
     "refusal": "the model refused",
 }
@@ -25,8 +27,7 @@ _STOPS = {
 class Reply(Struct, frozen=True):
     answer: object
     problem: str | None
-    tokens: tuple[int, int] | None
-    """In and out, where the provider says."""
+    tokens: Tokens
     model: str | None = None
 
 
@@ -43,7 +44,7 @@ def _openai_request(provider: Provider, question: Question, prompt: Prompt) -> d
     host = urlsplit(provider.base_url or "").hostname or "api.openai.com"
     # OpenAI's newer models refuse the old name, and many other servers ignore the new one.
     is_openai = provider.api == "azure" or host.endswith((".openai.com", ".azure.com"))
-    limit = "max_completion_tokens" if is_openai else "max_tokens"
+    limit = provider.max_tokens_field or ("max_completion_tokens" if is_openai else "max_tokens")
     request = question.options | {
         "model": question.model,
         "messages": messages,
@@ -81,13 +82,16 @@ class _Usage(Struct):
     completion_tokens: int | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    total_tokens: int | None = None
+    cache_creation_input_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
 
-    def tokens(self) -> tuple[int, int] | None:
-        taken, given = (
-            self.prompt_tokens or self.input_tokens,
-            self.completion_tokens or self.output_tokens or 0,
-        )
-        return (taken, given) if taken and 0 < taken < 2**32 and 0 <= given < 2**32 else None
+    def tokens(self) -> Tokens:
+        cached = (self.cache_creation_input_tokens or 0) + (self.cache_read_input_tokens or 0)
+        taken = self.prompt_tokens or (self.input_tokens or 0) + cached
+        # Some gateways count reasoning only in the total.
+        given = max(self.completion_tokens or self.output_tokens or 0, (self.total_tokens or 0) - taken)
+        return (taken, given) if 0 < taken < 2**32 and 0 <= given < 2**32 else None
 
 
 class _Completion(Struct):
@@ -109,20 +113,24 @@ def _openai_reply(body: bytes) -> Reply:
     )
 
 
-def _anthropic_request(_: Provider, question: Question, prompt: Prompt) -> dict[str, Any]:
-    return question.options | {
+def _anthropic_request(provider: Provider, question: Question, prompt: Prompt) -> dict[str, Any]:
+    request = question.options | {
         "model": question.model,
         "max_tokens": question.max_output_tokens,
         "system": prompt.system,
         "messages": [{"role": "user", "content": prompt.user}],
-        "tools": [{"name": _TOOL, "description": _TOOL_PURPOSE, "input_schema": question.schema()}],
-        "tool_choice": {"type": "tool", "name": _TOOL},
     }
+    if provider.constrain_with == "tool":
+        tool = {"name": _TOOL, "description": _TOOL_PURPOSE, "input_schema": question.schema()}
+        return request | {"tools": [tool], "tool_choice": {"type": "tool", "name": _TOOL}}
+    shape = {"format": {"type": "json_schema", "schema": question.schema()}}
+    return request | {"output_config": question.options.get("output_config", {}) | shape}
 
 
 class _Block(Struct):
     type: str
     input: Any = None
+    text: str = ""
 
 
 class _AnthropicMessage(Struct):
@@ -134,8 +142,9 @@ class _AnthropicMessage(Struct):
 
 def _anthropic_reply(body: bytes) -> Reply:
     message = msgspec.json.decode(body, type=_AnthropicMessage)
+    called = [block.input for block in message.content if block.type == "tool_use"]
     return Reply(
-        next((block.input for block in message.content if block.type == "tool_use"), None),
+        called[0] if called else parse_json("".join(block.text for block in message.content)),
         _STOPS.get(message.stop_reason or ""),
         message.usage.tokens() if message.usage else None,
         message.model,

@@ -62,14 +62,11 @@ class Judge:
 
     async def evaluate(self, calls: Sequence[Arguments]) -> Evaluated:
         outcomes: list[Outcome] = [()] * len(calls)
-        waiting, gate = iter(enumerate(calls)), self.judging.gates[self.terms.provider]
+        waiting = iter(enumerate(calls))
 
         async def work() -> None:
             for index, arguments in waiting:
-                case = self.case(arguments)
-                if isinstance(case, Case):
-                    case = await self.judging.hear(case, lambda: gate.failing_since + _PATIENCE_SECONDS)
-                outcomes[index] = case
+                outcomes[index] = await self._judge(arguments)
 
         async with asyncio.TaskGroup() as group:
             for _ in range(min(len(calls), self.judging.providers[self.terms.provider].concurrency)):
@@ -77,6 +74,12 @@ class Judge:
         return Evaluated(
             outcomes, [r.seconds for outcome in outcomes for r in outcome if isinstance(r, Judged)]
         )
+
+    async def _judge(self, arguments: Arguments) -> Outcome:
+        if not isinstance(case := self.case(arguments), Case):
+            return case
+        gate = self.judging.gates[self.terms.provider]
+        return await self.judging.hear(lambda: case, lambda: gate.failing_since + _PATIENCE_SECONDS)
 
     async def aclose(self) -> None:
         """Its connections belong to the process."""

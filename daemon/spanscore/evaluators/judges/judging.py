@@ -11,12 +11,13 @@ import structlog
 from msgspec.structs import replace
 
 from spanscore.config.judges import Provider
-from spanscore.evaluators.judges.budget import ClaimLog, MemoryLog, Purse
+from spanscore.evaluators.judges.attempt import Attempt, Unavailable
+from spanscore.evaluators.judges.budget import ClaimLog, MemoryLog
 from spanscore.evaluators.judges.case import Case
 from spanscore.evaluators.judges.gate import Gate, TooLate
+from spanscore.evaluators.judges.purse import Purse
 from spanscore.tasks.funnel import Skip, Skipped
 from spanscore.tasks.scores import Usage
-from spanscore.throttle import Throttle
 from spanscore_sandbox.results import Outcome, failed
 
 if TYPE_CHECKING:
@@ -24,9 +25,9 @@ if TYPE_CHECKING:
 
 _MOST_STRIKES = 3
 """Failures of one case while the provider answers others, after which the case is at fault."""
+_BUDGET_POLL_SECONDS = 1
 
 log = structlog.get_logger()
-_complaints = Throttle(per_second=1 / 30, burst=4)
 
 
 @dataclass
@@ -36,6 +37,13 @@ class Spending:
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float = 0.0
+
+    def add(self, outcome: str, usage: Usage | None) -> None:
+        self.calls[outcome] += 1
+        if usage:
+            self.input_tokens += usage.input_tokens
+            self.output_tokens += usage.output_tokens
+            self.cost += usage.cost or 0
 
 
 class Judging:
@@ -48,11 +56,10 @@ class Judging:
         self.providers = providers
         self.max_calls = max_calls
         self.calls_made = 0
-        self.turned_away = 0
-        """Cases that `max_calls` left unjudged."""
         self.claims: ClaimLog = MemoryLog()
-        self.gates = {name: Gate(p.concurrency, p.requests_per_minute) for name, p in providers.items()}
+        self.gates = {name: Gate(name, p.concurrency, p.requests_per_minute) for name, p in providers.items()}
         self.spending: dict[str, Spending] = defaultdict(Spending)
+        self._has_said_so = False
         self._purses: dict[str, Purse] = {}
         self._lines: dict[str, Line] = {}
 
@@ -73,94 +80,81 @@ class Judging:
     def out_of_reach(self, case: Case) -> Skipped | None:
         """Why the case cannot be afforded, as far as is known without asking."""
         if self.max_calls is not None and self.calls_made >= self.max_calls:
-            if not self.turned_away:
+            if not self._has_said_so:
                 log.warning(
-                    "judges have stopped at --max-calls; raise it to judge more", max_calls=self.max_calls
+                    "judges have stopped at --max-calls; raise it to judge more", limit=self.max_calls
                 )
-            self.turned_away += 1
+            self._has_said_so = True
             return Skipped(Skip.MAX_CALLS)
-        return (
-            None if self._purse(case).may_afford(case.terms.limits, case.charge()) else Skipped(Skip.BUDGET)
-        )
+        is_affordable = self._purse(case).may_afford(case.terms.limits, case.charge())
+        return None if is_affordable else Skipped(Skip.BUDGET)
 
-    async def hear(self, case: Case, deadline: Callable[[], float]) -> Outcome:
-        """Waits for the provider until the monotonic `deadline`. Raises Closed if its gate closes."""
-        gate, strikes, successes, trouble = self.gates[case.terms.provider], 0, None, None
+    async def hear(self, case: Callable[[], Case], deadline: Callable[[], float]) -> Outcome:
+        """Waits for the provider until the monotonic `deadline`. Raises Closed if its gate closes.
+
+        Both are asked for afresh, as a reload may change the budget and a failure the deadline.
+        """
+        gate = self.gates[case().terms.provider]
+        try:
+            outcome = await self._persist(case, gate, deadline)
+        except TooLate:
+            outcome = failed(
+                "judge", f"gave up waiting for the provider: {gate.trouble or 'its limits are low'}"
+            )
+        await self._purse(case()).give_back(case().terms.limits)
+        return outcome
+
+    async def _persist(self, case: Callable[[], Case], gate: Gate, deadline: Callable[[], float]) -> Outcome:
+        strikes, successes_before, failure = 0, -1, None
         while strikes < _MOST_STRIKES:
-            if (skipped := self.out_of_reach(case)) is not None:
-                return (
-                    skipped
-                    if trouble is None
-                    else _failure(f"{trouble}, and {skipped.reason} allows no retry")
-                )
+            skipped = self.out_of_reach(case())
             try:
-                async with gate.turn(deadline):
-                    outcome = await self._attempt(case, gate)
-            except TooLate:
-                return _failure(
-                    f"gave up waiting for the provider: {gate.trouble or 'its limits are too low'}"
-                )
-            if not isinstance(outcome, str):
+                outcome = await self._take_turn(case, gate, deadline) if skipped is None else skipped
+            except Unavailable as error:
+                if not error.is_overload and gate.successes > successes_before:
+                    strikes += 1
+                failure, successes_before = error, gate.successes
+                continue
+            if failure is None or not isinstance(outcome, Skipped):
                 return outcome
-            strikes += gate.successes != successes
-            trouble, successes = outcome, gate.successes
-        return _failure(f"the provider answers other calls, but not this one: {trouble}")
+            if not self._purse(case()).refills_today(case().terms.limits, case().charge()):
+                return failed("judge", f"{failure}, and {outcome.reason} allows no retry")
+            await gate.stand_by(_BUDGET_POLL_SECONDS, deadline)
+        return failed("judge", f"the provider answers other calls, but not this one: {failure}")
 
-    async def _attempt(self, case: Case, gate: Gate) -> Outcome | str:
-        """Returns the trouble, if the call is worth repeating."""
+    async def _take_turn(
+        self, case: Callable[[], Case], gate: Gate, deadline: Callable[[], float]
+    ) -> Outcome:
+        async with gate.turn(deadline):
+            attempt = await self._pay_and_call(case())
+            if isinstance(attempt, Skipped):
+                gate.unused()
+                return attempt
+            usage = case().terms.usage(attempt.tokens)
+            self.spending[case().terms.judge].add(attempt.kind, usage)
+            if isinstance(attempt.result, Unavailable):
+                gate.failed(attempt.result)
+                raise attempt.result
+            gate.succeeded()
+            return (replace(attempt.result, usage=usage),)
+
+    async def _pay_and_call(self, case: Case) -> Attempt | Skipped:
         if (skipped := self.out_of_reach(case)) is not None:
             return skipped
-        line, purse, charge, began = (
-            self.connect(case.terms.provider),
-            self._purse(case),
-            case.charge(),
-            time.time(),
-        )
+        line, purse, charge = self.connect(case.terms.provider), self._purse(case), case.charge()
         self.calls_made += 1
         if not await purse.reserve(case.terms.limits, charge):
             self.calls_made -= 1
             return Skipped(Skip.BUDGET)
-        tokens_used = charge.tokens
+        reserved_at, tokens = time.time(), None
         try:
             attempt = await line.call(case)
-            tokens_used = sum(attempt.tokens) if attempt.tokens else tokens_used
+            tokens = attempt.tokens
+            return attempt
         finally:
-            purse.release(charge, tokens_used, began)
-        usage = self._count(case, attempt.kind, attempt.tokens)
-        if attempt.result is None:
-            _note_failure(case.terms.provider, gate, attempt.trouble, attempt.wait)
-            return attempt.trouble
-        _note_success(case.terms.provider, gate)
-        return (replace(attempt.result, usage=usage, seconds=time.time() - began),)
-
-    def _count(self, case: Case, kind: str, tokens: tuple[int, int] | None) -> Usage | None:
-        spending = self.spending[case.terms.judge]
-        spending.calls[kind] += 1
-        if not tokens or not any(tokens):
-            return None
-        usage = Usage(*tokens, case.terms.cost(*tokens))
-        spending.input_tokens += usage.input_tokens
-        spending.output_tokens += usage.output_tokens
-        spending.cost += usage.cost or 0
-        return usage
+            purse.release(charge, charge.tokens if tokens is None else sum(tokens), reserved_at)
 
     def _purse(self, case: Case) -> Purse:
         if (judge := case.terms.judge) not in self._purses:
             self._purses[judge] = Purse(judge, self.claims, time.time)
         return self._purses[judge]
-
-
-def _failure(message: str) -> Outcome:
-    return failed("judge", message)
-
-
-def _note_failure(provider: str, gate: Gate, trouble: str, wait: float) -> None:
-    if gate.trouble is None and _complaints.allows():
-        log.warning("a provider is failing; its jobs wait", provider=provider, reason=trouble)
-    gate.failed(trouble, wait)
-
-
-def _note_success(provider: str, gate: Gate) -> None:
-    if gate.trouble is not None and _complaints.allows():
-        log.info("a provider answers again", provider=provider)
-    gate.succeeded()

@@ -1,49 +1,46 @@
 """The line to one provider: makes one traced attempt at a case, and says what came of it."""
 
 import asyncio
-from dataclasses import dataclass
+import time
+
+import structlog
+from msgspec.structs import replace
 
 from spanscore.config.judges import Provider
+from spanscore.evaluators.judges.attempt import UNBILLED, Attempt, BadAnswer, RequestRefused, Unavailable
 from spanscore.evaluators.judges.case import Case
-from spanscore.evaluators.judges.client import Client, Unavailable
+from spanscore.evaluators.judges.client import Client
 from spanscore.evaluators.judges.dialects import Reply
-from spanscore.evaluators.judges.question import BadAnswer
 from spanscore.evaluators.judges.tracing import CallTracer, context_headers
 from spanscore.tasks.scores import Judged
+from spanscore.throttle import Throttle
 from spanscore_sandbox.results import Failure
 
-
-@dataclass(frozen=True)
-class Attempt:
-    result: Judged | None
-    """None if the provider was unavailable."""
-    tokens: tuple[int, int] | None
-    """None if what was billed is unknown."""
-    trouble: str = ""
-    wait: float = 0.0
-
-    @property
-    def kind(self) -> str:
-        return "unavailable" if self.result is None else "bad_answer" if self.result.error else "answered"
+log = structlog.get_logger()
 
 
 class Line:
     def __init__(self, name: str, settings: Provider) -> None:
         self._client = Client(name, settings)
         self._tracer = CallTracer(settings)
+        self._complaints = Throttle(per_second=1 / 300, burst=1)
 
     async def call(self, case: Case) -> Attempt:
-        tokens = None
+        began, tokens = time.monotonic(), None
         try:
             reply = await self._traced(case)
             tokens = reply.tokens
             if reply.problem:
                 raise BadAnswer(reply.problem)
-            return Attempt(case.terms.question.read(reply.answer), tokens)
+            result = case.terms.question.read(reply.answer)
+        except Unavailable as failure:
+            return Attempt(failure, failure.tokens)
         except BadAnswer as error:
-            return Attempt(Judged(error=Failure("judge", str(error))), tokens)
-        except Unavailable as error:
-            return Attempt(None, None if error.may_be_billed else (0, 0), str(error), error.wait)
+            if self._complaints.allows():
+                log.warning("a judge got no usable reply; its error results say why", judge=case.terms.judge)
+            result = Judged(error=Failure("judge", str(error)))
+            tokens = UNBILLED if isinstance(error, RequestRefused) else tokens
+        return Attempt(replace(result, seconds=time.monotonic() - began), tokens)
 
     async def aclose(self) -> None:
         await self._client.aclose()

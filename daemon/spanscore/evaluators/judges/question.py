@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from spanscore.config.judges import PLACEHOLDER, JudgeSettings
 from spanscore.config.presets import PRESETS
+from spanscore.evaluators.judges.attempt import BadAnswer
 from spanscore.subject import Value
 from spanscore.tasks.scores import Judged
 from spanscore_sandbox.builtins._sensitive import find_sensitive
@@ -19,10 +20,6 @@ _INSTRUCTIONS = (
     "Reply with a JSON object that has a short explanation, and then {verdict}."
 )
 _MAX_EXPLANATION = 4000
-
-
-class BadAnswer(Exception):
-    """There is no score, and asking again would cost as much for no better odds."""
 
 
 class Prompt(Struct, frozen=True):
@@ -109,7 +106,12 @@ def as_text(value: Value) -> str:
 def redacted(value: Value, kinds: tuple[str, ...]) -> Value:
     """Masks inside lists and objects before they become JSON, whose escapes would hide a match."""
     if isinstance(value, dict):
-        return {redacted(key, kinds): redacted(item, kinds) for key, item in value.items()}
+        keys = [(key, redacted(key, kinds)) for key in value]
+        # Numbered, so that two masked keys stay two entries.
+        return {
+            (key if masked == key else f"{masked} {n}"): redacted(value[key], kinds)
+            for n, (key, masked) in enumerate(keys, 1)
+        }
     if isinstance(value, list):
         return [redacted(item, kinds) for item in value]
     text = as_text(value)

@@ -47,6 +47,10 @@ class History:
             self._taken.popitem(last=False)
         return True
 
+    def forget(self, job_id: bytes) -> None:
+        """For a job that got no verdict, and so may be tried again."""
+        self._taken.pop(job_id, None)
+
     def earlier_result(self, job_id: bytes) -> Judged | None:
         return self._undelivered.pop(job_id, None)
 

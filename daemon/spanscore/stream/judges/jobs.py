@@ -4,10 +4,13 @@ import asyncio
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from aiokafka import ConsumerRecord, TopicPartition
 
 from spanscore.errors import BadInput
+from spanscore.evaluators.judges.budget import Limits
+from spanscore.evaluators.judges.case import Case
 from spanscore.evaluators.judges.gate import Closed
 from spanscore.evaluators.judges.judge import Judge
 from spanscore.stream.consumer import connect
@@ -41,7 +44,8 @@ class JobStage:
         self._max_wait = settings.max_wait
         self._room = asyncio.Semaphore(settings.concurrency + _SPARE_JOBS)
         self._histories: dict[int, History] = {}
-        self._started = time.time()
+        self._started = self._plan_since = time.time()
+        self._plan = parts.vitals.plans.current
 
     async def assigned(self, checkpoints: Mapping[TopicPartition, Checkpoint]) -> None:
         counts, histories = self._parts.topics.partitions, {}
@@ -110,17 +114,25 @@ class JobStage:
         return True
 
     async def _hear(self, job: Job, offset: int, history: History) -> Outcome:
-        case, judge = job.case, self._parts.vitals.plans.current.evaluators.get(job.case.terms.judge)
-        if isinstance(judge, Judge):  # A budget that has been lowered holds for queued jobs too.
-            case = case.under(judge.terms.limits)
         # Time for which no replica ran is not the provider's fault.
         deadline = time.monotonic() + max(job.queued_at, self._started) + self._max_wait - time.time()
-        outcome = await self._judging.hear(case, lambda: deadline)
+        outcome = await self._judging.hear(partial(self._case_now, job), lambda: deadline)
         if outcome and isinstance(result := outcome[0], Judged):
             await history.record(Verdict(job.id, offset, result))
             for watcher in self._parts.scorer.watchers:
-                watcher.evaluated(case.terms.judge, Evaluated([outcome], [result.seconds]))
+                watcher.evaluated(job.case.terms.judge, Evaluated([outcome], [result.seconds]))
+        else:
+            history.forget(job.id)
         return outcome
+
+    def _case_now(self, job: Job) -> Case:
+        """A budget that has changed holds for queued jobs too, and a judge that was removed has none."""
+        if (plan := self._parts.vitals.plans.current) is not self._plan:
+            self._plan, self._plan_since = plan, time.time()
+        if isinstance(judge := plan.evaluators.get(job.case.terms.judge), Judge):
+            return job.case.under(judge.terms.limits)
+        # A later job is from a replica that has a newer config than ours.
+        return job.case.under(Limits(calls=0)) if job.queued_at < self._plan_since else job.case
 
     def _entry(self, job: Job) -> Entry:
         """The plan says how to count a score, where it still has the job's entry."""

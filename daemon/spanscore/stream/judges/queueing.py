@@ -12,14 +12,13 @@ from spanscore.evaluators.judges.judge import Judge
 from spanscore.stream.judges.records import Job, encode
 from spanscore.stream.topics import InternalTopics
 from spanscore.stream.writer import TooLarge, Writer
-from spanscore.subject import Target
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.funnel import HANDED_ON
-from spanscore.tasks.plan import Entry
 from spanscore.tasks.selection import Calls
 from spanscore_sandbox.results import Outcome, Result, failed
 
 _AT_ONCE = 256
+_QUICK_SECONDS = 0.0003
 
 
 @dataclass
@@ -30,25 +29,26 @@ class JobQueue:
     writer: Writer
 
     async def hand_on(self, calls: Calls) -> list[Outcome]:
-        pairs = list(zip(calls.arguments, calls.targets, strict=True))
-        outcomes: list[Outcome | asyncio.Task[Outcome]] = []
-        for start in range(0, len(pairs), _AT_ONCE):
-            async with asyncio.TaskGroup() as group:
-                outcomes += [
-                    self._queue(calls.entry, *pair, group) for pair in pairs[start : start + _AT_ONCE]
-                ]
-            await asyncio.sleep(0)  # Redacting a whole batch would hold up the code evaluators.
-        return [outcome.result() if isinstance(outcome, asyncio.Task) else outcome for outcome in outcomes]
+        judge, origin = calls.entry.evaluator, calls.entry.origin
+        assert isinstance(judge, Judge)
+        outcomes: list[Outcome] = [HANDED_ON] * len(calls.targets)
+        waiting = iter(enumerate(zip(calls.arguments, calls.targets, strict=True)))
+        preparing = asyncio.Lock()
 
-    def _queue(
-        self, entry: Entry, arguments: Arguments, target: Target, group: asyncio.TaskGroup
-    ) -> Outcome | asyncio.Task[Outcome]:
-        assert isinstance(entry.evaluator, Judge)
-        case = entry.evaluator.case(arguments)
-        if not isinstance(case, Case):
-            return case
-        job_id = xxh3_128_digest(entry.origin.score_id(target, Result()).encode())
-        return group.create_task(self._write(Job(job_id, time.time(), entry.origin, target, case)))
+        async def work() -> None:
+            for index, (arguments, target) in waiting:
+                async with preparing:
+                    case = await _gently(judge, arguments)
+                if isinstance(case, Case):
+                    job_id = xxh3_128_digest(origin.score_id(target, Result()).encode())
+                    outcomes[index] = await self._write(Job(job_id, time.time(), origin, target, case))
+                else:
+                    outcomes[index] = case
+
+        async with asyncio.TaskGroup() as group:
+            for _ in range(min(len(outcomes), _AT_ONCE)):
+                group.create_task(work())
+        return outcomes
 
     async def _write(self, job: Job) -> Outcome:
         topic = self.topic_of[job.case.terms.provider]
@@ -58,3 +58,12 @@ class JobQueue:
         except TooLarge:
             return failed("judge", f"the prompt is larger than max.message.bytes of the topic {topic}")
         return HANDED_ON
+
+
+async def _gently(judge: Judge, arguments: Arguments) -> Case | Outcome:
+    """Redacting a batch of long texts in one go would hold up the code evaluators."""
+    began = time.monotonic()
+    case = judge.case(arguments)
+    if time.monotonic() - began > _QUICK_SECONDS:
+        await asyncio.sleep(0)
+    return case
