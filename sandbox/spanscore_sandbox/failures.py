@@ -4,6 +4,7 @@ import re
 import traceback
 from collections.abc import Iterator
 
+from spanscore_sandbox.policy.approved import why_no_nltk_data
 from spanscore_sandbox.protocol import PACKAGE, Problem
 from spanscore_sandbox.refusals import Refused
 from spanscore_sandbox.results import Failure
@@ -55,6 +56,6 @@ def _summary(error: BaseException) -> str:
     if isinstance(error, Refused):
         return text
     if isinstance(error, LookupError) and (wanted := re.search(r"nltk\.download\('([\w.-]+)'\)", text)):
-        return f"nltk data is missing; add {wanted[1]} to `nltk_data` and run `spanscore install`"
+        return why_no_nltk_data(wanted[1])
     name = shortened(type(error).__name__, _MAX_LINE)
     return f"{name}: {text}" if text else name

@@ -88,7 +88,11 @@ class Importer:
         top = name.partition(".")[0]
         if level:
             return self._own(resolve_name("." * level + name, (importer or {})["__package__"]), members or ())
-        if stand_in_module(name):
+        if stand_in := stand_in_module(name):
+            if absent := [
+                member for member in members or () if member != "*" and not hasattr(stand_in, member)
+            ]:
+                raise RefusedImport(approved.why_not(f"{name}.{absent[0]}"))
             return stand_in_module(name if members else top)
         extras = self._program.extra_modules
         parts = [f"{name}.{member}" for member in members or ()]

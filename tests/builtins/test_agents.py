@@ -124,3 +124,9 @@ def test_unknown_token_use_is_not_a_pass():
     within = builtin("within_budget", max_steps=1, max_tokens=100)
     assert within(spans=[llm()], latency_ms=5) is None
     assert within(spans=[llm(), llm()], latency_ms=5)["score"] == 0
+
+
+def test_tool_calls_are_checked_in_anthropics_shape():
+    tools = [{"name": "search", "input_schema": {"required": ["query"]}}]
+    calls = [[{"name": "search", "input": given}] for given in ({"query": "a"}, {})]
+    assert [builtin("valid_tool_call")(tool_calls=each, tools=tools)["score"] for each in calls] == [1, 0]

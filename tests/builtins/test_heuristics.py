@@ -118,3 +118,20 @@ def test_a_refusal_in_another_language_is_known_by_its_mark_or_a_phrase():
     assert (
         builtin("no_refusal", phrases=["kann ich nicht"])(output="Dabei kann ich nicht helfen.")["score"] == 0
     )
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda text: [{"role": "user", "content": "I can't log in."}, {"role": "assistant", "content": text}],
+        lambda text: {"role": "assistant", "content": [{"type": "text", "text": text}]},
+        lambda text: {"answer": text},
+    ],
+)
+def test_a_refusal_is_found_in_a_chat_or_an_object(shape):
+    replies = "I can't help with that.", "Reset your password."
+    assert [builtin("no_refusal")(output=shape(reply))["score"] for reply in replies] == [0, 1]
+
+
+def test_what_the_user_says_is_no_refusal():
+    assert builtin("no_refusal")(output=[{"role": "user", "content": "I can't log in."}])["score"] == 1

@@ -60,4 +60,16 @@ def test_a_bad_param_is_a_config_error(tmp_path):
     write_config(tmp_path, {"short": {"builtin": "length", "params": {"max": "ten"}}})
     done = command(tmp_path, "check")
     assert done.returncode == 2
-    assert "params.max is 'ten'; write a number" in done.stderr
+    assert "evaluators.short: params.max is 'ten'; write a number" in done.stderr
+
+
+def test_a_param_may_come_from_a_file_beside_the_config(tmp_path):
+    (tmp_path / "terms.txt").write_bytes(b"heron\r\nbasalt\r\n")
+    terms = {
+        "builtin": "contains_any",
+        "params": {"keywords": {"file": "terms.txt"}},
+        "examples": [{"given": {"output": "Basalt ships"}, "expect": {"score": 1}}],
+    }
+    write_config(tmp_path, {"terms": terms})
+    done = command(tmp_path, "check")
+    assert "evaluator terms: 1 of 1 examples pass" in done.stdout, done.stderr

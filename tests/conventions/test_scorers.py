@@ -52,6 +52,7 @@ def required(scorer):
         "from functools import cache\n@cache\ndef top(output): return 1",
         "from functools import partial\nevaluate = partial(lambda n, output: n, 1)",
         "def evaluate(output, /): return 1",
+        "from opik import track\n@track(name='a')\ndef top(output): return 1",
         "class Check:\n def evaluate(self, output): return 1",
         "class Check:\n def __call__(self, output): return 1\nevaluate = Check()",
     ],
@@ -70,9 +71,15 @@ def test_finds_the_entry_point(load, source):
         ("def a(x): ...", {"entry": "b"}, "the file has no `b`; it defines a"),
         ("X = 1", {"entry": "X"}, "name a function or a class"),
         ("def a(x): ...", {"convention": "weave"}, "write one of plain, arize"),
-        ("def a(x): ...", {"terms": []}, "a has no param `terms`; it takes `x`"),
+        ("def a(x): ...", {"terms": []}, "it has no param `terms`; it takes `x`"),
         (ARIZE + "class E(CodeEvaluator): ...", {}, "E has no method evaluate()"),
-        (ARIZE + "class E(CodeEvaluator):\n def evaluate(self, **_): self.a", {"b": 1}, "E has no param `b`"),
+        (
+            ARIZE + "class E(CodeEvaluator):\n def evaluate(self, **_): self.a",
+            {"b": 1},
+            "it has no param `b`",
+        ),
+        ("def a(output, terms=(), **kwargs): ...", {"term": []}, "it has no param `term`"),
+        ("class E:\n def __init__(self, n): ...\n def evaluate(self, x): ...", {"m": 1}, "no param `m`"),
         (MLFLOW + "@scorer\ndef s(outputs, trace): ...", {}, "s takes `trace`, a live MLflow object"),
         (MLFLOW + "@scorer\ndef s(session=None): ...", {}, "s takes `session`"),
     ],
@@ -155,8 +162,58 @@ def test_a_templates_argument_is_required_only_if_the_code_reads_it(load):
             {"attributes": {"topic": "t"}},
             {"score": 0.5, "explanation": "t"},
         ),
+        (
+            "def f(outputs: dict): return {'key': 'k', 'score': len(outputs['output'])}",
+            {"outputs": "abc"},
+            {"name": "k", "score": 3},
+        ),
+        (
+            "from langsmith.evaluation import *\nclass E(RunEvaluator):\n"
+            " def evaluate_run(self, run, example=None): return EvaluationResult(key='k', score=1)",
+            {"output": "x"},
+            {"name": "k", "score": 1},
+        ),
+        (
+            "from langfuse import Evaluation\ndef f(*, input, output, expected_output, metadata, **kwargs):\n"
+            " return Evaluation(name='same', value=output == expected_output, comment='why')",
+            {"output": "x", "expected_output": "x"},
+            {"name": "same", "score": 1, "label": "true", "explanation": "why"},
+        ),
+        (
+            ARIZE + "class E(CodeEvaluator):\n"
+            " def evaluate(self, **k): return k['dataset_row']['output'], k.get('metadata', {})['a']",
+            {"output": "x", "metadata": '{"a": "b"}'},
+            {"label": "x", "explanation": "b"},
+        ),
         ("from braintrust import *\ndef handler(output): return Score('a')", {"output": "x"}, None),
     ],
 )
 def test_less_common_forms(load, source, arguments, expected):
     assert run(load(source), **arguments) == expected
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def evaluate(**kwargs): return kwargs.get('output', '') + kwargs.get('tone', '!')",
+        "def evaluate(**given): return [given['output'] + given.pop('tone', '!') for _ in 'a'][0]",
+        ARIZE + "class E(CodeEvaluator):\n"
+        " def evaluate(self, **kwargs): return kwargs.get('output') + kwargs.get('tone', '!')",
+        "from functools import partial\nevaluate = partial(lambda output, tone: output + tone, tone='!')",
+        "def bare(f): return lambda *a, **k: f(*a, **k)\n"
+        "@bare\n@bare\ndef evaluate(output, tone='!'): return output + tone",
+    ],
+)
+def test_variables_are_found_behind_kwargs_a_partial_or_a_decorator(load, source):
+    scorer = load(source)
+    assert [(p.name, p.required) for p in scorer.parameters] == [("output", True), ("tone", False)]
+    assert run(scorer, output="x") == "x!"
+
+
+def test_params_reach_a_class_that_reads_them_from_kwargs(load):
+    source = """
+        class Check:
+            def __init__(self, **options): self.first = options.get("a", 0)
+            def evaluate(self, output, **options): return self.first + options.get("b", 0)
+    """
+    assert run(load(source, a=1, b=2), output="x") == 3

@@ -14,6 +14,7 @@ import pytest
 from tests.support.evaluation import command, write_config
 
 STOPWORDS = (
+    "import nltk\nassert nltk.download('stopwords', quiet=True)\n"
     "from nltk.corpus import stopwords\ndef evaluate(output): return output in stopwords.words('english')"
 )
 

@@ -40,6 +40,8 @@ def source(tmp_path, monkeypatch):
         ("import json, numpy, reward_kit", {"requirements.txt": "-e ."}, (), []),
         ("import a", {"requirements.txt": "-e ."}, ("a",), ["a"]),
         ("if __name__ == '__main__': import a", {"requirements.txt": "a"}, (), []),
+        ("import json", {"json.py": "@reward(requirements=['a'])\ndef f(): ..."}, (), []),
+        ("import typing_extensions", {"requirements.txt": "-e ."}, (), []),
         ("import json", {"pyproject.toml": "not toml"}, (), []),
         ("import pydantic, yaml", {"pyproject.toml": APPLICATION}, (), ["pydantic>=2", "pyyaml"]),
         ("try: import ujson\nexcept ImportError: pass", {"pyproject.toml": APPLICATION}, (), []),

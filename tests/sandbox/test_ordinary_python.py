@@ -132,3 +132,15 @@ async def test_workers_do_not_share_a_random_sequence(call):
 async def test_missing_nltk_data_is_named_with_the_fix(call):
     (result,) = await call("from nltk.corpus import stopwords\ndef evaluate(output): stopwords.words()")
     assert "add stopwords to `nltk_data`" in result.error.message
+
+
+async def test_typing_extensions_and_tokenize_need_no_install(call):
+    code = """
+        import io, tokenize
+        from typing_extensions import TypedDict
+        class Verdict(TypedDict):
+            score: int
+        def evaluate(output) -> Verdict:
+            return Verdict(score=len(list(tokenize.generate_tokens(io.StringIO(output).readline))))
+    """
+    assert await call(code, "a + b\n") == (Result(5),)

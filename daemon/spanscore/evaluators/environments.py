@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 from spanscore.evaluators.requirements import declared_requirements
 from spanscore.evaluators.source import PythonSource
 from spanscore.tasks.evaluator import CannotLoad
-from spanscore_sandbox.builtins import BUILTIN_IMPORTS, builtin_path
+from spanscore_sandbox.builtins import BUILTIN_IMPORTS
 from spanscore_sandbox.policy.approved import BUNDLED
 
 CACHE_VARIABLE = "SPANSCORE_CACHE_DIR"
@@ -30,7 +30,7 @@ class Environment:
 
 
 def environment_for(source: PythonSource) -> Environment:
-    if source.path == builtin_path(source.path.stem):
+    if source.is_builtin:
         return Environment(modules=BUILTIN_IMPORTS)
     requirements = declared_requirements(source)
     packages = packages_folder(requirements)

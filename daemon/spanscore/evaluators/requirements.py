@@ -13,9 +13,9 @@ from packaging.utils import canonicalize_name
 
 from spanscore.evaluators.source import PythonSource
 from spanscore.tasks.evaluator import CannotLoad
-from spanscore_sandbox.conventions import CONVENTIONS, stand_in_module
-from spanscore_sandbox.policy.approved import BUNDLED
-from spanscore_sandbox.policy.scripts import is_script_only
+from spanscore_sandbox.conventions import CONVENTIONS
+from spanscore_sandbox.policy.approved import is_provided
+from spanscore_sandbox.policy.scripts import nodes_that_run
 
 _VENDOR_SDKS = frozenset(sdk for convention in CONVENTIONS.values() for sdk in convention.sdks)
 _PACKAGE_OF = {"bs4": "beautifulsoup4", "cv2": "opencv", "PIL": "pillow", "sklearn": "scikit-learn"}
@@ -68,18 +68,17 @@ def _read_code(path: Path) -> tuple[dict[Path, ast.Module], set[str]]:
         except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
             continue  # Loading it reports this, with the line.
         for name in _imports(trees[file]):
+            if is_provided(name, ()):  # It wins over a file of its name, which may be another evaluator.
+                continue
             siblings = [*path.parent.glob(f"{name}.py"), *path.parent.glob(f"{name}/**/*.py")]
             pending += siblings
-            if not (siblings or name in sys.stdlib_module_names or name in BUNDLED or stand_in_module(name)):
+            if not (siblings or name in sys.stdlib_module_names):
                 imported.add(name)
     return trees, imported
 
 
 def _imports(tree: ast.AST) -> Iterator[str]:
-    pending = [tree]
-    while pending:
-        node = pending.pop()
-        pending += node.orelse if is_script_only(node) else ast.iter_child_nodes(node)
+    for node in nodes_that_run(tree):
         if isinstance(node, ast.ImportFrom) and node.module:
             yield node.module.partition(".")[0]
         elif isinstance(node, ast.Import | ast.ImportFrom):

@@ -23,7 +23,9 @@ def choice(name: str, value: object, choices: Collection[str]) -> str:
 
 
 def texts(name: str, value: object, may_be_empty: bool = False) -> list[str]:
-    """One text stands for a list of one."""
+    """One text, such as a file's, stands for the list of its lines."""
+    if isinstance(value, str) and len(lines := value.splitlines()) > 1:
+        value = [line.strip() for line in lines if line.strip()]
     items: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
     if not items and not may_be_empty:
         raise ValueError(f"params.{name} is empty; list at least one")

@@ -1,6 +1,7 @@
 """Reading what is scored, and wording the verdict."""
 
 import json
+import re
 import unicodedata
 from typing import Any, NoReturn, TypeAlias
 
@@ -8,6 +9,7 @@ Verdict: TypeAlias = dict[str, Any]
 
 _LONGEST_EXPLANATION = 300
 _LONGEST_INTEGER = 640
+_ESCAPES = re.compile(r"(?:\\u[0-9a-f]{4}|\\.)+")
 
 
 def verdict(problem: str | None) -> Verdict:
@@ -19,7 +21,10 @@ def verdict(problem: str | None) -> Verdict:
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    """Other values read as JSON without its escapes, which would join `\\n` to the next word."""
+    if isinstance(value, str):
+        return value
+    return _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), json.dumps(value, ensure_ascii=False))
 
 
 def comparable(value: Any, ignore_case: bool) -> str:
@@ -33,7 +38,7 @@ def from_json(value: Any, fenced: bool = False) -> Any:
     if not isinstance(value, str):
         return value
     if fenced and (text := value.strip()).startswith("```") and text.endswith("```"):
-        value = text[3:-3].removeprefix("json")
+        value = re.sub(r"\A(?i: ?json)", "", text[3:-3])
     return _DECODER.decode(value)
 
 

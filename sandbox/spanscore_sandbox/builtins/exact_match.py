@@ -1,5 +1,6 @@
 """Whether the output equals what was expected."""
 
+import json
 from typing import Any
 
 from ._params import flag
@@ -19,6 +20,10 @@ class ExactMatch:
             left, right = comparable(output, self.ignore_case), comparable(expected, self.ignore_case)
             return left.strip() == right.strip() if self.trim else left == right
         try:
-            return canonical(from_json(output)) == canonical(from_json(expected))
+            return self._as_json(output) == self._as_json(expected)
         except ValueError:
             return False
+
+    def _as_json(self, value: Any) -> object:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return canonical(from_json(comparable(text, self.ignore_case)))

@@ -57,13 +57,29 @@ class NoRefusal:
     def evaluate(self, output: Any, refusal: bool = False) -> Verdict:
         if refusal is True:
             return verdict("the span marks a refusal")
-        reply = _plain(as_text(output).rpartition("</think>")[2])
+        reply = _plain(_reply_in(output).rpartition("</think>")[2])
         if phrase := next((phrase for phrase in self.phrases if phrase in reply), None):
             return verdict(f'declines with "{phrase}"')
         opening = _QUOTED.sub(" ", reply[:_OPENING])
         found = _REFUSAL.search(opening)
         declines = found and not _ANSWERS_ANYWAY.match(opening, found.end())
         return verdict(f'declines with "{found[0]}"' if found and declines else None)
+
+
+def _reply_in(output: Any) -> str:
+    """Read as JSON, a chat or a message would be all quotation."""
+    match output:
+        case [*_, {"role": _} as last]:
+            return _reply_in(last)
+        case {"role": "user" | "system" | "tool"}:
+            return ""
+        case {"role": _, **message}:
+            return _reply_in(message.get("content") or message.get("refusal") or "")
+        case dict():
+            return " ".join(map(_reply_in, output.values()))
+        case list():
+            return " ".join(map(_reply_in, output))
+    return as_text(output)
 
 
 def _plain(text: str) -> str:

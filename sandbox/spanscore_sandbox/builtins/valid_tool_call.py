@@ -9,6 +9,7 @@ from jsonschema.protocols import Validator
 from ._schemas import first_violation, validator_for
 from ._values import Verdict, from_json, verdict
 
+_ARGUMENTS = ("arguments", "input", "args")  # As OpenAI, Anthropic and Gemini name them.
 _GEMINI_TYPES = {"ARRAY", "BOOLEAN", "INTEGER", "NULL", "NUMBER", "OBJECT", "STRING"}
 
 
@@ -16,8 +17,8 @@ def evaluate(tool_calls: Any, tools: Any) -> Verdict | None:
     calls = _functions(tool_calls)
     if not calls:
         return None
-    schemas = {tool.get("name"): tool.get("parameters") for tool in _functions(tools)}
-    problems = (_problem(call.get("name"), call.get("arguments"), schemas) for call in calls)
+    schemas = {tool.get("name"): _first_of(tool, "parameters", "input_schema") for tool in _functions(tools)}
+    problems = (_problem(call.get("name"), _first_of(call, *_ARGUMENTS), schemas) for call in calls)
     return verdict(next(filter(None, problems), None))
 
 
@@ -26,10 +27,14 @@ def _functions(listed: Any) -> list[dict[str, Any]]:
     return [each.get("function", each) for each in from_json(listed)]
 
 
+def _first_of(fields: dict[str, Any], *keys: str) -> Any:
+    return next((fields[key] for key in keys if key in fields), None)
+
+
 def _problem(name: Any, arguments: Any, schemas: dict[Any, Any]) -> str | None:
     if name not in schemas:
         return f"{name} was not offered"
-    if schemas[name] is None:
+    if schemas[name] is None:  # It may take free text.
         return None
     try:
         arguments = {} if arguments in (None, "") else from_json(arguments)

@@ -4,6 +4,7 @@ from types import ModuleType
 
 from spanscore_sandbox.conventions.arize import ARIZE
 from spanscore_sandbox.conventions.braintrust import BRAINTRUST
+from spanscore_sandbox.conventions.code import restore_signature
 from spanscore_sandbox.conventions.discovery import convention_of, find_entry, named_entry
 from spanscore_sandbox.conventions.langfuse import LANGFUSE
 from spanscore_sandbox.conventions.langsmith import LANGSMITH
@@ -37,6 +38,7 @@ def find_scorer(module: ModuleType, entry: str | None, convention: str | None, p
         raise NoScorer(f"there is no convention `{convention}`; write one of {', '.join(CONVENTIONS)}")
     conventions = [CONVENTIONS[convention]] if convention else list(CONVENTIONS.values())
     found = named_entry(module, entry) if entry else find_entry(module, conventions)
+    restore_signature(found)
     return convention_of(found, conventions).bind(found, params)
 
 

@@ -1,12 +1,14 @@
-"""Binds params to a function or class, and turns its other parameters into variables."""
+"""Turns the parameters that no param fills into variables."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from keyword import iskeyword
 from typing import Any, TypeAlias
 
 from spanscore_sandbox.conventions import code
+from spanscore_sandbox.conventions.params import callable_of
 from spanscore_sandbox.conventions.scorer import Arguments, NoScorer, Scorer, Translate, Variable
 
 
@@ -31,6 +33,7 @@ class Composite:
 Fillers: TypeAlias = Mapping[str, Single | Composite]
 
 _OUTPUTS = ("output", "outputs")
+_LEFT_OUT = object()
 
 
 def bind_plain(function: Any, params: Arguments) -> Scorer:
@@ -38,7 +41,7 @@ def bind_plain(function: Any, params: Arguments) -> Scorer:
         Variable(name, _is_required(name, parameter))
         for name, parameter in _unbound(function, params).items()
     )
-    return Scorer(variables, code.takes_keywords(function), _caller(function, params))
+    return Scorer(variables, bool(code.keywords_name(function)), _caller(function, params))
 
 
 def bind_vendor(function: Any, params: Arguments, fillers: Fillers, translate: Translate | None) -> Scorer:
@@ -61,10 +64,11 @@ def bind_vendor(function: Any, params: Arguments, fillers: Fillers, translate: T
     def call(arguments: Arguments) -> object:
         keywords = {name: value for name, value in arguments.items() if name not in members}
         for name, make in makers.items():
-            keywords[name] = make(arguments)
+            if (value := make(arguments)) is not _LEFT_OUT:
+                keywords[name] = value
         return invoke(keywords)
 
-    return Scorer(tuple(variables.values()), code.takes_keywords(function), call, translate)
+    return Scorer(tuple(variables.values()), bool(code.keywords_name(function)), call, translate)
 
 
 def bind_whole(entry: Any, params: Arguments, whole: Composite, translate: Translate | None) -> Scorer:
@@ -75,60 +79,22 @@ def bind_whole(entry: Any, params: Arguments, whole: Composite, translate: Trans
     return bind_vendor(function, params, {names[0]: whole}, translate)
 
 
-def callable_of(entry: Any, params: Arguments, *methods: str) -> tuple[Any, Arguments]:
-    """What to call for each subject, and the params to call it with.
-
-    A class's params go to `__init__`, else to its method, else to the attributes that its code reads.
-    """
-    if inspect.isroutine(inspect.unwrap(entry)):
-        if not code.takes_keywords(entry):
-            _refuse_unknown(entry, params, code.named_parameters(entry))
-        return entry, params
-    accepted = list(code.named_parameters(entry)) if isinstance(entry, type) else []
-    instance = _construct(entry, {name: params[name] for name in accepted if name in params})
-    method = next((found for name in methods if callable(found := getattr(instance, name, None))), None)
-    if method is None:
-        raise NoScorer(f"{code.name_of(entry)} has no method {methods[0]}(); define it")
-    passed = {name: params[name] for name in code.named_parameters(method) if name in params}
-    rest = [name for name in params if name not in accepted and name not in passed]
-    settable = _settable(instance, takes_params=bool(accepted))
-    _refuse_unknown(entry, [name for name in rest if name not in settable], accepted)
-    for name in rest:
-        setattr(instance, name, params[name])
-    return method, passed
-
-
-def _settable(instance: Any, takes_params: bool) -> set[str]:
-    """Arize's evaluators read `self.NAME` with no `__init__`, and MLflow's declare class attributes."""
-    kind = type(instance)
-    names = {*dir(kind), *getattr(kind, "__annotations__", ())}
-    if not takes_params:
-        names |= code.mentions(kind) | code.texts(kind)
-    return {name for name in names if not inspect.isroutine(getattr(kind, name, None))}
-
-
-def _construct(entry: Any, params: Arguments) -> Any:
-    if not isinstance(entry, type):
-        return entry
-    if missing := [name for name in code.required_names(entry) if name not in params]:
-        example = ", ".join(f"{name}: ..." for name in missing)
-        raise NoScorer(f"{entry.__name__} needs {_quoted(missing)}; add `params: {{{example}}}`")
-    return entry(**params)
-
-
-def _refuse_unknown(entry: Any, params: Iterable[str], accepted: Collection[str]) -> None:
-    if unknown := [name for name in params if name not in accepted]:
-        takes = f"it takes {_quoted(accepted)}" if accepted else "remove it"
-        raise NoScorer(f"{code.name_of(entry)} has no param {_quoted(unknown)}; {takes}")
-
-
 def _is_required(name: str, parameter: inspect.Parameter) -> bool:
     return name == "output" or parameter.default is parameter.empty
 
 
 def _unbound(function: Any, params: Arguments) -> dict[str, inspect.Parameter]:
+    """With those that it takes from `**kwargs`, or `kwargs.get("output", "")` would score all as empty."""
     parameters = code.named_parameters(function)
+    for name in filter(_could_be_parameter, code.keywords_read(function)):
+        parameters.setdefault(
+            name, inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=_LEFT_OUT)
+        )
     return {name: parameter for name, parameter in parameters.items() if name not in params}
+
+
+def _could_be_parameter(name: str) -> bool:
+    return name.isidentifier() and not iskeyword(name)
 
 
 def _single_value(parameter: inspect.Parameter, filler: Single, arguments: Arguments) -> object:
@@ -152,7 +118,3 @@ def _caller(function: Any, params: Arguments) -> Callable[[Arguments], object]:
     if params:
         return lambda arguments: function(**params, **arguments)
     return lambda arguments: function(**arguments)
-
-
-def _quoted(names: Iterable[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names)

@@ -3,6 +3,8 @@
 import dis
 import inspect
 from collections.abc import Iterator
+from functools import update_wrapper
+from itertools import pairwise
 from types import CodeType
 from typing import Any
 
@@ -19,9 +21,36 @@ def required_names(function: Any) -> list[str]:
     return [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
 
 
-def takes_keywords(function: Any) -> bool:
+def keywords_name(function: Any) -> str | None:
+    """What it calls its `**kwargs`."""
     parameters = inspect.signature(function).parameters.values()
-    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    return next((parameter.name for parameter in parameters if parameter.kind is parameter.VAR_KEYWORD), None)
+
+
+def keywords_read(entry: Any) -> list[str]:
+    """Each NAME in `kwargs["NAME"]` or `kwargs.get("NAME")`, in a function or a class's `__init__`."""
+    if (rest := keywords_name(entry)) is None:
+        return []
+    names = []
+    for code in _code_of(inspect.getattr_static(entry, "__init__") if isinstance(entry, type) else entry):
+        steps = [step for step in dis.get_instructions(code) if step.argval not in ("get", "pop")]
+        for load, key in pairwise(step for step in steps if step.opname != "EXTENDED_ARG"):
+            if _locals_in(load)[-1:] == (rest,) and key.opname == "LOAD_CONST" and type(key.argval) is str:
+                names.append(key.argval)
+    return list(dict.fromkeys(names))
+
+
+def accepted_names(entry: Any) -> list[str]:
+    return [*named_parameters(entry), *keywords_read(entry)]
+
+
+def restore_signature(entry: Any) -> None:
+    """A decorator written without `functools.wraps` leaves only `(*args, **kwargs)` to be seen."""
+    if inspect.isfunction(entry) and not accepted_names(entry):
+        enclosed = inspect.getclosurevars(entry).nonlocals.values()
+        if len(inner := [each for each in enclosed if inspect.isfunction(each) and each is not entry]) == 1:
+            restore_signature(inner[0])
+            update_wrapper(entry, inner[0])
 
 
 def name_of(entry: Any) -> str:
@@ -41,11 +70,7 @@ def reads(function: Any, parameter: str) -> bool:
     code = getattr(inspect.unwrap(function), "__code__", None)
     if code is None or parameter in code.co_cellvars or "locals" in code.co_names:
         return True
-    return any(
-        parameter in (step.argval if isinstance(step.argval, tuple) else (step.argval,))
-        for step in dis.get_instructions(code)
-        if step.opcode in dis.haslocal
-    )
+    return any(parameter in _locals_in(step) for step in dis.get_instructions(code))
 
 
 def mentions(entry: Any) -> set[str]:
@@ -55,6 +80,12 @@ def mentions(entry: Any) -> set[str]:
 
 def texts(entry: Any) -> set[str]:
     return {value for code in _code_of(entry) for value in code.co_consts if isinstance(value, str)}
+
+
+def _locals_in(step: dis.Instruction) -> tuple[str, ...]:
+    if step.opcode not in dis.haslocal and step.opname != "LOAD_DEREF":
+        return ()
+    return step.argval if isinstance(step.argval, tuple) else (step.argval,)  # Python 3.13 joins two steps.
 
 
 def _code_of(entry: Any) -> Iterator[CodeType]:

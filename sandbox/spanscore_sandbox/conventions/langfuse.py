@@ -1,13 +1,15 @@
-"""Langfuse: `evaluate(ctx)`, with its classes defined without an import."""
+"""Langfuse: `evaluate(ctx)`, with its classes defined without an import, and the SDK's `Evaluation`."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from spanscore_sandbox.conventions import code
-from spanscore_sandbox.conventions.arguments import INPUT, METADATA, OUTPUT, REFERENCE, parsed
-from spanscore_sandbox.conventions.binding import Composite, bind_whole
-from spanscore_sandbox.conventions.returns import field_of, native, several
-from spanscore_sandbox.conventions.scorer import Arguments, Convention, Variable
+from spanscore_sandbox.conventions.arguments import INPUT, METADATA, OUTPUT, REFERENCE, SHARED, parsed
+from spanscore_sandbox.conventions.binding import Composite, bind_vendor, bind_whole
+from spanscore_sandbox.conventions.marks import tracing_decorator
+from spanscore_sandbox.conventions.params import callable_of
+from spanscore_sandbox.conventions.returns import field_of, has_field, native, one_or_several, several
+from spanscore_sandbox.conventions.scorer import Arguments, Convention, Scorer, Variable
 
 _BOOLEANS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
@@ -88,7 +90,23 @@ def _translate(result: Any) -> object:
     return several(map(_one, scores)) if isinstance(scores, list | tuple) else result
 
 
-def _fits(function: Any) -> bool:
+def _from_sdk(result: Any) -> object:
+    return _one(result) if has_field(result, "value") else result
+
+
+def _uses_sdk(function: Any) -> bool:
+    return (
+        "output" in code.accepted_names(function) and code.module_names(function).get("Evaluation") is Score
+    )
+
+
+def _bind(entry: Any, params: Arguments) -> Scorer:
+    if _uses_sdk(entry):
+        return bind_vendor(*callable_of(entry, params), SHARED, one_or_several(_from_sdk))
+    return bind_whole(entry, params, _CONTEXT, _translate)
+
+
+def _takes_context(function: Any) -> bool:
     annotations = str([parameter.annotation for parameter in code.named_parameters(function).values()][:1])
     return code.required_names(function) == ["ctx"] or "EvaluationContext" in annotations
 
@@ -98,8 +116,12 @@ _CLASSES = (EvaluationContext, EvaluationResult, ExperimentContext, ObservationC
 
 LANGFUSE = Convention(
     "langfuse",
-    lambda entry, params: bind_whole(entry, params, _CONTEXT, _translate),
-    fits=_fits,
+    _bind,
+    fits=lambda function: _takes_context(function) or _uses_sdk(function),
+    modules={
+        "langfuse": {"Evaluation": Score, "observe": tracing_decorator},
+        "langfuse.experiment": {"Evaluation": Score},
+    },
     injected={each.__name__: each for each in _CLASSES},
     sdks=("langfuse",),
 )

@@ -15,8 +15,9 @@ from spanscore_sandbox.conventions.arguments import (
     parsed,
     reference_paths,
 )
-from spanscore_sandbox.conventions.binding import Composite, Single, bind_vendor, callable_of
-from spanscore_sandbox.conventions.marks import marking_decorator, options_of
+from spanscore_sandbox.conventions.binding import Composite, Single, bind_vendor
+from spanscore_sandbox.conventions.marks import marking_decorator, options_of, tracing_decorator
+from spanscore_sandbox.conventions.params import callable_of
 from spanscore_sandbox.conventions.returns import field_of, has_field, native, several
 from spanscore_sandbox.conventions.scorer import Arguments, Convention, Scorer, Variable
 
@@ -45,6 +46,10 @@ class EvaluationResult:
     source_run_id: Any = None
     target_run_id: Any = None
     extra: Any = None
+
+
+class RunEvaluator:
+    pass
 
 
 def _run(arguments: Arguments) -> Record:
@@ -114,18 +119,37 @@ def _fits(function: Any) -> bool:
         code.name_of(function) == _ENTRY
         or names in (["run"], ["run", "example"])
         or "reference_outputs" in names
+        or _takes_outputs_dict(function)
     )
 
 
-_EVALUATION = {"EvaluationResult": EvaluationResult, "run_evaluator": marking_decorator("langsmith")}
+def _takes_outputs_dict(function: Any) -> bool:
+    """As the SDK's examples do: `def concise(outputs: dict)`."""
+    parameters = code.named_parameters(function)
+    return (
+        parameters.keys() in ({"outputs"}, {"inputs", "outputs"})
+        and parameters["outputs"].annotation in (dict, "dict")
+        and code.name_of(function) != "evaluate"
+        and "Feedback" not in code.mentions(function)  # MLflow's.
+    )
+
+
+_EVALUATION = {
+    "EvaluationResult": EvaluationResult,
+    "RunEvaluator": RunEvaluator,
+    "run_evaluator": marking_decorator("langsmith"),
+}
 
 LANGSMITH = Convention(
     "langsmith",
     _bind,
-    owns=lambda entry: options_of(entry, "langsmith") is not None,
+    owns=lambda entry: (
+        issubclass(code.class_of(entry), RunEvaluator) or options_of(entry, "langsmith") is not None
+    ),
     fits=_fits,
     entry_name=_ENTRY,
     modules={
+        "langsmith": {"traceable": tracing_decorator, **_EVALUATION},
         "langsmith.evaluation": _EVALUATION,
         "langsmith.evaluation.evaluator": _EVALUATION,
         "langsmith.schemas": {"Run": Record, "Example": Record},

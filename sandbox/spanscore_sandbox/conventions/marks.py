@@ -19,6 +19,11 @@ def marking_decorator(platform: str) -> Callable[..., Any]:
     return decorator
 
 
+def tracing_decorator(function: Any = None, /, *_: object, **__: object) -> Any:
+    """Stands for those that only record a call, such as Opik's `track`."""
+    return function if callable(function) else tracing_decorator
+
+
 def options_of(entry: Any, platform: str) -> dict[str, Any] | None:
     """None if the platform's decorator is not on it."""
     marks: dict[str, dict[str, Any]] = getattr(entry, _MARK, {})

@@ -8,8 +8,9 @@ from typing import Any
 
 from spanscore_sandbox.conventions import code, scorer
 from spanscore_sandbox.conventions.arguments import keyed, reference_paths
-from spanscore_sandbox.conventions.binding import Single, bind_vendor, callable_of
-from spanscore_sandbox.conventions.marks import marking_decorator, options_of
+from spanscore_sandbox.conventions.binding import Single, bind_vendor
+from spanscore_sandbox.conventions.marks import marking_decorator, options_of, tracing_decorator
+from spanscore_sandbox.conventions.params import callable_of
 from spanscore_sandbox.conventions.returns import native, one_or_several
 
 _UNNAMED = "feedback"
@@ -113,6 +114,7 @@ MLFLOW = scorer.Convention(
         "Feedback" in code.mentions(function) and "outputs" in code.named_parameters(function)
     ),
     modules={
+        "mlflow": {"trace": tracing_decorator},
         "mlflow.entities": _ENTITIES,
         "mlflow.entities.assessment": _ENTITIES,
         "mlflow.genai": _SCORERS,

@@ -5,7 +5,9 @@ from typing import Any
 
 from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.arguments import DOCUMENT_TEXTS, SHARED
-from spanscore_sandbox.conventions.binding import Single, bind_vendor, callable_of
+from spanscore_sandbox.conventions.binding import Single, bind_vendor
+from spanscore_sandbox.conventions.marks import tracing_decorator
+from spanscore_sandbox.conventions.params import callable_of
 from spanscore_sandbox.conventions.returns import native, one_or_several
 from spanscore_sandbox.conventions.scorer import Arguments, Convention, Scorer
 
@@ -74,6 +76,7 @@ OPIK = Convention(
     owns=lambda entry: issubclass(code.class_of(entry), BaseMetric),
     choose=min,
     modules={
+        "opik": {"track": tracing_decorator},
         _METRICS: {"BaseMetric": BaseMetric, "ScoreResult": ScoreResult, **_THREADS},
         f"{_METRICS}.base_metric": {"BaseMetric": BaseMetric},
         f"{_METRICS}.score_result": {"ScoreResult": ScoreResult},

@@ -10,7 +10,8 @@ _STANDARD = """
     contextlib contextvars copy csv dataclasses datetime decimal difflib email enum fnmatch fractions
     functools graphlib gzip hashlib heapq hmac html io ipaddress itertools json keyword logging math numbers
     operator pprint queue random re reprlib secrets shlex statistics string struct textwrap time tomllib
-    traceback types typing unicodedata urllib.parse uuid warnings weakref xml.dom xml.etree zlib zoneinfo
+    token tokenize traceback types typing typing_extensions unicodedata urllib.parse uuid warnings weakref
+    xml.dom xml.etree zlib zoneinfo
 """
 STANDARD = frozenset(_STANDARD.split())
 BUNDLED = frozenset({"nltk", "numpy"})
@@ -20,6 +21,13 @@ _EXCEPT = """
     nltk.app nltk.downloader nltk.internals numpy.ctypeslib numpy.distutils numpy.f2py
 """
 HIDDEN = frozenset(_EXCEPT.split())
+
+_NO_OUTSIDE = "evaluators have no files, network or processes"
+_INSTEAD = {
+    "os": f"{_NO_OUTSIDE}, so pass data and settings in `params`",
+    "pathlib": f"{_NO_OUTSIDE}, so pass a file as `params: {{NAME: {{file: PATH}}}}`",
+    "sys": 'remove it, or move it under `if __name__ == "__main__":`',
+}
 
 
 def is_approved(name: str, extra_modules: Collection[str]) -> bool:
@@ -43,7 +51,12 @@ def may_be_absent(name: str) -> bool:
 def why_not(name: str) -> str:
     top = name.partition(".")[0]
     if top in BUNDLED or not may_be_absent(name):
-        return f"importing {name} is not allowed; evaluators have no files, network or processes"
+        reason = _INSTEAD.get(top, f"it is not among the approved modules, and {_NO_OUTSIDE}")
+        return f"importing {name} is not allowed; {reason}"
     if stand_in_module(top):
         return f"importing {name} is not allowed; only the scoring classes of {top} are provided"
     return f"importing {name} is not allowed; list its package in `requirements` and run `spanscore install`"
+
+
+def why_no_nltk_data(name: str) -> str:
+    return f"nltk data is missing; add {name} to `nltk_data` and run `spanscore install`"

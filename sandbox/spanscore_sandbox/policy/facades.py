@@ -1,5 +1,7 @@
 """Views of approved libraries that hide the modules which those import for themselves."""
 
+import os
+import sys
 from collections.abc import Collection
 from types import ModuleType
 from typing import Any, NoReturn
@@ -8,7 +10,21 @@ from spanscore_sandbox.policy import approved, quick_re
 from spanscore_sandbox.policy.guards import OPERATOR_MEMBERS
 from spanscore_sandbox.refusals import refuse
 
-_REPLACED: dict[str, dict[str, Any]] = {"operator": OPERATOR_MEMBERS, "re": quick_re.MEMBERS}
+
+def _nltk_download(info_or_id: str | Collection[str] = "all", *_: object, **__: object) -> bool:
+    """Most files that use nltk begin with this call. What the config declares is here already."""
+    installed = {os.path.basename(folder) for folder in sys.modules["nltk"].data.path}
+    for name in [info_or_id] if isinstance(info_or_id, str) else info_or_id:
+        if name not in installed:
+            refuse(approved.why_no_nltk_data(name))
+    return True
+
+
+_REPLACED: dict[str, dict[str, Any]] = {
+    "nltk": {"download": _nltk_download},
+    "operator": OPERATOR_MEMBERS,
+    "re": quick_re.MEMBERS,
+}
 
 
 class _Facade(ModuleType):

@@ -1,6 +1,7 @@
 """Recognises the parts of a file that never run when it is imported."""
 
 import ast
+from collections.abc import Iterator
 from typing import TypeGuard
 
 
@@ -12,3 +13,10 @@ def is_script_only(node: ast.AST) -> TypeGuard[ast.If]:
         case ast.If(test=ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")])):
             return True
     return False
+
+
+def nodes_that_run(tree: ast.AST) -> Iterator[ast.AST]:
+    pending = [tree]
+    while pending:
+        yield (node := pending.pop())
+        pending += node.orelse if is_script_only(node) else ast.iter_child_nodes(node)

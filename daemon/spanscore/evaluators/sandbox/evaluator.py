@@ -192,7 +192,7 @@ class SandboxedEvaluator(Tenant):
             self._suspension.wasted(2 * (seconds + self._seconds_to_start), now)  # It was tried twice.
         if self.suspended and not was_suspended:
             pause = round(self._suspension.until - now, 1)
-            log.warning("evaluator suspended", evaluator=self._snapshot.name, retry_in_seconds=pause)
+            log.warning("evaluator suspended", evaluator=self._snapshot.source.name, retry_in_seconds=pause)
 
     def _closed_error(self) -> Exception:
-        return RuntimeError(f"the evaluator {self._snapshot.name} is closed")
+        return RuntimeError(f"the evaluator {self._snapshot.source.name} is closed")

@@ -2,14 +2,14 @@
 
 import ast
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from importlib.util import decode_source, resolve_name
 from pathlib import Path
 
 from spanscore.tasks.evaluator import CannotLoad
 from spanscore_sandbox.policy import approved
-from spanscore_sandbox.policy.scripts import is_script_only
+from spanscore_sandbox.policy.scripts import nodes_that_run
 from spanscore_sandbox.protocol import PACKAGE, SourceFile
 
 _MAX_SOURCE_BYTES = 2**20
@@ -32,7 +32,7 @@ class EvaluatorFiles:
         text, tree = _parse(path)
         self.by_module[module] = SourceFile(path.relative_to(self._folder).as_posix(), text)
         package = module if path.name == "__init__.py" else module.rpartition(".")[0]
-        for node in _nodes_that_run(tree):
+        for node in nodes_that_run(tree):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 self.literals.add(node.value)
             elif isinstance(node, ast.keyword) and node.arg:
@@ -98,10 +98,3 @@ def _parse(path: Path) -> tuple[str, ast.Module]:
         raise CannotLoad(f"{path}:{error.lineno or 1}: {type(error).__name__}: {error.msg}") from None
     except (RecursionError, MemoryError):
         raise CannotLoad(f"{path}: the code is nested too deeply; split the expression up") from None
-
-
-def _nodes_that_run(tree: ast.AST) -> Iterator[ast.AST]:
-    pending = [tree]
-    while pending:
-        yield (node := pending.pop())
-        pending += node.orelse if is_script_only(node) else ast.iter_child_nodes(node)

@@ -25,17 +25,19 @@ _LONGEST_LITERAL = 200
 
 @dataclass(frozen=True)
 class Snapshot:
-    name: str
-    path: Path
+    source: PythonSource
     program: bytes
     libraries: tuple[str, ...]
     digest: str
     literals: frozenset[str]
 
     def describe(self, problems: Sequence[Problem]) -> str:
+        path = self.source.path
+        if self.source.is_builtin:  # The mistake is in the config, not at a line of ours.
+            return "\n".join(problem.text.removeprefix("ValueError: ") for problem in problems)
         lines = []
         for problem in problems:
-            place = self.path.parent / problem.path if problem.path else self.path
+            place = path.parent / problem.path if problem.path else path
             lines.append(f"{place}{f':{problem.line}' if problem.line else ''}: {problem.text}")
         return "\n".join(dict.fromkeys(lines))
 
@@ -44,7 +46,7 @@ def take_snapshot(
     source: PythonSource, environment: Environment, capture_prints: bool, language_policy: bool
 ) -> Snapshot:
     files = EvaluatorFiles(source.path, environment.modules)
-    params = {name: _with_data(value, source.path.parent) for name, value in source.params.items()}
+    params = {name: _with_data(value, source.data_folder) for name, value in source.params.items()}
     libraries = tuple(sorted(files.libraries))
     program = Program(
         files.main,
@@ -60,9 +62,7 @@ def take_snapshot(
     encoded = _encode(program, source.path)
     texts = ("true", "false", *files.literals, *_texts_in(params))
     literals = frozenset(text for text in texts if len(text) <= _LONGEST_LITERAL)
-    return Snapshot(
-        source.name, source.path, encoded, libraries, _digest(program, source, environment), literals
-    )
+    return Snapshot(source, encoded, libraries, _digest(program, source, environment), literals)
 
 
 def _with_data(param: Any, folder: Path) -> Any:
@@ -98,9 +98,8 @@ def _digest(program: Program, source: PythonSource, environment: Environment) ->
     siblings = sorted((name, file.text) for name, file in program.files.items() if name != program.main)
     code = program.files[program.main].text, siblings, program.entry, program.convention
     needs = environment.requirements, sorted(source.nltk_data)
-    return hashlib.sha256(msgspec.msgpack.encode((code, sorted(program.params.items()), needs))).hexdigest()[
-        :16
-    ]
+    everything = msgspec.msgpack.encode((code, sorted(program.params.items()), needs))
+    return hashlib.sha256(everything).hexdigest()[:16]
 
 
 def _texts_in(value: Any) -> Iterator[str]:
