@@ -38,7 +38,7 @@ class Model:
             return Answer(status=status)
         self.paid[call.prompt] += 1
         digest = zlib.crc32(call.prompt.encode())
-        return Answer({"explanation": f"{digest:x}", "label": ("good", "bad")[digest % 2]}, seconds=0.1)
+        return Answer({"explanation": f"{digest:x}", "label": ("good", "bad")[digest % 2]}, seconds=0.3)
 
 
 class Cluster:

@@ -67,7 +67,7 @@ def schedule(rng):
     faults = [kill, kill, freeze, restart_broker, sink_outage, provider_outage, reload, send_poison]
     faults.append(rng.choice([kill, freeze]))
     rng.shuffle(faults)
-    return [(0.05 + 0.75 * (n + rng.random()) / len(faults), fault) for n, fault in enumerate(faults)]
+    return [(0.05 + 0.6 * (n + rng.random()) / len(faults), fault) for n, fault in enumerate(faults)]
 
 
 def _outage(cluster, server, kind, rng):

@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 _SCRAPE_SECONDS = 0.5
 _PARTS = ("scored_total", "failed_total", "skipped_total", "pending", "handed_on_total")
-_WANTED = ("seen_total", *_PARTS, "reloads_total", "rebalances_total", "windows_open", "lag_records")
+_WANTED = ("seen_total", *_PARTS, "reloads_total", "windows_open")
 _LINES = re.compile(rf"^spanscore_(?:{'|'.join(_WANTED)})\{{.*\n", re.MULTILINE)
 _TRACEBACK = re.compile(r'(?:Traceback|"exception":|never retrieved|never awaited|was destroyed).*')
 

@@ -12,6 +12,7 @@ from tests.chaos.tasks import HEALTHY, HOSTILE
 
 _LEAST_SECONDS = 15
 """The sink takes the span task's scores no faster than this."""
+_SLOWER_WHILE_AIMING = 5
 _WINDOWS_END_SECONDS = 600
 
 
@@ -21,7 +22,7 @@ def undisturbed(folder, broker, backlog):
     with open_cluster(folder, broker, backlog.topic, backlog.spans) as cluster:
         problems = _finish(cluster, backlog, disturb=lambda: None)
         expected = _healthy(cluster.receiver.scores)
-        problems = problems or list(_differences(cluster, backlog, expected))
+        problems += _differences(cluster, backlog, expected)
     counts = Counter(task for task, *_ in expected)
     assert not problems, "\n".join(problems)
     assert set(counts) == set(HEALTHY), f"a task scored nothing: {counts}"
@@ -37,7 +38,7 @@ def disturbed(folder, broker, backlog, expected, seed):
     with open_cluster(folder, broker, backlog.topic, backlog.spans) as cluster:
         total = sum(task == "span" for task, *_ in expected)
         problems = _finish(cluster, backlog, disturb=lambda: _disturb(cluster, random.Random(seed), total))
-        problems = problems or list(_differences(cluster, backlog, expected))
+        problems += _differences(cluster, backlog, expected)
     paid = cluster.model.paid
     print(
         f"seed {seed}: {'FAILED' if problems else 'passed'} in {time.monotonic() - began:.0f} s; "
@@ -60,7 +61,6 @@ def _finish(cluster, backlog, disturb):
 
 def _disturb(cluster, rng, total):
     receiver, began = cluster.receiver, time.monotonic()
-    receiver.seconds_per_span_score = _LEAST_SECONDS / total
 
     def strike(fault, victim, own_rng):
         state = (
@@ -75,7 +75,9 @@ def _disturb(cluster, rng, total):
         strikes = []
         for share, fault in faults.schedule(rng):
             own_rng = random.Random(rng.random())
+            receiver.seconds_per_span_score = _LEAST_SECONDS / total
             cluster.wait("progress", lambda share=share: receiver.distinct["span"] >= share * total)
+            receiver.seconds_per_span_score *= _SLOWER_WHILE_AIMING
             victim = cluster.wait("work in flight", partial(_busy, cluster, rng.randrange(3)), 60)
             victim.taken = fault in (faults.kill, faults.freeze)
             strikes.append(pool.submit(strike, fault, victim, own_rng))
@@ -85,10 +87,11 @@ def _disturb(cluster, rng, total):
 
 
 def _busy(cluster, first):
-    """A replica that has, at this moment, healthy evaluators' scores that no sink has acknowledged."""
+    """A replica that has, at this moment, open windows and healthy evaluators' calls that are not settled."""
     free = [replica for replica in cluster.running if not replica.taken]
     for replica in free[first:] + free[:first]:
-        if replica.scrape() and any(replica.metric("pending", task=task) for task in HEALTHY):
+        has_windows = replica.scrape() and replica.metric("windows_open")
+        if has_windows and any(replica.metric("pending", task=task) for task in HEALTHY):
             return replica
     return None
 
