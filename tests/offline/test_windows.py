@@ -8,7 +8,7 @@ from confluent_kafka import Producer
 
 from tests.support.daemon import spanscore
 from tests.support.evaluation import command
-from tests.support.otlp import TRACES, make_request
+from tests.support.otlp import make_request
 from tests.support.traces import (
     conversations,
     expected_labels,
@@ -18,7 +18,6 @@ from tests.support.traces import (
 )
 
 MINUTE = 60
-WITH_SESSIONS = sorted({path.name for path in TRACES.iterdir() if path.is_dir()} - {"litellm", "mlflow"})
 
 
 def lines_of(done):
@@ -27,31 +26,8 @@ def lines_of(done):
 
 
 def configure(folder, tasks, **sections):
-    (folder / "said.py").write_text(
-        "def evaluate(conversation):\n    return {'score': 1, 'metadata': {'said': conversation}}\n"
-    )
-    evaluators = {
-        "said": {"python": "said.py"},
-        "steps": {"builtin": "within_budget", "params": {"max_steps": 20_000}},
-    }
+    evaluators = {"steps": {"builtin": "within_budget", "params": {"max_steps": 20_000}}}
     (folder / "spanscore.yaml").write_text(json.dumps({"evaluators": evaluators, "tasks": tasks, **sections}))
-
-
-def test_each_librarys_conversation_has_every_turn_once_and_in_order(tmp_path):
-    configure(tmp_path, {"t": {"scope": "session", "sample": "1%", "evaluators": ["said"]}})
-    for library in WITH_SESSIONS:
-        calls = [
-            c
-            for c in json.loads((TRACES / library / "expected.json").read_text())
-            if c["case"] == "conversation"
-        ]
-        files = sorted((TRACES / library).glob("[0-9]*"), reverse=True)
-        scores = lines_of(command(tmp_path, "eval", "--format", "jsonl", *files, files[0]))
-        (score,) = [score for score in scores if score["session_id"].startswith("sess-7")]
-        assert score["metadata"]["said"] == [
-            {"input": c["last_user_message"], "output": c["output_text"]} for c in calls
-        ]
-        assert score["trace_id"] == calls[-1]["trace_id"]
 
 
 def test_a_trace_of_10000_spans_is_scored_and_one_past_the_cap_or_with_no_root_is_counted(tmp_path):

@@ -3,9 +3,12 @@
 import os
 import time
 
+import pytest
 from confluent_kafka import Producer
 
+from spanscore.tasks.sampling import Sampler
 from tests.support.otlp import START_NS, make_request
+from tests.support.otlp_server import OtlpServer, Reply
 from tests.support.traces import (
     conversations,
     expected_labels,
@@ -165,3 +168,40 @@ def test_a_partition_that_runs_ahead_in_a_backlog_is_paused_instead_of_filling_t
     assert producer.flush(60) == 0
     project.drain()
     assert labels_by_trace(project) == expected_labels(traces)
+
+
+def test_sessions_are_sampled_by_their_id_and_an_added_source_partition_is_waited_for(project):
+    with_window_tasks(project, "session", trace_quiet="2s", session_idle="1s")
+    project.configure(tasks={"session": {"sample": "50%"}})
+    daemon, names = project.start(), [f"s{number}-" for number in range(20)]
+    project.broker.add_partitions(project.topic, 5)
+    wait_until(lambda: daemon.metric("rebalances_total", stage="spans") == 2)
+    scatter(project, [turn(number, name) for name in names for number in (1, 2)])
+    expected = sorted(f"{name}1 {name}2" for name in names if Sampler(0.5).keeps(name.encode()))
+    wait_until(lambda: len(conversations(project)) >= len(expected))
+    assert 0 < daemon.metric("seen_total") == len(expected) < len(names)
+    assert conversations(project) == expected
+
+
+@pytest.fixture
+def backend():
+    with OtlpServer() as server:
+        yield server
+
+
+def test_a_sink_that_is_down_bounds_what_is_in_flight_and_loses_no_window(project, backend):
+    backend.default, sinks = Reply(503), {"otlp": {"endpoint": backend.http_url}}
+    with_window_tasks(project, "trace", "session", trace_quiet="200ms", session_idle="1s")
+    project.configure(sinks=sinks, kafka={"buffer": "1MB"})
+    daemon = project.start()
+    traces = [make_trace(f"q{n}", "x" * 400_000, session=f"s{n}") for n in range(80)]
+    scatter(project, traces[:70])
+    wait_until(
+        lambda: daemon.metric("pending", task="trace") > 30 and daemon.metric("lag_records", stage="traces")
+    )
+    scatter(project, traces[70:])
+    assert (daemon.metric("pending", task="trace") < 50, daemon.metric("scored_total")) == (True, 0)
+    backend.default = Reply()
+    wait_until(lambda: daemon.metric("scored_total") == 160, 60)
+    assert labels_by_trace(project) == expected_labels(traces)
+    daemon.assert_funnels_add_up()

@@ -166,14 +166,24 @@ def test_a_large_body_is_cut_up_and_joined():
     assert list(joined([(part.id, part.body) for part in reversed(parts)], 2)) == [body]
 
 
+EPOCH, MISSING = 1_700_000_000, -1_700_000_000
+
+
 @pytest.mark.parametrize(
-    ("timestamps", "expected"),
+    ("batches", "expected"),
     [
-        ([10, 20, 30], [10, 20, 30]),
-        ([10, 20, 30, -1, 1, 40], [10, 20, 30, 20, 20, 40]),
-        ([10, 20, 900, 30, 40], [10, 20, 30, 30, 40]),
-        ([10, 20, 5000, 5001, 30], [10, 20, 10, 30, 30]),
+        ([[10, 20], [30]], [10, 20, 30]),
+        ([[10, 20, 30, MISSING, 1, 40]], [10, 20, 30, 30, 30, 40]),
+        ([[10, 20, 900, 30, 40]], [10, 20, 30, 30, 40]),
+        ([[10, 20, 900], [30, 40]], [10, 20, 900, 30, 40]),
+        ([[10, 20, 5000, 5001, 30]], [10, 20, 20, 20, 30]),
+        ([[5000, 10]], [10, 10]),
+        ([[MISSING], [5000]], [1000, 1000]),
     ],
 )
-def test_a_wrong_timestamp_misplaces_no_other_record(timestamps, expected):
-    assert LogTime().stamp_all([t * 1000 for t in timestamps], now=10**6) == [t * 1000 for t in expected]
+def test_a_wrong_timestamp_misplaces_no_other_record(batches, expected):
+    time, now = LogTime(), (EPOCH + 1000) * 1000
+    stamps = [
+        stamp for batch in batches for stamp in time.stamp_all([(EPOCH + t) * 1000 for t in batch], now)
+    ]
+    assert [stamp // 1000 - EPOCH for stamp in stamps] == expected

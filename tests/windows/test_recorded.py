@@ -1,17 +1,21 @@
 """Traces and sessions as twelve instrumentation libraries really record them."""
 
 import json
+import re
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from spanscore.preview import preview_payloads
 from spanscore.spans.span import Span
 from spanscore.windows.trace import Trace
 from spanscore_sandbox.builtins.no_tool_loop import NoToolLoop
 from spanscore_sandbox.builtins.tool_sequence import ToolSequence
 from spanscore_sandbox.builtins.within_budget import WithinBudget
 from tests.support.otlp import TRACES, recorded_requests, views_of
+from tests.support.plans import plan_from
 
 LIBRARIES = sorted(path.name for path in TRACES.iterdir() if path.is_dir())
 QUESTION = "Can I still return order A-1042, and what is the refund policy?"
@@ -83,3 +87,33 @@ def test_the_tools_that_ran_are_found_in_order(library):
         )
     steps = Trace(recorded(library, "agent")[0][0], "root", False).field("spans")
     assert ToolSequence(TOOLS, match="exact").evaluate(steps)["score"] == 1
+
+
+def matches(plan, library):
+    """From the requests in reverse, each sent twice."""
+    report = preview_payloads(plan, recorded_requests(library)[::-1] * 2, keep=100)
+    return {task.name: [m for m in task.entries[0].matches if not m.skipped] for task in report.tasks}
+
+
+def test_a_conversation_has_each_turn_once_and_in_order(library, tmp_path):
+    plan = plan_from(tmp_path, "t: {scope: session, sample: 1%, evaluators: [e]}", e=lambda conversation: ())
+    found = [match for match in matches(plan, library)["t"] if match.session_id.startswith("sess-7")]
+    calls = [calls[0] for _, calls in recorded(library, "conversation")]
+    turns = [{"input": call["last_user_message"], "output": call["output_text"]} for call in calls]
+    expected = (
+        [] if library in ("litellm", "mlflow") else [(calls[-1]["trace_id"], turns)]
+    )  # They record no id.
+    assert [(match.trace_id, match.variables["conversation"]) for match in found] == expected
+
+
+def test_the_recipes_in_the_docs_find_answers_and_sources(library, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "traces-and-sessions.md").read_text()
+    recipes = "".join(re.findall(r"```yaml\n(.*?)```", page.partition("## Recipes")[2], re.DOTALL))
+    plan = plan_from(tmp_path, recipes, tone=lambda output: (), grounded=lambda output, sources: ())
+    found, calls = matches(plan, library), recorded(library, "agent")[0][1]
+    answers = [match.variables["output"] for match in found["answers"]]
+    assert calls[-1]["output_text"] in answers
+    assert "Let me check the order." not in answers
+    if library not in ("litellm", "openllmetry-legacy"):  # They record neither tools nor retrievers.
+        sources = [match.variables["sources"] for match in found["rag"] + found["rag-by-tool"]]
+        assert any("Returns are accepted" in texts[0] for texts in sources)
