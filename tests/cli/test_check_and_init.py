@@ -51,3 +51,12 @@ def test_a_missing_config_exits_2_without_a_traceback(tmp_path):
         2,
         "spanscore.yaml: cannot be read: No such file or directory\n",
     )
+
+
+def test_a_built_ins_data_file_lies_beside_the_config(tmp_path):
+    (tmp_path / "terms.txt").write_text("heron\nbasalt\n")
+    (tmp_path / "spanscore.yaml").write_text(
+        "evaluators: {terms: {builtin: contains_any, params: {keywords: {file: terms.txt}},"
+        " examples: [{given: {output: basalt}, expect: {score: 1}}]}}"
+    )
+    assert "1 of 1 examples pass" in spanscore("check", "-c", tmp_path / "spanscore.yaml").stdout

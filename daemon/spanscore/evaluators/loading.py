@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from dataclasses import replace
 
 from spanscore.config.compile import compile_plan
 from spanscore.config.evaluators import EvaluatorSettings
@@ -53,6 +54,7 @@ async def _load(config: Config, name: str, sandbox: Sandbox, judging: Judging) -
     try:
         if settings.judge:
             return load_judge(name, settings.judge, settings.params, judging)
-        return await sandbox.load(source_of(name, settings))
+        source = replace(source_of(name, settings), config_folder=config.document.path.parent)
+        return await sandbox.load(source)
     except CannotLoad as error:
         return config.document.problem(("evaluators", name), f"evaluators.{name}: {error}")
