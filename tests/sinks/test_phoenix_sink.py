@@ -8,6 +8,7 @@ import pytest
 
 from spanscore.sinks.delivery import SinkStats
 from spanscore.tasks.scores import Scores
+from spanscore_sandbox.results import Result
 from tests.support.otlp_server import Reply
 from tests.support.scores import PASSED, delivering, origin, passes, target
 from tests.support.wait import eventually
@@ -93,3 +94,13 @@ async def test_a_404_about_the_path_loses_nothing(server, phoenix):
         await delivery.deliver(scores_for(target(end_ns=1)))
 
     assert delivery.stats["phoenix"] == SinkStats(delivered=1, retries=1)
+
+
+async def test_no_nul_reaches_a_database_that_would_refuse_it_for_ever(server, phoenix):
+    result = Result(1.0, "a\0\0", metadata={"quoted": "\\\0", "escape": r"\u0000"})
+    async with to_phoenix(server) as delivery:
+        await delivery.deliver(Scores(origin(), [target()], [(result,)]))
+
+    [item] = json.loads(server.requests[0].body)["data"]
+    assert item["result"]["label"] == "a\ufffd\ufffd"
+    assert (item["metadata"]["quoted"], item["metadata"]["escape"]) == ("\\\ufffd", r"\u0000")

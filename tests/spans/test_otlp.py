@@ -192,3 +192,17 @@ def test_target():
     assert (target.identity, target.end_ns) == (span.trace_id + span.span_id, span.end_ns)
     assert (target.session_id, target.project) == ("42", "of the span")
     assert make_view(resource={project: "of the resource"}).target().project == "of the resource"
+
+
+@pytest.mark.parametrize("value", [{"intValue": 1e21}, {"stringValue": 5}, {"bytesValue": {"0": 1}}])
+def test_a_json_attribute_that_cannot_be_decoded_is_missing_and_its_span_is_not(value):
+    attributes = [{"key": "bad", "value": value}, {"key": "good", "value": {"stringValue": "kept"}}]
+    [span] = views_of(json_request(IDS | {"attributes": attributes}))
+    assert span.attributes_under("") == {"good": "kept"}
+
+
+@pytest.mark.parametrize(("length", "kept"), [(4096, True), (4097, False)])
+def test_scores_do_not_repeat_a_huge_project_or_session_id(length, kept):
+    name = "x" * length
+    target = make_view({"session.id": name}, resource={"openinference.project.name": name}).target()
+    assert target.project == target.session_id == (name if kept else None)

@@ -12,6 +12,7 @@ from spanscore.subject import Scope, Target
 
 _MISSING = re.compile(r"\w+ with IDs (.*) do not exist", re.DOTALL)
 _SEPARATOR = ", "
+_NUL = re.compile(rb"(?<!\\)((?:\\\\)*)\\u0000")
 
 
 class Phoenix(PlatformSink):
@@ -33,19 +34,15 @@ class Phoenix(PlatformSink):
     def _item(self, scope: Scope, target: Target, score: Annotation) -> dict[str, Any]:
         return {
             f"{scope}_id": _target_id(scope, target),
-            "name": _storable(score.name),
+            "name": score.name,
             "identifier": score.identifier,
             "annotator_kind": score.annotator_kind,
-            "result": {
-                "score": score.score,
-                "label": _storable(score.label),
-                "explanation": _storable(score.explanation),
-            },
+            "result": {"score": score.score, "label": score.label, "explanation": score.explanation},
             "metadata": score.metadata,
         }
 
     async def _annotate(self, scope: Scope, request: Sequence[Encoded]) -> None:
-        body = b'{"data":%b}' % json_array(request)
+        body = b'{"data":%b}' % _storable(json_array(request))
         answer = await self._client.post(body, f"/v1/{scope}_annotations", {"sync": "true"})
         if answer.status == 404 and (listed := _MISSING.search(answer.body.decode(errors="replace"))):
             sent = {_target_id(scope, target) for part in request for target in part.scores.targets}
@@ -71,6 +68,6 @@ def _missing(sent: set[str], listing: str) -> set[str]:
     return missing
 
 
-def _storable(text: str | None) -> str | None:
+def _storable(json: bytes) -> bytes:
     """On PostgreSQL a NUL would draw a 500, and be retried for ever."""
-    return text and text.replace("\0", "\ufffd")
+    return _NUL.sub(rb"\1\\ufffd", json) if rb"\u0000" in json else json

@@ -8,6 +8,7 @@ import struct
 from base64 import b64decode
 from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 import msgspec
@@ -58,7 +59,7 @@ class _Status(_Message):
     code: int | str | None = None
 
 
-class _Span(_Message):
+class _Span(_Message, Generic[_Item]):
     trace_id: str
     span_id: str
     parent_span_id: str | None = None
@@ -66,7 +67,7 @@ class _Span(_Message):
     kind: int | str | None = None
     start_time_unix_nano: int | None = None
     end_time_unix_nano: int | None = None
-    attributes: list[_KeyValue] | None = None
+    attributes: list[_Item] | None = None
     dropped_attributes_count: int | None = None
     events: list[_Event] | None = None
     dropped_events_count: int | None = None
@@ -98,7 +99,8 @@ class _Request(_Message):
 
 _decode_request = msgspec.json.Decoder(_Request).decode
 # Not strict, because 64-bit integers come as text.
-_decode_span = msgspec.json.Decoder(_Span, strict=False).decode
+_decode_span = msgspec.json.Decoder(_Span[_KeyValue], strict=False).decode
+_decode_span_around_attributes = msgspec.json.Decoder(_Span[Raw], strict=False).decode
 _decode_attribute = msgspec.json.Decoder(_KeyValue, strict=False).decode
 _UNCONVERTIBLE = (ValueError, RecursionError)
 
@@ -107,7 +109,7 @@ def convert(payload: bytes) -> list[tuple[bytes, bytes, list[bytes]]]:
     """Each scope's encoded resource, scope and spans."""
     groups = []
     for resource_spans in read_request(payload):
-        resource = _resource(resource_spans.resource or _Resource())
+        resource = _readable_attributes(b"\x0a", (resource_spans.resource or _Resource()).attributes)
         for scope_spans in resource_spans.scope_spans or ():
             if scope_spans.spans:
                 scope = _field(b"\x0a", ((scope_spans.scope or _Scope()).name or "").encode())
@@ -140,36 +142,49 @@ def _decode(payload: bytes) -> _Request:
         raise BadPayload("not_otlp", str(error)) from None
 
 
-def _resource(resource: _Resource) -> bytes:
+def _readable_attributes(tag: bytes, attributes: Sequence[Raw] | None) -> bytes:
     encoded = []
-    for attribute in resource.attributes or ():
-        try:
-            encoded.append(_attributes(b"\x0a", [_decode_attribute(attribute)]))
-        except _UNCONVERTIBLE:
-            continue
+    for attribute in attributes or ():
+        with suppress(*_UNCONVERTIBLE):
+            encoded.append(_attributes(tag, [_decode_attribute(attribute)]))
     return b"".join(encoded)
 
 
 def _span(raw: Raw) -> bytes:
     try:
         span = _decode_span(raw)
-        head: bytes = wire.Span(
-            trace_id=_id(span.trace_id),
-            span_id=_id(span.span_id),
-            parent_span_id=_id(span.parent_span_id or ""),
-            name=span.name,
-            kind=_enum(span.kind, trace_pb2.Span.SpanKind.Value),
-            start_time_unix_nano=span.start_time_unix_nano,
-            end_time_unix_nano=span.end_time_unix_nano,
-            dropped_attributes_count=span.dropped_attributes_count,
-            events=list(map(_event, span.events or ())),
-            dropped_events_count=span.dropped_events_count,
-            status=span.status and _status(span.status),
-            flags=span.flags,
-        ).SerializeToString()
-        return head + _attributes(b"\x4a", span.attributes)
+        return _head(span) + _attributes(b"\x4a", span.attributes)
+    except ValueError:
+        return _span_without_bad_attributes(raw)
+    except RecursionError:
+        return _UNREADABLE_SPAN
+
+
+def _span_without_bad_attributes(raw: Raw) -> bytes:
+    """JavaScript, for one, writes 1e21 as an intValue."""
+    try:
+        span = _decode_span_around_attributes(raw)
+        return _head(span) + _readable_attributes(b"\x4a", span.attributes)
     except _UNCONVERTIBLE:
         return _UNREADABLE_SPAN
+
+
+def _head(span: _Span[_Item]) -> bytes:
+    encoded: bytes = wire.Span(
+        trace_id=_id(span.trace_id),
+        span_id=_id(span.span_id),
+        parent_span_id=_id(span.parent_span_id or ""),
+        name=span.name,
+        kind=_enum(span.kind, trace_pb2.Span.SpanKind.Value),
+        start_time_unix_nano=span.start_time_unix_nano,
+        end_time_unix_nano=span.end_time_unix_nano,
+        dropped_attributes_count=span.dropped_attributes_count,
+        events=list(map(_event, span.events or ())),
+        dropped_events_count=span.dropped_events_count,
+        status=span.status and _status(span.status),
+        flags=span.flags,
+    ).SerializeToString()
+    return encoded
 
 
 def _id(text: str) -> bytes:

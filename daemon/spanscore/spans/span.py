@@ -12,6 +12,8 @@ from spanscore.subject import Target, Value
 __all__ = ["BadSpan", "Span", "trace_id_of"]
 
 _PROJECT = "openinference.project.name"
+_LONGEST_NAME = 4096
+"""Of a project or a session id. Every score repeats them, so a huge one would outgrow requests and memory."""
 
 
 def trace_id_of(encoded: bytes) -> bytes:
@@ -48,11 +50,12 @@ class Span(SpanView):
         project = self.resource.get(_PROJECT)
         if project is None and _PROJECT in self.raw:
             project = self.attribute(_PROJECT)
+        session = session_id(self)
         return Target(
             self.trace_id + self.span_id,
             self.trace_id,
             self.span_id,
             self.message.end_time_unix_nano,
-            project if type(project) is str else None,
-            session_id(self),
+            project if type(project) is str and len(project) <= _LONGEST_NAME else None,
+            session if session and len(session) <= _LONGEST_NAME else None,
         )
