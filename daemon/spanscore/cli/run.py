@@ -23,9 +23,13 @@ def run(
 
 
 async def _run(path: Path, drain: bool) -> None:
+    import structlog
+
     from spanscore.service import open_daemon
 
     async with open_daemon(lambda: _read(path)) as daemon:
+        if not daemon.vitals.sinks:
+            structlog.get_logger().warning("there is no sink, so scores go only to the metrics; add `sinks`")
         await daemon.run(drain=drain)
     if drain and not daemon.drained:
         raise Failed("stopped before the topics were drained")

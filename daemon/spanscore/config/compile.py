@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
+from spanscore.config.evaluators import EvaluatorSettings
 from spanscore.config.load import Config
 from spanscore.config.problems import BadConfig, Keys, Problem, dotted
 from spanscore.config.tasks import EntrySettings, TaskSettings, VariableSettings
@@ -19,6 +20,7 @@ from spanscore.tasks.plan import Entry, Plan, Task
 from spanscore.tasks.sampling import Sampler
 from spanscore.tasks.scores import Origin
 from spanscore.tasks.variables import NO_DEFAULT, Variable
+from spanscore_sandbox.results import Result
 
 _SCOPES_OF_FIELD = {"spans": ("trace", "session"), "conversation": ("session",)}
 _LABELS_OF_BOOLS = frozenset({"true", "false", "True", "False"})
@@ -82,6 +84,7 @@ class _Compiler:
             max_groups=task.max_groups,
             when=self._condition((*keys, "when"), entry, task),
             each=entry.each,
+            foreseen=tuple(_foreseen(settings, signature)),
         )
 
     def _condition(self, keys: Keys, entry: EntrySettings, task: TaskSettings) -> Condition | None:
@@ -139,6 +142,17 @@ def _self_mapped(parameter: Parameter) -> Variable:
     paths = tuple(map(parse_path, parameter.paths)) or (path_named(parameter.name),)
     # Platforms default `output` to None, and a span without one must not be scored as empty.
     return Variable(parameter.name, paths, required=parameter.required or parameter.name == "output")
+
+
+def _foreseen(settings: EvaluatorSettings, signature: Signature) -> Iterator[Result]:
+    expected = [example.expect for example in settings.examples if example.expect]
+    yield from (Result(e.score, e.label, name=e.name) for e in expected)
+    if settings.judge or settings.builtin:
+        yield Result(score=0.0)
+    if settings.judge:
+        yield from (Result(label=choice) for choice in sorted(signature.literals))
+    if not any(e.name for e in expected):  # Otherwise `labels` may hold names, and belong to any score.
+        yield from (Result(label=label) for label in settings.labels)
 
 
 def _version(signature: Signature, entry: EntrySettings) -> str:

@@ -58,7 +58,7 @@ def _funnels(vitals: Vitals) -> Iterator[Metric]:
 
 
 def _scores(vitals: Vitals) -> Iterator[Metric]:
-    tallies = vitals.tallies
+    tallies = vitals.tallies.from_zero(vitals.plans.current)
     scores = tallies.scores.items()
     yield histogram("score", "Scores.", [(series, s.histogram) for series, s in scores], Series._fields)
     above, below = [(k, s.above_zero) for k, s in scores], [(k, s.below_zero) for k, s in scores]
@@ -68,14 +68,13 @@ def _scores(vitals: Vitals) -> Iterator[Metric]:
     yield counter("labels", "Results by label.", labels, [*Series._fields, "label"])
     delays = [([task], tally) for task, tally in tallies.delay_seconds.items()]
     yield histogram("score_delay_seconds", "From a span's end to its score's delivery.", delays, ["task"])
+    times = [([name], tally) for name, tally in tallies.call_seconds.items()]
+    yield histogram("evaluator_seconds", "The time that one call takes.", times, ["evaluator"])
 
 
 def _evaluators(vitals: Vitals) -> Iterator[Metric]:
-    tallies = vitals.tallies
-    errors = {(*key, kind): 0 for key in vitals.funnels for kind in ERROR_TYPES} | tallies.errors
+    errors = {(*key, kind): 0 for key in vitals.funnels for kind in ERROR_TYPES} | vitals.tallies.errors
     yield counter("errors", "Error results.", errors.items(), [*_ENTRY, "type"])
-    times = [([name], tally) for name, tally in tallies.call_seconds.items()]
-    yield histogram("evaluator_seconds", "The time that one call takes.", times, ["evaluator"])
     suspended = [([name], e.suspended) for name, e in vitals.plans.current.evaluators.items()]
     yield gauge("evaluator_suspended", "1 while it rests for timing out.", suspended, ["evaluator"])
 
@@ -85,7 +84,7 @@ def _intake(vitals: Vitals) -> Iterator[Metric]:
     yield counter("spans", "Spans read, apart from our own.", intake.spans)
     yield counter("own_spans", "Spans that carry our scores, come back through a topic.", intake.own_spans)
     yield counter("bad_spans", "Spans that a task wanted and that do not decode.", intake.bad_spans)
-    bad = [([reason], intake.bad_records[reason]) for reason in sorted({*BAD_PAYLOAD_REASONS, "too_large"})]
+    bad = [([reason], intake.bad_records[reason]) for reason in BAD_PAYLOAD_REASONS]
     yield counter("bad_records", "Records that were passed over.", bad, ["reason"])
     yield counter("dead_letters", "Bad records copied to the dead-letter topic.", intake.dead_lettered)
 

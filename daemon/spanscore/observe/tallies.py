@@ -3,12 +3,13 @@
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import compress, product
 from typing import NamedTuple
 
 from spanscore.observe.histogram import Histogram
 from spanscore.subject import Target
 from spanscore.tasks.evaluator import Evaluated
-from spanscore.tasks.plan import Entry
+from spanscore.tasks.plan import Entry, Plan
 from spanscore.tasks.selection import Calls
 from spanscore_sandbox.results import Outcome, Result
 
@@ -59,7 +60,7 @@ class Tallies:
 
     def delivered(self, calls: Calls, outcomes: list[Outcome]) -> None:
         now = time.time_ns()
-        delays = [(now - target.end_ns) / 1e9 for target in calls.targets if 0 < target.end_ns <= now]
+        delays = [(now - t.end_ns) / 1e9 for t in compress(calls.targets, outcomes) if 0 < t.end_ns <= now]
         self.delay_seconds[calls.entry.origin.task].add_all(delays)
         # Most evaluators return a few distinct results, so like ones are counted before any look-up.
         alike = Counter(
@@ -77,6 +78,24 @@ class Tallies:
                 self._count(
                     calls.entry, self._series(calls.entry, name, forced, group or ""), score, label, times
                 )
+
+    def from_zero(self, plan: Plan) -> "Tallies":
+        """A view that adds the series which the plan foretells, since rate() misses a series' first value."""
+        view = Tallies()
+        for task in plan.tasks:
+            view.delay_seconds[task.name] = Histogram(_DELAY_SECONDS)
+            for entry in task.entries:
+                view.call_seconds[entry.origin.evaluator] = Histogram(_CALL_SECONDS)
+                samples = () if task.group_by else (False, True) if task.always else (False,)
+                for result, forced in product(entry.foreseen, samples):
+                    series = view._series(entry, result.name, forced, "")
+                    view._count(entry, series, result.score, result.label, times=0)
+        view.scores |= self.scores
+        view.labels.update(self.labels)
+        view.errors = self.errors
+        view.call_seconds |= self.call_seconds
+        view.delay_seconds |= self.delay_seconds
+        return view
 
     def _series(self, entry: Entry, name: str | None, forced: bool, group: str) -> Series:
         origin = entry.origin

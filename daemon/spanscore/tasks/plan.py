@@ -11,6 +11,7 @@ from spanscore.tasks.paths import Path
 from spanscore.tasks.sampling import Sampler
 from spanscore.tasks.scores import Origin
 from spanscore.tasks.variables import Variable
+from spanscore_sandbox.results import Result
 
 DEFAULT_BUCKETS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 DEFAULT_MAX_GROUPS = 20
@@ -30,6 +31,8 @@ class Entry:
     when: Condition | None = None
     each: str | None = None
     """The variable whose items are scored one by one."""
+    foreseen: tuple[Result, ...] = ()
+    """Results that the config says it will give, so that their series can start at 0."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
