@@ -81,6 +81,40 @@ def changed(old, new):
         (BASE + "\tkafka: {}", ":7: not valid YAML"),
         (changed("10%", "!!python/name:os.system 10%"), ":5: tasks.support-policy.sample is 10%; quote it"),
         ("", ":1: holds no settings"),
+        (
+            changed("[valid]", "[{use: valid, variables: {output: messages[-1]}}]"),
+            "quote a path with an index",
+        ),
+        (changed("[valid]", "[{use: valid, variables: {output: $.output}}]"), "without JSONPath's $"),
+        (BASE + "kafka: {brokers: ${BROKERS}}", 'quote a variable, as in "${NAME}"'),
+        ("```yaml\n" + BASE, "take out the ``` lines"),
+        (changed("sample: ", "sample:\xa0"), "replace the no-break spaces"),
+        (BASE + "---\nkafka: {}", "keep one document"),
+        ("%YAML 1.3\n---\n" + BASE, "check its %YAML line"),
+        (
+            changed("_parseable", "_parseable, params: {text: Hi, you}"),
+            "params has a key with no value at column 55",
+        ),
+        (
+            changed("_parseable", "_parseable, buckets: [1, .inf]"),
+            "buckets[1] is .inf; write a finite number",
+        ),
+        (
+            changed("builtin: json_parseable", "python: " + "x" * 300),
+            "it cannot be read (File name too long)",
+        ),
+        (changed("builtin: json_parseable", "python: ~no-such-user/e.py"), "there is no file"),
+        (BASE + 'sinks: {file: {path: "a\\0"}}', "write a file's path"),
+        (BASE + "sandbox: {memory: " + "9" * 400 + "GB}", "write a size"),
+        (BASE + "kafka: {brokers: k, dead_letter_topic: otlp_spans}", "would go round for ever"),
+        (BASE + "kafka: {brokers: k, session_timeout: 100d}", "write from 1s to 1h"),
+        (BASE + "    group_by: attributes.output.value\n", "its values would show"),
+        (BASE + "    group_by: messages[-1].content\n", "its values would show"),
+        (BASE + "    filter: status_code != 'FAILED'\n", "is never 'FAILED'; choose from OK, ERROR, UNSET"),
+        (
+            BASE + "    filter: finish_reason IN ('max_tokens')\n",
+            "is never 'max_tokens'; choose from stop, length",
+        ),
         ("a: &a [*a]", "at most 200000 values, 64 deep"),
     ],
     ids=lambda value: value[-50:],
@@ -106,6 +140,12 @@ def test_all_problems_come_at_once(tmp_path):
         "sinks: {otlp: {headers: 'Bearer 8675309'}}",
         "sinks: {otlp: {headers: {a: 'Bearer 8675309}}}",
         "sandbox: {timeout: '${SECRET}'}",
+        "kafka: {brokers: k, sasl: {mechanism: PLAIN, username: u, password: *8675309}}",
+        "kafka: {brokers: k, sasl: {mechanism: PLAIN, username: u, password:8675309}}",
+        "kafka: {brokers: k, sasl: {mechanism: PLAIN, username: u, password: a,8675309}}",
+        "sinks: {otlp: {headers: {Authorization Bearer 8675309}}}",
+        "sinks: {otlp: 'http://user:8675309@host'}",
+        "providers: {main: sk-8675309}",
     ],
 )
 def test_a_problem_never_repeats_a_secret(tmp_path, setting):
@@ -137,6 +177,17 @@ def test_a_mistyped_override_is_named(tmp_path):
 def test_an_unused_section_may_name_a_secret_that_is_not_set(tmp_path):
     config = config_from(tmp_path, BASE + "sinks: {otlp: {endpoint: '${OTLP}'}}", unused=["sinks"])
     assert config.settings.sinks.otlp is None
+
+
+def test_an_emoji_as_json_escapes_it_is_one_character(tmp_path):
+    text = json.dumps({"evaluators": {"e": {"builtin": "json_parseable", "params": {"👍": "👎"}}}})
+    assert config_from(tmp_path, text).settings.evaluators["e"].params == {"👍": "👎"}
+
+
+def test_a_key_with_a_colon_may_be_empty(tmp_path):
+    text = "evaluators: {e: {builtin: json_parseable, params: {a: , b: &none '', c: *none, d: }}}"
+    params = config_from(tmp_path, text).settings.evaluators["e"].params
+    assert params == {"a": None, "b": "", "c": "", "d": None}
 
 
 def test_yaml_means_what_it_looks_like(tmp_path):

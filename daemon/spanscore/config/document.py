@@ -7,17 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
-from ruamel.yaml.reader import ReaderError
 
 from spanscore.config.problems import BadConfig, Keys, Problem, dotted
+from spanscore.config.syntax import MAX_DEPTH, lacks_colon, parse_yaml
 
 _REFERENCE = re.compile(r"\$(\$)?\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _SECRET_KEY = re.compile(r"pass|secret|token|key|auth|credential|headers|endpoint|url|sasl", re.IGNORECASE)
 _TAG = "tag:yaml.org,2002:"
 _MAX_VALUES = 200_000
-_MAX_DEPTH = 64
 _MAX_SHOWN = 120
 
 
@@ -58,36 +56,22 @@ def _may_be_secret(keys: Keys, written: str) -> bool:
         return False
     if keys[-1] in ("endpoint", "base_url", "brokers"):
         return "@" in written or "?" in written
+    if len(keys) <= 2 and keys[0] != "kafka":  # A key or a URL, written in place of a whole section.
+        return True
     return keys[-1] not in ("mechanism", "key_file") and bool(_SECRET_KEY.search(dotted(keys[1:])))
 
 
 def read_document(path: Path, environment: Mapping[str, str]) -> Document:
     document = Document(path)
     yaml = YAML(typ="safe", pure=True)
-    try:
-        root = yaml.compose(path.read_bytes())
-    except OSError as error:
-        raise BadConfig([Problem(str(path), 0, f"cannot be read: {error.strerror}")]) from None
-    except ReaderError as error:
-        message = f"byte {error.position} is not text ({error.reason}); save the file as UTF-8"
-        raise BadConfig([Problem(str(path), 0, message)]) from None
-    except MarkedYAMLError as error:
-        raise BadConfig([_syntax_problem(path, error)]) from None
-    except RecursionError:
-        raise BadConfig([Problem(str(path), 0, f"nests more than {_MAX_DEPTH} deep")]) from None
-    if not isinstance(root, MappingNode):
-        message = "holds no settings; it needs `evaluators:` and `tasks:`, which `spanscore init` writes"
-        raise BadConfig([Problem(str(path), 1, message)])
+    root = parse_yaml(path, yaml)
     document.data = _Reader(document, yaml, environment).value(root, (), 0)
     return document
 
 
-def _syntax_problem(path: Path, error: MarkedYAMLError) -> Problem:
-    # The library's own message quotes the line, which may hold a secret.
-    mark = error.problem_mark or error.context_mark
-    what = "; ".join(filter(None, [error.context, error.problem]))
-    fix = "indent with spaces, not tabs" if "\\t" in what else "check the indentation, and quote the value"
-    return Problem(str(path), mark.line + 1, f"not valid YAML at column {mark.column + 1} ({what}); {fix}")
+def _joined_surrogates(text: str) -> str:
+    """JSON, which is YAML too, escapes an emoji as two halves. The parser leaves them apart."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 @dataclass
@@ -101,8 +85,8 @@ class _Reader:
         written = node.value if isinstance(node, ScalarNode) else None
         self.document.places[keys] = Place(str(self.document.path), line, written)
         self.values_read += 1
-        if self.values_read > _MAX_VALUES or len(keys) > _MAX_DEPTH:
-            limit = f"the config holds at most {_MAX_VALUES} values, {_MAX_DEPTH} deep, aliases included"
+        if self.values_read > _MAX_VALUES or len(keys) > MAX_DEPTH:
+            limit = f"the config holds at most {_MAX_VALUES} values, {MAX_DEPTH} deep, aliases included"
             raise BadConfig([self.document.problem(keys, limit)])
         if isinstance(node, MappingNode):
             entries = self._entries(node, keys).items()
@@ -124,17 +108,21 @@ class _Reader:
                     merged = self._entries(source, keys, depth + 1) | merged
             elif not isinstance(key, ScalarNode):
                 self._complain(line, f"{dotted(keys)} has a list or braces for a key; quote the value")
-            elif key.value in own:
-                first = own[key.value][1]
-                self._complain(line, f"{dotted((*keys, key.value))} is repeated from line {first}; keep one")
+            elif lacks_colon(key, value):
+                where = f"{dotted(keys)} has a key with no value at column {key.start_mark.column + 1}"
+                self._complain(line, f"{where}; quote text that holds a comma, and put a space after a colon")
+            elif (name := _joined_surrogates(key.value)) in own:
+                self._complain(
+                    line, f"{dotted((*keys, name))} is repeated from line {own[name][1]}; keep one"
+                )
             else:
-                own[key.value] = (value, line)
+                own[name] = (value, line)
         return merged | own
 
     def _scalar(self, node: Node, keys: Keys) -> Any:
         kind = str(node.tag).removeprefix(_TAG)
         if kind in ("str", "timestamp", "value"):
-            return _REFERENCE.sub(lambda reference: self._fill(reference, keys), node.value)
+            return _joined_surrogates(_REFERENCE.sub(lambda found: self._fill(found, keys), node.value))
         try:
             if kind in ("int", "float", "bool", "null"):
                 return self.yaml.constructor.construct_object(node)

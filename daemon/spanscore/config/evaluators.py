@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, FiniteFloat, PlainValidator, ValidationInfo, model_validator
 
 from spanscore.config.judges import JudgeSettings
 from spanscore.config.values import OneOrMore, Section, Text, beside_config, existing_file
@@ -68,7 +68,7 @@ class EvaluatorSettings(Section):
     nltk_data: OneOrMore[str] = ()
     labels: tuple[Text, ...] = ()
     """Labels and score names that may reach Prometheus although they are not literals in the source."""
-    buckets: Annotated[tuple[float, ...], Field(min_length=1, max_length=50)] = DEFAULT_BUCKETS
+    buckets: Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=50)] = DEFAULT_BUCKETS
     """The upper bounds of the score histogram."""
     examples: tuple[Example, ...] = ()
     """Cases that `spanscore check` runs."""

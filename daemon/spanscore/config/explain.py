@@ -22,6 +22,7 @@ _FIXES = {
     "int_type": _WHOLE_NUMBER,
     "int_from_float": _WHOLE_NUMBER,
     "float_parsing": "write a number",
+    "finite_number": "write a finite number",
     "bool_parsing": "write true or false",
     "too_short": "it must not be empty",
     "string_too_short": "it must not be empty",

@@ -3,7 +3,15 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from spanscore.config.tls import Tls
 from spanscore.config.values import Duration, Section, Size
@@ -87,3 +95,19 @@ class Kafka(Cluster):
     """How long the group waits for a silent replica."""
     shutdown_timeout: Duration = 25.0
     """How long SIGTERM waits for what is in flight."""
+
+    @field_validator("dead_letter_topic")
+    @classmethod
+    def _is_not_read(cls, topic: str | None, info: ValidationInfo) -> str | None:
+        if topic in info.data.get("topics", ()):
+            raise ValueError(
+                "it is among kafka.topics, so a bad record would go round for ever; choose another"
+            )
+        return topic
+
+    @field_validator("session_timeout")
+    @classmethod
+    def _suits_heartbeats(cls, seconds: float) -> float:
+        if not 1 <= seconds <= 3600:
+            raise ValueError("write from 1s to 1h")
+        return seconds

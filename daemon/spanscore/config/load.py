@@ -51,7 +51,7 @@ def _drop_unset(document: Document, keys: Keys) -> None:
     del document.unset[keys]
     if keys[0] != "providers":
         document.data.pop(str(keys[0]), None)
-    elif len(keys) > 2:  # Judges still name the provider.
+    elif len(keys) > 2 and isinstance(keys[2], str):  # Judges still name the provider.
         document.data["providers"][keys[1]].pop(keys[2], None)
 
 

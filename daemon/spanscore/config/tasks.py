@@ -1,5 +1,6 @@
 """The `tasks` section: which data, and how much of it."""
 
+import re
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
@@ -18,7 +19,10 @@ from spanscore.tasks.paths import parse_path
 from spanscore.tasks.plan import DEFAULT_MAX_GROUPS
 from spanscore.tasks.variables import Pick
 
-_CONTENT = {"input", "output", "messages", "tool_calls", "tools", "documents", "spans", "conversation"}
+_CONTENT = re.compile(
+    r"input|output|messages|tool_calls|tools|documents|spans|conversation"
+    r"|(attributes\.)?(input|output)\.value|.*\.(content|messages)"
+)
 
 
 def _filter(text: str) -> str:
@@ -30,7 +34,7 @@ def _path(text: str) -> str:
 
 
 def _group_path(text: str) -> str:
-    if parse_path(text).text in _CONTENT:
+    if _CONTENT.fullmatch(_path(text)):
         raise ValueError("its values would show in /metrics; group by something such as model")
     return _path(text)
 

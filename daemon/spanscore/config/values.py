@@ -1,5 +1,6 @@
 """The kinds of value that settings are written in. A ValueError's text follows "KEY is VALUE; "."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -10,7 +11,7 @@ from spanscore.hints import choose_from
 
 _T = TypeVar("_T")
 
-_NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
+_NUMBER = r"(\d{1,12}(?:\.\d*)?|\.\d+)"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {"b": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 
@@ -59,13 +60,18 @@ def parse_percent(written: object) -> float:
 
 def beside_config(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return folder / path.expanduser()
+    if "\0" in str(path):
+        raise ValueError("write a file's path")
+    return folder / os.path.expanduser(path)  # Path's own method raises for an unknown user.
 
 
 def existing_file(path: Path) -> Path:
-    if not path.is_file():
-        raise NoSuchFile(path)
-    return path
+    try:
+        if path.is_file():
+            return path
+    except OSError as error:
+        raise ValueError(f"it cannot be read ({error.strerror})") from None
+    raise NoSuchFile(path)
 
 
 def defined_in(section: str) -> AfterValidator:

@@ -26,7 +26,8 @@ _FINISH_SPELLINGS = {
     ),
     "error": "error failed malformed_function_call",
 }
-_FINISH_REASONS = {word: reason for reason, words in _FINISH_SPELLINGS.items() for word in words.split()}
+_REASON_BY_WORD = {word: reason for reason, words in _FINISH_SPELLINGS.items() for word in words.split()}
+FINISH_REASONS = (*_FINISH_SPELLINGS, "other")
 
 
 def prompt_of(span: SpanView) -> Prompt | None:
@@ -109,7 +110,7 @@ def _stated_reason(span: SpanView) -> str | None:
         stated = reply.message.finish_reason
     if type(stated) is not str or not stated:
         return None
-    return _FINISH_REASONS.get(stated.lower().rpartition(".")[2].replace("-", "_"), "other")
+    return _REASON_BY_WORD.get(stated.lower().rpartition(".")[2].replace("-", "_"), "other")
 
 
 def refusal(span: SpanView) -> bool | None:

@@ -115,6 +115,8 @@ ONLY_ON = {
 }
 """The kinds of span that have each field that not all have."""
 
+POSSIBLE_VALUES = {"status_code": ("OK", "ERROR", "UNSET"), "finish_reason": chat.FINISH_REASONS}
+
 FIELDS: Mapping[str, _Field] = (
     _OWN | _COMMON | {name: _only_on(kinds, _COMMON[name]) for name, kinds in ONLY_ON.items()}
 )

@@ -18,6 +18,7 @@ _OWN_KINDS = (
     "EVALUATOR",
     "PROMPT",
 )
+KINDS = (*_OWN_KINDS, "UNKNOWN")
 
 
 def _by_encoding(kinds: dict[str, str]) -> dict[bytes, str]:

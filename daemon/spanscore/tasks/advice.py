@@ -2,13 +2,31 @@
 
 from collections.abc import Iterator
 
+from spanscore.hints import nearest
+from spanscore.spans.kinds import KINDS
+from spanscore.tasks.comparisons import kind_of
+from spanscore.tasks.filters import Filter
 from spanscore.tasks.plan import Plan
+
+_FIELD_KINDS = {
+    **dict.fromkeys(("latency_ms", "input_tokens", "output_tokens"), "number"),
+    **dict.fromkeys(("name", "span_kind", "status_code", "model", "session_id", "input", "output"), "text"),
+    "refusal": "boolean",
+}
+_SPELLINGS = {
+    "number": "a number with no quotes",
+    "text": "text in 'single quotes'",
+    "boolean": "TRUE or FALSE",
+}
 
 
 def advice_on(plan: Plan) -> Iterator[str]:
     used = {entry.origin.evaluator for entry in plan.entries()}
     for name in sorted(plan.evaluators.keys() - used):
         yield f"no task uses the evaluator {name}"
+    for task in plan.tasks:
+        for condition in filter(None, (task.filter, task.always)):
+            yield from (f"{task.name}: {doubt}" for doubt in _doubts_about(condition))
     for entry in plan.entries():
         for variable in entry.variables:
             is_bare = [(path.root, path.text) for path in variable.paths] == [("attributes", variable.name)]
@@ -17,3 +35,15 @@ def advice_on(plan: Plan) -> Iterator[str]:
                     f"{entry.origin.task}/{entry.origin.entry} reads {variable.name} from an attribute "
                     f"or column of that name; to read a field, add `variables: {{{variable.name}: output}}`"
                 )
+
+
+def _doubts_about(condition: Filter) -> Iterator[str]:
+    for comparison in condition.comparisons:
+        path, value = comparison.path.text, comparison.value
+        if (kind := _FIELD_KINDS.get(path)) and kind != kind_of(value):
+            yield f"{path} is compared with another type, which never matches; write {_SPELLINGS[kind]}"
+        elif path == "span_kind" and comparison.operator in ("=", "!=", "IN") and value not in KINDS:
+            guess = nearest(value, KINDS, cutoff=0.6)
+            yield f"'{value}' is no known span_kind" + (f"; did you mean '{guess}'?" if guess else "")
+        elif path.startswith("resource.attributes."):
+            yield f"{path} probably means {path.replace('.attributes', '', 1)}"

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from lark import Token, Transformer, Tree, v_args
 from lark.exceptions import VisitError
 
+from spanscore.spans.fields import POSSIBLE_VALUES
 from spanscore.subject import Subject, Value, Window
 from spanscore.tasks import comparisons
 from spanscore.tasks.filter_syntax import parse_tree
@@ -188,7 +189,7 @@ class _Compiler(Transformer[Token, Test]):
         if isinstance(operand, Path):
             self.comparisons.append(Comparison(operand, operator, value))
             if operator in ("=", "==", "!=", "<>", "IN"):
-                _refuse_wrong_case(operand, value)
+                _refuse_impossible(operand, value)
         return value
 
 
@@ -207,6 +208,11 @@ def _refuse_unquoted_text(node: Tree[Token], parse: PathParser) -> None:
         raise ValueError(f"text goes in single quotes: write '{word.strip(chr(34))}'")
 
 
-def _refuse_wrong_case(path: Path, value: Value) -> None:
-    if path.text in ("span_kind", "status_code") and isinstance(value, str) and value != value.upper():
+def _refuse_impossible(path: Path, value: Value) -> None:
+    """Text that the field never holds would make `=` match nothing, and `!=` everything."""
+    if not isinstance(value, str):
+        return
+    if path.text in ("span_kind", "status_code") and value != value.upper():
         raise ValueError(f"{path.text} is always in capitals: write '{value.upper()}'")
+    if value not in (possible := POSSIBLE_VALUES.get(path.text, (value,))):
+        raise ValueError(f"{path.text} is never '{value}'; choose from {', '.join(possible)}")

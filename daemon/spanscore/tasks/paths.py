@@ -60,6 +60,8 @@ def path_named(name: str) -> Path:
 
 
 def _refuse_mistakes(text: str, root: str, *, bare_keys: bool) -> None:
+    if root == "$":
+        raise ValueError("write the path without JSONPath's $, such as output or attributes.output.value")
     if guess := nearest(root, ROOTS, cutoff=0.85 if bare_keys else 0.75):
         raise ValueError(
             f"{root} is not a field; did you mean {guess}? "
