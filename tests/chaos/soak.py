@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from contextlib import suppress
-from statistics import median
+from statistics import quantiles
 
 import psutil
 
@@ -38,7 +38,7 @@ def soak(folder, broker, minutes):
 
 
 def _keep_up(cluster, sender, traffic, seconds):
-    """Returns the median of each replica's use of each resource."""
+    """The lower quartile of each replica's uses, which a leak lifts and a passing backlog does not."""
     began, readings, scored_before = time.monotonic(), [], Counter(cluster.receiver.distinct)
     for tick in range(1, 1 + int(seconds / TICK_SECONDS)):
         sender.send(traffic.tick())
@@ -52,10 +52,10 @@ def _keep_up(cluster, sender, traffic, seconds):
         time.sleep(max(0, began + tick * TICK_SECONDS - time.monotonic()))
     idle = {*HEALTHY, *HOSTILE} - set(cluster.receiver.distinct - scored_before)
     assert not idle, f"these tasks gave nothing for {seconds:.0f} s: {sorted(idle)}"
-    medians = {key: median(reading[key] for reading in readings) for key in readings[0]}
-    used = (f"{name} {[round(medians[r.name, name]) for r in cluster.replicas]}" for name in _ALLOWED_GROWTH)
+    floors = {key: quantiles([reading[key] for reading in readings])[0] for key in readings[0]}
+    used = (f"{name} {[round(floors[r.name, name]) for r in cluster.replicas]}" for name in _ALLOWED_GROWTH)
     print(f"  {traffic.spans:>10,} spans: {', '.join(used)}")
-    return medians
+    return floors
 
 
 def _use(replica):
