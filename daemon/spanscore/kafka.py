@@ -2,12 +2,14 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote_plus
 
 import msgspec
 from aiokafka import AIOKafkaProducer
 from aiokafka.abc import AbstractTokenProvider
+from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.errors import KafkaConnectionError, ProducerClosed
 
 from spanscore.config.kafka import Cluster, OAuth, Sasl
@@ -51,6 +53,21 @@ async def abandon_producer(producer: AIOKafkaProducer) -> None:
         sender.cancel()
         await asyncio.sleep(0)
     await producer.stop()
+
+
+def _unless_closed(send: Callable[..., Any]) -> Callable[..., Any]:
+    """uvloop answers a write to a closed socket with a RuntimeError, which aiokafka takes to be fatal."""
+
+    def checked(connection: AIOKafkaConnection, *arguments: Any, **options: Any) -> Any:
+        if connection._writer and connection._writer.is_closing():
+            connection.close(reason=CloseReason.CONNECTION_BROKEN)  # So `send` reports a lost connection.
+        return send(connection, *arguments, **options)
+
+    return checked
+
+
+AIOKafkaConnection.send = _unless_closed(AIOKafkaConnection.send)
+AIOKafkaConnection._send_sasl_token = _unless_closed(AIOKafkaConnection._send_sasl_token)
 
 
 def _sasl_options(sasl: Sasl) -> dict[str, Any]:
