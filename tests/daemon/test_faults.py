@@ -144,3 +144,12 @@ def test_an_evaluator_that_hangs_is_suspended_while_other_tasks_flow(project):
     assert {s["error"]["type"] for s in project.scores() if s["error"]} == {"timeout", "suspended"}
     assert daemon.metric("evaluator_suspended", evaluator="stuck") == 1
     daemon.assert_funnels_add_up()
+
+
+def test_a_slow_evaluators_backlog_is_delivered_and_committed_as_it_goes(kafka_project):
+    project = kafka_project
+    project.evaluator("length", "import time\n\ndef evaluate(output):\n    time.sleep(0.2)\n    return 1\n")
+    project.send([answer("a" * 4000) for _ in range(1000)], partition=0)
+    project.start()
+    wait_until(lambda: project.committed().get(0), timeout=60)
+    assert len(project.scores()) < 500

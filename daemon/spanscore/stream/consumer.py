@@ -18,13 +18,14 @@ _NEVER_MS = 2**31 - 1
 
 
 class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
-    def __init__(self, kafka: Kafka, group: str | None) -> None:
+    def __init__(self, kafka: Kafka, group: str | None, poll_ms: int) -> None:
         super().__init__(
             **client_options(kafka),
             group_id=group,
             enable_auto_commit=False,
             auto_offset_reset="none",  # Any reset would skip records without a word.
             isolation_level="read_committed",
+            fetch_max_wait_ms=poll_ms,
             fetch_max_bytes=FETCH_BYTES,
             max_partition_fetch_bytes=FETCH_BYTES,
             session_timeout_ms=int(kafka.session_timeout * 1000),
@@ -89,8 +90,9 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
 
 
 @asynccontextmanager
-async def connect(kafka: Kafka, group: str | None = None) -> AsyncIterator[Consumer]:
-    consumer = Consumer(kafka, group)
+async def connect(kafka: Kafka, group: str | None = None, *, poll_ms: int = 500) -> AsyncIterator[Consumer]:
+    """A fetch at the end of a partition keeps the connection from other requests for `poll_ms`."""
+    consumer = Consumer(kafka, group, poll_ms)
     try:
         await consumer.start()
         yield consumer

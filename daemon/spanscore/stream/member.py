@@ -11,7 +11,7 @@ from aiokafka.errors import CommitFailedError
 from spanscore.config.kafka import Kafka
 from spanscore.observe.status import StreamStatus
 from spanscore.stream.consumer import Consumer
-from spanscore.stream.reader import BATCH_BYTES, Reader
+from spanscore.stream.reader import Reader
 from spanscore.stream.source import Source, starting_points
 from spanscore.stream.stage import Stage
 from spanscore.stream.tenure import Tenure
@@ -19,6 +19,7 @@ from spanscore.stream.tenure import Tenure
 _COMMIT_SECONDS = 0.5
 _HANDOVER_SECONDS = 10
 _LINGER_SECONDS = 0.01
+_TRICKLE_BYTES = 256 * 2**10
 
 log = structlog.get_logger()
 
@@ -54,11 +55,11 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 await self._begin_tenure(owner)
                 continue
             await tenure.room_below(self._kafka.buffer)
-            batch = await self.reader.read()
+            batch = await self.reader.read(limit := tenure.batch_bytes)
             if tenure is self.tenure:  # Otherwise the next tenure seeks back, and reads these again.
                 tenure.process(batch)
             # A trickle is worth gathering: each batch has a fixed cost.
-            await asyncio.sleep(_LINGER_SECONDS if 0 < batch.size < BATCH_BYTES / 16 else 0)
+            await asyncio.sleep(_LINGER_SECONDS if 0 < batch.size < min(limit, _TRICKLE_BYTES) else 0)
 
     async def keep_committing(self) -> None:
         while True:

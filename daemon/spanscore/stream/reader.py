@@ -10,7 +10,7 @@ from spanscore.observe.status import StreamStatus
 from spanscore.stream.consumer import Consumer
 from spanscore.stream.stage import Batch
 
-BATCH_BYTES = 4 * 2**20
+MOST_BATCH_BYTES = 4 * 2**20
 _IDLE_MS = 500
 _RECORD_OVERHEAD = 200
 """Roughly what a record costs in memory beyond its value, so that empty ones count too."""
@@ -34,13 +34,13 @@ class Reader:
         for partition, offset in positions.items():
             self._consumer.seek(partition, offset)
 
-    async def read(self) -> Batch:
+    async def read(self, limit: int = MOST_BATCH_BYTES) -> Batch:
         """Takes a few records at a time, because a small fetch can decompress to gigabytes."""
         records: dict[TopicPartition, list[ConsumerRecord]] = {}
         size = 0
         lost: Collection[TopicPartition] = ()
         try:
-            while size < BATCH_BYTES and (sip := await self._take_sip(wait=not records)):
+            while size < limit and (sip := await self._take_sip(wait=not records)):
                 size += self._add(sip, records)
         except OffsetOutOfRangeError as error:
             lost = list(error.args[0])

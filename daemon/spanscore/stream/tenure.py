@@ -1,6 +1,7 @@
 """The time for which one set of partitions is ours. The commit order is written here, once."""
 
 import asyncio
+import time
 from functools import partial
 
 import structlog
@@ -10,9 +11,12 @@ from aiokafka.errors import CommitFailedError, KafkaError
 from spanscore.observe.status import StreamStatus
 from spanscore.stream.consumer import Consumer
 from spanscore.stream.ledger import Ledger, Step
+from spanscore.stream.reader import MOST_BATCH_BYTES
 from spanscore.stream.stage import Batch, Checkpoint, Stage
 
 _SHARE_FOR_COMMIT = 0.2
+_LEAST_BATCH_BYTES = 128 * 2**10
+_QUICK_BATCH_SECONDS = 1
 
 log = structlog.get_logger()
 
@@ -27,6 +31,8 @@ class Tenure:
         committed: dict[TopicPartition, Checkpoint],
     ) -> None:
         self.ledger = Ledger(committed)
+        self.batch_bytes = _LEAST_BATCH_BYTES
+        """Large batches are cheaper, but where work is slow, small ones are delivered and committed sooner."""
         self._consumer = consumer
         self._stage = stage
         self._status = status
@@ -41,9 +47,10 @@ class Tenure:
         step = self.ledger.begin(checkpoints, batch.size)
         if work is None:
             self.ledger.finish(step)
+            self._resize(batch.size, 0)
             return
         task = self._owner.create_task(work)
-        task.add_done_callback(partial(self._ended, step))
+        task.add_done_callback(partial(self._ended, step, time.monotonic()))
         self._work.add(task)
         self._status.buffered_bytes = self.ledger.held_bytes
 
@@ -77,9 +84,16 @@ class Tenure:
             for task in self._work:
                 task.cancel()
 
-    def _ended(self, step: Step, task: asyncio.Task[None]) -> None:
+    def _ended(self, step: Step, began: float, task: asyncio.Task[None]) -> None:
         self._work.discard(task)
+        self._resize(step.size, time.monotonic() - began)
         if not task.cancelled() and task.exception() is None:
             self.ledger.finish(step)
         self._status.buffered_bytes = self.ledger.held_bytes if self._work else 0
         self._progress.set()
+
+    def _resize(self, size: int, seconds: float) -> None:
+        if seconds > _QUICK_BATCH_SECONDS:
+            self.batch_bytes = max(_LEAST_BATCH_BYTES, self.batch_bytes // 2)
+        else:
+            self.batch_bytes = min(MOST_BATCH_BYTES, max(self.batch_bytes, size * 2))

@@ -51,7 +51,7 @@ class JobStage:
         counts, histories = self._parts.topics.partitions, {}
         if counts[self._verdicts] < counts[self.topic]:
             raise BadInput(f"{self._verdicts} needs as many partitions as {self.topic}: {counts[self.topic]}")
-        async with connect(self._parts.config.kafka()) as consumer:
+        async with connect(self._parts.config.kafka(), poll_ms=5) as consumer:
             for (_, number), checkpoint in checkpoints.items():
                 verdicts = TopicPartition(self._verdicts, number)
                 histories[number] = History(
