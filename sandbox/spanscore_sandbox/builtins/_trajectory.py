@@ -15,9 +15,17 @@ class ToolCall(NamedTuple):
 
 def tool_calls_in(spans: list[Span]) -> list[ToolCall]:
     """The tools that ran or, where the library records no TOOL spans, the calls that the model asked for."""
-    if ran := _innermost(spans, "TOOL", "tool_name"):
+    asked = [call for span in llm_calls_in(spans) for call in span.get("tool_calls") or ()]
+    if tools := _innermost(spans, "TOOL", "tool_name"):
+        # Langfuse and MLflow record a tool that searches as a retriever.
+        searches = {call.get("name") for call in asked} - {span.get("tool_name") for span in tools}
+        own = set(map(id, tools))
+        ran = [
+            span
+            for span in spans
+            if id(span) in own or (span.get("span_kind") == "RETRIEVER" and span.get("name") in searches)
+        ]
         return [ToolCall(span.get("tool_name") or span["name"], _parsed(span.get("input"))) for span in ran]
-    asked = (call for span in llm_calls_in(spans) for call in span.get("tool_calls") or ())
     return [ToolCall(call.get("name"), call.get("arguments")) for call in asked]
 
 
