@@ -210,7 +210,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Open {{ $labels.scope }} windows are at {{ $value | humanizePercentage }} of their limits.
-          description: At the limit the oldest are closed as incomplete. Add replicas, or raise the limits.
+          description: At the limit the oldest are closed as incomplete. Raise the limits, or sample less.
 
       - alert: SpanscoreReloadFailed
         expr: |

@@ -64,7 +64,8 @@ spec:
           configMap:
             name: {{ .Values.existingEvaluatorsConfigMap | default (print $name "-evaluators") | quote }}
         - name: tmp
-          emptyDir: {sizeLimit: 64Mi}
+          # Open traces and sessions spill here, up to `windows.max_disk` each.
+          emptyDir: {}
         {{- if $certificates }}
         - name: kafka-tls
           secret:
