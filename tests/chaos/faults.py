@@ -25,7 +25,8 @@ def freeze(cluster, victim, rng):
     try:
         time.sleep(seconds)
     finally:
-        _each(frozen, psutil.Process.resume)
+        # The daemon wakes last, or it would rightly time out the workers that still stand.
+        _each(reversed(frozen), psutil.Process.resume)
     return f"froze {victim.name}{' and its workers' * with_workers} for {seconds:.1f} s"
 
 
