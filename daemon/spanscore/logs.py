@@ -36,6 +36,7 @@ def configure_logs(level: str = "info", style: str = "auto") -> None:
     # Libraries stay at warnings whatever the level: aiokafka's debug lines quote whole records.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("aiokafka").setLevel(logging.ERROR)  # It warns of every ordinary rebalance.
+    logging.getLogger("aiokafka.cluster").setLevel(logging.CRITICAL)  # We report missing topics ourselves.
     logging.getLogger("spanscore").setLevel(level.upper())
 
 

@@ -16,6 +16,7 @@ from spanscore.evaluators.loading import close_all
 from spanscore.observe.status import Reloads
 from spanscore.tasks.live import LivePlan
 from spanscore.tasks.plan import Plan
+from spanscore.waiting import within
 from spanscore.windows.scopes import assembled_for
 
 _POLL_SECONDS = 1.0
@@ -41,13 +42,13 @@ class Reloader:
         """The `stamps` are from before the first plan was loaded."""
         self._started_with = self._latest = config
         self._awaited: Collection[Path] = ()
-        self._stamps = stamps
         self._read = read
         self._load = load
         self._plans = plans
         self._assembled = assembled_for(plans.current.tasks)
         self._status = status
         self._asked = asyncio.Event()
+        self._stamps = self._look() | stamps
 
     def ask(self) -> None:
         self._asked.set()
@@ -63,8 +64,7 @@ class Reloader:
 
     async def _wait_for_change(self, stamps: Stamps) -> None:
         while not self._asked.is_set() and (latest := self._look()) == stamps:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._asked.wait(), _POLL_SECONDS)
+            await within(_POLL_SECONDS, self._asked.wait())
         while not self._asked.is_set() and latest != stamps:  # Half a file may be a valid config.
             await asyncio.sleep(_SETTLE_SECONDS)
             stamps, latest = latest, self._look()
@@ -76,15 +76,16 @@ class Reloader:
             self._latest = await asyncio.to_thread(self._read)
             stamps = {path: stamps.get(path, stamp) for path, stamp in self._look().items()}
             plan = await self._load(self._latest)
-        except BadConfig as error:
-            self._awaited = error.missing_files
+        except Exception as error:  # Whatever is wrong with the new plan, the old one still works.
+            is_config = isinstance(error, BadConfig)
+            self._awaited = error.missing_files if isinstance(error, BadConfig) else ()
             self._status.failed += 1
             self._status.last_failed = True
-            log.error(
-                "the change is refused; the old plan still runs", problems=list(map(str, error.problems))
-            )
+            problems = str(error).splitlines() if is_config else [type(error).__name__]
+            log.error("the change is refused; the old plan still runs", problems=problems)
             return stamps
         self._plans.current, unstarted = startable(plan, self._assembled)
+        self._awaited = ()
         self._status.succeeded += 1
         self._status.last_failed = False
         changed = needing_restart(self._started_with.settings, self._latest.settings)
@@ -94,10 +95,15 @@ class Reloader:
             log.warning(
                 "these settings take effect only after a restart", settings=self._status.needs_restart
             )
-        return stamps
+        return {path: stamps.get(path, stamp) for path, stamp in self._look().items()}
 
     def _look(self) -> Stamps:
-        return stamps_of(self._latest, self._awaited)
+        read = [
+            path
+            for evaluator in self._plans.current.evaluators.values()
+            for path in evaluator.signature.files
+        ]
+        return stamps_of(self._latest, [*read, *self._awaited])
 
     async def _retire(self, plan: Plan) -> None:
         while True:
@@ -118,4 +124,4 @@ def stamps_of(config: Config, also: Collection[Path] = ()) -> Stamps:
 def _watched(config: Config) -> Iterator[Path]:
     yield config.document.path
     for folder in {e.python.path.parent for e in config.settings.evaluators.values() if e.python}:
-        yield from folder.glob("*.py")
+        yield from folder.glob("*.py")  # Also those that a plan which was refused would need.

@@ -58,3 +58,19 @@ def test_sighup_reloads_and_a_setting_that_needs_a_restart_is_named(project):
     wait_reloaded(daemon, 2)
     assert daemon.logs("restart")[0]["settings"] == ["kafka.group", "sandbox.timeout"]
     assert daemon.metric("restart_needed") == 2
+
+
+def test_a_change_to_a_data_file_or_a_package_beside_the_evaluator_reloads(project):
+    (project.folder / "helpers").mkdir()
+    project.evaluator("helpers/numbers", "BASE = 1")
+    project.evaluator(
+        "length", "from helpers.numbers import BASE\n\ndef evaluate(output, extra):\n    return BASE + extra"
+    )
+    (project.folder / "extra.json").write_text("10")
+    project.configure(evaluators={"length": {"params": {"extra": {"file": "extra.json"}}}})
+    daemon = project.start()
+    (project.folder / "extra.json").write_text("20")
+    wait_reloaded(daemon, 1)
+    project.evaluator("helpers/numbers", "BASE = 2")
+    wait_reloaded(daemon, 2)
+    project.wait_scored(project.send(1), score=22)

@@ -15,6 +15,7 @@ from spanscore.stream.reader import Reader
 from spanscore.stream.source import Source, starting_points
 from spanscore.stream.stage import Stage
 from spanscore.stream.tenure import Tenure
+from spanscore.waiting import within
 
 _COMMIT_SECONDS = 0.5
 _HANDOVER_SECONDS = 10
@@ -85,8 +86,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self._assigned.set()
 
     async def _begin_tenure(self, owner: asyncio.TaskGroup) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._assigned.wait(), 1)
+        await within(1, self._assigned.wait())
         self._assigned.clear()
         if (owned := self._offered) is None:
             self._consumer.raise_group_errors()

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaConnectionError, KafkaError
@@ -18,6 +17,7 @@ from spanscore.stream.source import Source
 from spanscore.stream.stage import Stage, Work
 from spanscore.stream.topics import InternalTopics
 from spanscore.stream.watch import report, watch_broker
+from spanscore.waiting import within
 
 _RETRY_SECONDS = 2
 _DRAIN_PATIENCE_SECONDS = 30
@@ -69,8 +69,7 @@ class Runner:
                     await self._take_part(consumer, stop)
             except* (KafkaError, OSError) as errors:
                 report(self.status, self._explain(errors.exceptions[0]))
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(stop.wait(), _RETRY_SECONDS)
+                await within(_RETRY_SECONDS, stop.wait())
             if drain and not self.status.rebalances and time.monotonic() - began > _DRAIN_PATIENCE_SECONDS:
                 raise Failed(self.status.trouble)  # A job should not wait for a cluster that is not there.
 

@@ -77,7 +77,8 @@ class Tenure:
                 await asyncio.wait(self._work, timeout=seconds * (1 - _SHARE_FOR_COMMIT))
             if self._work:
                 log.warning("unacknowledged records will be read again", bytes=self.ledger.held_bytes)
-            await asyncio.wait_for(self.commit(), seconds * _SHARE_FOR_COMMIT)
+            async with asyncio.timeout(seconds * _SHARE_FOR_COMMIT):
+                await self.commit()
         except (TimeoutError, KafkaError):
             self._status.failed_commits += 1
         finally:

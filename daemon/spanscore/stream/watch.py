@@ -11,6 +11,7 @@ from spanscore.observe.status import StreamStatus
 from spanscore.stream.consumer import Consumer
 from spanscore.stream.member import Member
 from spanscore.stream.source import Source
+from spanscore.waiting import within
 
 _INTERVAL_SECONDS = 1
 _ANSWER_SECONDS = 5
@@ -23,7 +24,7 @@ log = structlog.get_logger()
 async def watch_broker(consumer: Consumer, member: Member, source: Source, status: StreamStatus) -> None:
     last_answer = time.monotonic()
     while True:
-        if await _answers(consumer):
+        if await within(_ANSWER_SECONDS, consumer.refresh_metadata()):
             last_answer = time.monotonic()
             missing = [topic for topic in source.topics if not consumer.partitions_for_topic(topic)]
             report(status, f"topic {missing[0]} does not exist, or may not be read" if missing else None)
@@ -32,8 +33,7 @@ async def watch_broker(consumer: Consumer, member: Member, source: Source, statu
             raise KafkaConnectionError("no broker answers")
         else:
             report(status, "no broker answers")
-        with suppress(TimeoutError):
-            await asyncio.wait_for(member.began.wait(), _INTERVAL_SECONDS)
+        await within(_INTERVAL_SECONDS, member.began.wait())
         member.began.clear()
 
 
@@ -45,18 +45,13 @@ def report(status: StreamStatus, trouble: str | None) -> None:
     status.trouble = trouble
 
 
-async def _answers(consumer: Consumer) -> bool:
-    with suppress(TimeoutError):
-        return await asyncio.wait_for(consumer.refresh_metadata(), _ANSWER_SECONDS)
-    return False
-
-
 async def _measure_lag(consumer: Consumer, member: Member, status: StreamStatus) -> None:
     if (tenure := member.tenure) is None:
         return
     done, asked_at = tenure.ledger.acknowledged, time.time_ns() // 10**6
     with suppress(TimeoutError, KafkaError):
-        ends = await asyncio.wait_for(consumer.end_offsets(list(done)), _ANSWER_SECONDS)
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            ends = await consumer.end_offsets(list(done))
         member.reader.ends = {partition: (end, asked_at) for partition, end in ends.items()}
         if tenure is member.tenure:
             status.lag = {(p.topic, p.partition): max(0, end - done[p].offset) for p, end in ends.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from spanscore.subject import Value
@@ -27,6 +28,8 @@ class Signature:
     """Changes with the code, params and requirements, and never with where the files lie."""
     literals: frozenset[str] = frozenset()
     """Text that stands in its source or params, and so cannot have come from a span."""
+    files: tuple[Path, ...] = ()
+    """Those that it was read from, for a reload to watch."""
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ class SandboxedEvaluator(Tenant):
         loaded = self._loaded or Loaded()
         parameters = tuple(Parameter(*parameter) for parameter in loaded.parameters)
         self.signature = Signature(
-            parameters, loaded.takes_any, self._snapshot.digest, self._snapshot.literals
+            parameters, loaded.takes_any, self._snapshot.digest, self._snapshot.literals, self._snapshot.files
         )
 
     async def evaluate(self, calls: Sequence[Arguments], /) -> Evaluated:

@@ -30,6 +30,7 @@ class Snapshot:
     libraries: tuple[str, ...]
     digest: str
     literals: frozenset[str]
+    files: tuple[Path, ...]
 
     def describe(self, problems: Sequence[Problem]) -> str:
         path = self.source.path
@@ -62,12 +63,20 @@ def take_snapshot(
     encoded = _encode(program, source.path)
     texts = ("true", "false", *files.literals, *_texts_in(params))
     literals = frozenset(text for text in texts if len(text) <= _LONGEST_LITERAL)
-    return Snapshot(source, encoded, libraries, _digest(program, source, environment), literals)
+    code = [source.path.parent / file.path for file in files.by_module.values()]
+    data = [source.data_folder / value["file"] for value in source.params.values() if _names_a_file(value)]
+    return Snapshot(
+        source, encoded, libraries, _digest(program, source, environment), literals, (*code, *data)
+    )
+
+
+def _names_a_file(param: Any) -> bool:
+    return isinstance(param, dict) and param.keys() == {"file"} and isinstance(param["file"], str)
 
 
 def _with_data(param: Any, folder: Path) -> Any:
     """`{file: NAME}` stands for that file's content, since an evaluator cannot open it."""
-    if not (isinstance(param, dict) and param.keys() == {"file"} and isinstance(param["file"], str)):
+    if not _names_a_file(param):
         return param
     path = folder / param["file"]
     try:
