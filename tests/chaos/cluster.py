@@ -153,7 +153,7 @@ def open_cluster(folder, broker, topic, spans):
                 "dead_letter_topic": cluster.dead_topic,
             },
             sinks={
-                "otlp": {"endpoint": cluster.receiver.url, "max_request_size": "128KB"},
+                "otlp": {"endpoint": cluster.receiver.url, "max_request_size": "128KB", "timeout": "60s"},
                 "kafka": {"topic": cluster.scores_topic},
                 "file": {"path": "scores-shared.jsonl"},
             },

@@ -22,6 +22,11 @@ def scores_in(request):
             yield task, values["spanscore.score.id"].string_value, score and score.double_value, *texts
 
 
+def _has_gone(sender):
+    """One that waits for its answer sends nothing more, so anything to read is the connection's end."""
+    return bool(select.select([sender], [], [], 0)[0])
+
+
 class Receiver(ThreadingHTTPServer):
     request_queue_size = 128
 
@@ -36,7 +41,7 @@ class Receiver(ThreadingHTTPServer):
         """An HTTP status, or "hang up"."""
         self.seconds_per_span_score = 0
         """Holds a backlog back, so that it outlasts the faults on any machine."""
-        self._free_at = 0
+        self._turn = threading.Lock()
         self._lock = threading.Lock()
 
     def __enter__(self):
@@ -47,12 +52,14 @@ class Receiver(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def wait_turn(self, scores):
-        with self._lock:
-            if not (fresh := sum(score[0] == "span" for score in scores - self.scores)):
-                return
-            self._free_at = until = max(self._free_at, time.monotonic()) + fresh * self.seconds_per_span_score
-        time.sleep(max(0, until - time.monotonic()))
+    def wait_turn(self, scores, sender):
+        if fresh := sum(score[0] == "span" for score in scores - self.scores):
+            with self._turn:
+                began = time.monotonic()
+                while time.monotonic() - began < fresh * self.seconds_per_span_score and not _has_gone(
+                    sender
+                ):
+                    time.sleep(0.01)
 
     def keep(self, scores):
         with self._lock:
@@ -76,9 +83,8 @@ class _Handler(BaseHTTPRequestHandler):
             server.refused += 1
             return self._answer(None if outage == "hang up" else outage)
         scores = set(scores_in(body)) if len(body) == size else set()
-        server.wait_turn(scores)
-        sender_has_gone = select.select([self.connection], [], [], 0)[0]
-        if sender_has_gone:
+        server.wait_turn(scores, self.connection)
+        if _has_gone(self.connection):
             return self._answer(None)
         server.keep(scores)
         return self._answer(200)

@@ -12,7 +12,7 @@ from tests.chaos.tasks import HEALTHY, HOSTILE
 
 _LEAST_SECONDS = 15
 """The sink takes the span task's scores no faster than this."""
-_SLOWER_WHILE_AIMING = 5
+_SLOWER_WHILE_AIMING = 3
 _WINDOWS_END_SECONDS = 600
 
 
