@@ -177,3 +177,34 @@ def test_the_package_imports_its_api_only_on_use():
     code = "import sys, spanscore.cli; sys.exit('spanscore.offline' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
     assert all(getattr(spanscore, name) for name in spanscore.__all__)
+
+
+def test_a_variable_that_chooses_other_spans_is_not_given_the_column_of_the_answer(folder):
+    (folder / "echo.py").write_text("def evaluate(output, sources): return output in sources")
+    chosen = {"path": "output", "from": "span_kind = 'TOOL'", "pick": "all"}
+    entries = [{"use": "echo", "variables": {"sources": chosen}}]
+    edit_task(folder, scope="trace", filter="TRUE", evaluators=entries)
+    result = evaluate([{"output": "made up"}, {"output": "made up", "Sources": "the truth"}])
+    assert [(score.row, score.score) for score in result.scores] == [(2, 0)]
+    assert "sources has no value" in result["echo"].why_missing
+
+
+def test_compare_pairs_a_renamed_task_but_not_a_new_one_beside_the_old(folder):
+    evaluate(rows("1", "2"), output="run.jsonl")
+    assert evaluate(rows("2", "2"), evaluator="echo", compare="run.jsonl")["echo"].change.pairs == 2
+    config = json.loads((folder / "spanscore.yaml").read_text())
+    config["tasks"]["other"] = {
+        "sample": "1%",
+        "evaluators": [{"use": "echo", "variables": {"output": "id"}}],
+    }
+    (folder / "spanscore.yaml").write_text(json.dumps(config))
+    result = evaluate(rows("2", "2"), compare="run.jsonl")
+    assert (result["main/echo"].change.pairs, result["other/echo"].change.pairs) == (2, 0)
+
+
+def test_when_and_each_work_on_rows_and_a_case_names_its_item(folder):
+    each = {"use": "echo", "name": "part", "each": "output", "variables": {"output": "attributes.parts"}}
+    edit_task(folder, evaluators=["echo", {"use": "echo", "name": "never", "when": "echo.score > 9"}])
+    assert evaluate(rows("1", "2"))["never"].skipped == {"condition": 2}
+    edit_task(folder, evaluators=[each])
+    assert evaluate([{"parts": ["5", "3", "7"]}])["part"].lowest[0].where == "row 1 item 1"

@@ -6,9 +6,10 @@ import time
 import pytest
 from confluent_kafka import Producer
 
+from spanscore import evaluate
 from tests.support.daemon import spanscore
 from tests.support.evaluation import command
-from tests.support.otlp import make_request
+from tests.support.otlp import make_request, make_span
 from tests.support.traces import (
     conversations,
     expected_labels,
@@ -114,3 +115,53 @@ def test_a_resumed_backfill_passes_over_the_windows_that_it_delivered(kafka_proj
     first = [score["id"] for score in project.scores()]
     assert spanscore(*arguments, "--state", state).returncode == 0
     assert [score["id"] for score in project.scores()] == [*first, first[1]]
+
+
+def write_spans(folder, *traces):
+    (folder / "spans.pb").write_bytes(make_request([span for trace in traces for span in trace]))
+    return folder / "spans.pb"
+
+
+def steps_in(scope):
+    return {scope: {"scope": scope, "sample": "1%", "evaluators": ["steps"]}}
+
+
+def test_eval_evicts_nothing_however_many_windows_its_files_hold(tmp_path):
+    limits = {"max_memory": "20KB", "max_disk": "20KB"}
+    configure(tmp_path, steps_in("trace") | steps_in("session"), windows=limits)
+    traces = [make_trace(session=f"s{number % 150}") for number in range(300)]
+    scattered = write_spans(tmp_path, *zip(*traces, strict=True))
+    result = evaluate(scattered, config=tmp_path / "spanscore.yaml")
+    assert [(summary.count, summary.skipped) for summary in result.summaries] == [(300, {}), (150, {})]
+    assert [score.trace_id for score in result.scores[:300]] == [trace[0].trace_id.hex() for trace in traces]
+
+
+def test_a_key_may_read_what_no_session_task_does(folder):
+    (folder / "spanscore.yaml").write_text(
+        "evaluators: {echo: {python: echo.py}}\ntasks: {s: {scope: session, sample: 1%, evaluators: [echo]}}"
+    )
+    spans = write_spans(folder, make_trace(answer="1", session="s", name="case 7"))
+    assert [score.key for score in evaluate(spans, key="name").scores] == ["case 7"]
+
+
+def test_an_unreadable_span_is_counted_though_no_task_is_of_span_scope(tmp_path):
+    configure(tmp_path, steps_in("trace"))
+    spans = write_spans(tmp_path, make_trace(), [make_span(span_id=b"short")])
+    assert evaluate(spans, config=tmp_path / "spanscore.yaml").passed_over == {"unreadable spans": 1}
+
+
+def test_preview_counts_traces_and_not_the_items_of_each_and_says_why_some_are_lost(folder):
+    each = {"use": "echo", "name": "step", "each": "output", "variables": {"output": "spans[*].name"}}
+    entries = [each, "echo", {"use": "echo", "name": "again", "when": "echo.score < 1"}]
+    config = {
+        "evaluators": {"echo": {"python": "echo.py"}},
+        "tasks": {"t": {"scope": "trace", "sample": "1%", "evaluators": entries}},
+        "windows": {"max_spans": 1500},
+    }
+    (folder / "spanscore.yaml").write_text(json.dumps(config))
+    large = [make_trace(children=count) for count in (1200, 1600)]
+    write_spans(folder, make_trace(), make_trace(), make_trace()[:-1], *large)
+    shown = " ".join(command(folder, "preview", "spans.pb").stdout.split())
+    assert "matched 3 of 5 traces 1 incomplete, 1 too large" in shown
+    for words in ("6 items in all", "only when echo.score < 1", "lacks its root", "windows.max_spans"):
+        assert words in shown

@@ -31,7 +31,7 @@ def backfill(
     config: ConfigOption = DEFAULT_CONFIG,
     tasks: TasksOption = None,
     limit: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="The most spans for each of a task's evaluators.")
+        int | None, typer.Option(min=1, metavar="N", help="The most evaluations for each evaluator.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Estimate the work, and score nothing.")] = False,
     state: Annotated[

@@ -15,9 +15,8 @@ from spanscore.evaluators.judges.judging import Judging
 from spanscore.evaluators.loading import load_plan
 from spanscore.evaluators.sandbox import Sandbox
 from spanscore.hints import choose_from
-from spanscore.offline.rows import for_rows
+from spanscore.offline.rows import column_or_path, for_rows
 from spanscore.preview.replay import unsampled
-from spanscore.tasks.paths import parse_path
 from spanscore.tasks.plan import Plan
 from spanscore_sandbox.builtins import builtin_names
 
@@ -102,14 +101,6 @@ class Choice:
         places.setdefault(("evaluators", name), Place("--evaluator"))
         data = document.data | {"evaluators": {name: settings}, "tasks": {name: task}}
         return replace(document, data=data, places=places)
-
-
-def column_or_path(text: str) -> str:
-    """A column's name may be no valid path, as with `Model answer`."""
-    try:
-        return parse_path(text).text
-    except ValueError:
-        return 'attributes."' + text.replace('"', '""') + '"'
 
 
 def _evaluator_named(written: str, configured: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +29,8 @@ class Comparison:
     """The earlier scores are kept in a temporary file, so that memory stays flat."""
 
     def __init__(self, key: str | None) -> None:
+        self.tasks_now: Collection[str] = ()
+        """The tasks of this run."""
         self._key = key
         self._tasks_of: dict[str, set[str]] = defaultdict(set)
         self._pairs: dict[tuple[str, str], _Pairs] = defaultdict(_Pairs)
@@ -102,13 +104,17 @@ class Comparison:
             raise BadInput(f"{place}: {_repeated(score.name, row[2])}")
 
     def _partner(self, score: Score) -> float | None:
-        tasks = self._tasks_of.get(score.name, set())
-        task, key = next(iter(tasks)) if len(tasks) == 1 else score.task, self._key_of(score)
+        task, key = self._earlier_task(score), self._key_of(score)
         if (earlier := self._find(task, score.name, key)[1]) is not None:
             insert = "INSERT OR IGNORE INTO paired VALUES (?, ?, ?)"
             if not self._database.execute(insert, (score.task, score.name, key)).rowcount:
                 raise BadInput(_repeated(score.name, key))
         return earlier
+
+    def _earlier_task(self, score: Score) -> str:
+        """Its own, unless the only task with such scores is gone: renamed, or replaced by --evaluator."""
+        task, *others = self._tasks_of.get(score.name) or [score.task]
+        return score.task if others or task in self.tasks_now else task
 
     def _find(self, task: str, name: str, key: str) -> tuple[str | None, float | None]:
         query = "SELECT id, score FROM earlier WHERE task = ? AND name = ? AND key = ?"

@@ -9,15 +9,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from spanscore.config.load import Config
+from spanscore.config.windows import Windows
 from spanscore.errors import BadInput
-from spanscore.offline.choice import Choice, column_or_path
+from spanscore.offline.choice import Choice
 from spanscore.offline.comparison import Comparison
 from spanscore.offline.gates import Gates
 from spanscore.offline.inputs import Inputs
 from spanscore.offline.output import WriteLines, decode_scores, lines_of, open_output
 from spanscore.offline.pipeline import Listener, Pipeline, Results
 from spanscore.offline.results import Evaluation, Summary
-from spanscore.offline.rows import Row
+from spanscore.offline.rows import Row, column_or_path
 from spanscore.offline.sending import has_sinks, open_sinks
 from spanscore.offline.tally import Tallies, where
 from spanscore.preview.replay import Replay
@@ -28,6 +29,7 @@ from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.paths import parse_path
 from spanscore.tasks.plan import Entry, Plan
 from spanscore.tasks.variables import Variable
+from spanscore.windows.session import needs_spans
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,9 @@ async def run_evaluation(
             await stack.enter_async_context(open_sinks(config.settings, listener)) if ends.send else None
         )
         plan = await stack.enter_async_context(choice.open_plan(config, rows=inputs.are_rows))
-        run = _Run(plan, ends.key, writers, listener)
-        run.replay.gather_windows(config.settings.windows)
+        if comparison:
+            comparison.tasks_now = {task.name for task in plan.tasks}
+        run = _Run(plan, config.settings.windows, ends.key, writers, listener)
         await run.score(inputs, deliver)
         summaries = run.summaries(comparison)
     return Evaluation(
@@ -85,13 +88,14 @@ def _read_config(choice: Choice, send: bool, rows: bool) -> Config:
 
 class _Run:
     def __init__(
-        self, plan: Plan, key: str | None, writers: Sequence[WriteLines], listener: Listener
+        self, plan: Plan, windows: Windows, key: str | None, writers: Sequence[WriteLines], listener: Listener
     ) -> None:
         self.replay = Replay(plan, self._witness)
         self._tallies = Tallies(plan)
         self._writers = writers
         self._listener = listener
         self._key = parse_path(column_or_path(key)) if key else None
+        self.replay.gather_windows(windows, keeps_spans=self._key is not None and needs_spans(self._key))
         self._keys: dict[bytes, str] = {}
         """Of the batch that is being selected."""
         self._columns: dict[tuple[str, str], str] = {}

@@ -9,6 +9,7 @@ from xxhash import xxh3_64_digest
 
 from spanscore.errors import BadInput
 from spanscore.subject import Subject, Target, Value
+from spanscore.tasks.paths import parse_path
 from spanscore.tasks.plan import Entry, Plan
 from spanscore.tasks.variables import Variable
 
@@ -85,7 +86,7 @@ def for_rows(plan: Plan, mapped_by_hand: Collection[str] = ()) -> Plan:
     """Filters and scopes do not apply, and a column named like a variable wins unless `mapped_by_hand`."""
 
     def fitted(entry: Entry) -> Entry:
-        variables = tuple(_on_rows(variable, variable.name in mapped_by_hand) for variable in entry.variables)
+        variables = tuple(_on_rows(v, entry, v.name in mapped_by_hand) for v in entry.variables)
         return replace(entry, origin=replace(entry.origin, scope="span"), variables=variables)
 
     tasks = (
@@ -95,8 +96,11 @@ def for_rows(plan: Plan, mapped_by_hand: Collection[str] = ()) -> Plan:
     return replace(plan, tasks=tuple(tasks))
 
 
-def _on_rows(original: Variable, mapped_by_hand: bool) -> Variable:
-    variable = replace(original, members=None, pick=None)
+def _on_rows(original: Variable, entry: Entry, mapped_by_hand: bool) -> Variable:
+    paths = (
+        (parse_path(column_or_path(original.name)),) if _differs_by_spans(original, entry) else original.paths
+    )
+    variable = replace(original, paths=paths, members=None, pick=None)
     name, read_mapped = variable.name, variable.read
 
     def read(row: Subject) -> Value:
@@ -106,3 +110,22 @@ def _on_rows(original: Variable, mapped_by_hand: bool) -> Variable:
     if not mapped_by_hand:
         variable.read = read
     return variable
+
+
+def _differs_by_spans(variable: Variable, entry: Entry) -> bool:
+    """Only its `from` or `pick` sets it apart from another variable, whose column it must not be given."""
+
+    def choice(of: Variable) -> tuple[str | None, str | None]:
+        return of.members.text if of.members else None, of.pick
+
+    texts = {path.text for path in variable.paths}
+    others = (other for other in entry.variables if choice(other) != choice(variable))
+    return any(choice(variable)) and any(path.text in texts for other in others for path in other.paths)
+
+
+def column_or_path(text: str) -> str:
+    """A column's name may be no valid path, as with `Model answer`."""
+    try:
+        return parse_path(text).text
+    except ValueError:
+        return 'attributes."' + text.replace('"', '""') + '"'

@@ -118,7 +118,8 @@ class _Tally:
 
 def where(target: Target, scope: Scope) -> str:
     names = {"span": target.span_id.hex(), "trace": target.trace_id.hex(), "session": target.session_id}
-    return f"row {target.row}" if target.row else f"{scope} {names[scope]}"
+    subject = f"row {target.row}" if target.row else f"{scope} {names[scope]}"
+    return subject if target.item is None else f"{subject} item {target.item}"
 
 
 def _case(calls: Calls, index: int, result: Result) -> Case:

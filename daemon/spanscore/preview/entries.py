@@ -10,6 +10,7 @@ from spanscore.subject import Subject, Value
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.funnel import Skip
 from spanscore.tasks.plan import Entry
+from spanscore.tasks.selection import Calls
 from spanscore.tasks.variables import Variable
 
 _ENVELOPE_KEYS = frozenset({"choices", "messages", "generations", "candidates", "role", "parts", "contents"})
@@ -21,7 +22,9 @@ class EntryProbe:
     def __init__(self, entry: Entry, keep: int) -> None:
         self._entry = entry
         self._keep = keep
-        self._ready = 0
+        self.overlong_lists = 0
+        """Ready matches whose list for `each` is past its limit."""
+        self._ready = self._items = 0
         self._skipped: Counter[str] = Counter()
         self._kept_ready: list[Match] = []
         self._kept_skipped: list[Match] = []
@@ -43,6 +46,7 @@ class EntryProbe:
             match, kept = self._match(subject, present, skipped), self._kept_skipped
         else:
             self._ready += 1
+            self._count_items(subject, filled)
             match, kept = self._match(subject, filled, None), self._kept_ready
         if len(kept) < self._keep:
             kept.append(match)
@@ -57,7 +61,16 @@ class EntryProbe:
             dict(self._skipped.most_common()),
             self._kept_ready + self._kept_skipped,
             [*self._missing_paths(), *self._envelopes.values()],
+            self._entry.when.filter.text if self._entry.when else None,
+            self._items if self._entry.each else None,
         )
+
+    def _count_items(self, subject: Subject, arguments: Arguments) -> None:
+        if self._entry.each:
+            calls = Calls(self._entry)
+            calls.add_each(arguments, subject.target(), self._entry.each)
+            self._items += len(calls.targets)
+            self.overlong_lists += calls.skipped_lists.count(Skip.TOO_LARGE)
 
     def _match(self, subject: Subject, variables: Arguments, skipped: Skipped | None) -> Match:
         origin, target = self._entry.origin, subject.target()

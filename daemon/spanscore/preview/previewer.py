@@ -22,6 +22,14 @@ from spanscore.tasks.variables import Variable
 
 KEEP = 3
 
+_BEFORE_MATCHING = (Skip.NOT_SAMPLED, Skip.FILTERED, Skip.BAD_SPAN, Skip.INCOMPLETE, Skip.OWN_CALL)
+_INCOMPLETE = {
+    "trace": "an incomplete trace lacks its root or a parent, which may lie outside what was read",
+    "session": "an incomplete session has a trace that was too large, or that lacks its root or a parent",
+}
+_SCORE_ANYWAY = "; `incomplete: score` on the task scores it as it is"
+_TOO_LARGE = "a {} is too large once it passes windows.max_spans or windows.max_size"
+
 
 def preview_payloads(
     plan: Plan, payloads: Iterable[bytes], *, sampled: bool = False, keep: int = KEEP
@@ -92,20 +100,27 @@ class Previewer:
             self._on_match(match)
 
     def _report_on(self, task: Task) -> TaskReport:
-        funnel = self.replay.funnels.of(task.entries[0].origin)  # Entries differ only after the filter.
-        hints: Iterable[Hint] = self._filters[task].hints() if task in self._filters and funnel.seen else ()
+        first = self._entries[task.entries[0]]  # Entries differ only after the filter.
+        skipped = self.replay.funnels.of(task.entries[0].origin).skipped
+        too_large = skipped[Skip.TOO_LARGE] - first.overlong_lists
+        seen = first.matched + too_large + sum(skipped[reason] for reason in _BEFORE_MATCHING)
+        hints = list(self._filters[task].hints()) if task in self._filters and seen else []
+        if skipped[Skip.INCOMPLETE]:
+            hints.append(Hint("incomplete", _INCOMPLETE[task.scope] + _SCORE_ANYWAY))
+        if too_large:
+            hints.append(Hint("too_large", _TOO_LARGE.format(task.scope)))
         return TaskReport(
             task.name,
             task.scope,
             task.filter.text if task.filter else None,
             task.sampler.rate,
-            seen=funnel.seen,
-            not_sampled=funnel.skipped[Skip.NOT_SAMPLED],
-            filtered=funnel.skipped[Skip.FILTERED],
-            bad=funnel.skipped[Skip.BAD_SPAN],
-            incomplete=funnel.skipped[Skip.INCOMPLETE],
-            too_large=0 if task.entries[0].each else funnel.skipped[Skip.TOO_LARGE],
-            matched=self._entries[task.entries[0]].matched,
+            seen=seen,
+            not_sampled=skipped[Skip.NOT_SAMPLED],
+            filtered=skipped[Skip.FILTERED],
+            bad=skipped[Skip.BAD_SPAN],
+            incomplete=skipped[Skip.INCOMPLETE],
+            too_large=too_large,
+            matched=first.matched,
             entries=[self._entry_report(entry) for entry in task.entries],
-            hints=list(hints),
+            hints=hints,
         )

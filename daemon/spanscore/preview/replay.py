@@ -13,7 +13,7 @@ from spanscore.tasks.plan import Plan
 from spanscore.tasks.sampling import Sampler
 from spanscore.tasks.selection import Calls, Selection, Witness
 from spanscore.tasks.span_selection import SpanSelection
-from spanscore.windows.local import FileWindows, Observer
+from spanscore.windows.files import FileWindows, Observer
 
 
 def unsampled(plan: Plan) -> Plan:
@@ -58,9 +58,11 @@ class Replay:
             self.passed_over["spans that carry scores"] += selection.own
         return work
 
-    def gather_windows(self, settings: Windows, observer: Observer | None = None) -> None:
+    def gather_windows(
+        self, settings: Windows, observer: Observer | None = None, *, keeps_spans: bool = False
+    ) -> None:
         """From now on, keeps the spans until `select_windows`."""
-        self.files = FileWindows(self.plan, settings.rules, self.witness, observer)
+        self.files = FileWindows(self.plan, settings.rules, self.witness, observer, keeps_spans=keeps_spans)
 
     def select_windows(self) -> Iterator[list[Calls]]:
         """At the end of the input, a few traces or sessions at a time."""
@@ -68,6 +70,8 @@ class Replay:
             with closing(self.files):
                 for selection in self.files.finish():
                     yield selection.finish(self.funnels)
+            if (bad := self.files.routing.bad) and not self.plan.in_scope("span"):  # Or a funnel has them.
+                self.passed_over["unreadable spans"] += bad
 
     def select_rows(self, rows: Iterable[Subject]) -> list[Calls]:
         selection = Selection(self.plan.tasks, self.witness)

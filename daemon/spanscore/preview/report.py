@@ -8,7 +8,7 @@ from spanscore.subject import Scope, Value
 
 
 class Hint(Struct, frozen=True):
-    kind: Literal["no_match", "type_mismatch", "no_such_path", "json_envelope"]
+    kind: Literal["no_match", "type_mismatch", "no_such_path", "json_envelope", "incomplete", "too_large"]
     message: str
 
 
@@ -73,6 +73,10 @@ class EntryReport(Struct, frozen=True):
     matches: list[Match]
     """The first few that are ready, then the first few that are skipped."""
     hints: list[Hint]
+    when: str | None
+    """A ready match is evaluated only if this holds of earlier scores, which a preview does not have."""
+    items: int | None
+    """With `each`, how many calls the ready matches come to."""
     spend: Spend | None = None
 
 

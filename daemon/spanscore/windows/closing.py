@@ -58,6 +58,8 @@ class Closing(Selection):
         self._store = store
         self._session_idle = round(session_idle * 1000)
         self._reading_spans = {task for task in plan.in_scope("session") if reads_spans(task)}
+        self.hands_on_spans = bool(self._reading_spans)
+        """Whether a turn carries its trace's spans, or only what was said."""
         self._coverage = coverage_of(plan.in_scope("session"))
         self._keeps_session = keeper(self._coverage)
 
@@ -105,7 +107,7 @@ class Closing(Selection):
             self.for_sessions.append(Item(announced, closed.key, closed.at, closed.offset, began))
         if self._keeps_session(session):
             body = (
-                _encode_turn(turn_of(trace, bodies if self._reading_spans else [])) if trace else _LOST_TURN
+                _encode_turn(turn_of(trace, bodies if self.hands_on_spans else [])) if trace else _LOST_TURN
             )
             self.for_sessions += in_parts(
                 Item(session, closed.key, closed.at, closed.offset, began, body=body)

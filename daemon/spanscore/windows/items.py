@@ -56,6 +56,12 @@ def source_name(topic: str, partition: int) -> str:
     return f"{topic}[{partition}]"
 
 
+def lone_parcel(items: list[Item], mark: Mark | None = None) -> Parcel:
+    """For an assembler whose only source is in the same process."""
+    name = source_name("", 0)
+    return Parcel({name: items}, {name: mark} if mark else {}, {"": 1}, 1)
+
+
 def in_parts(item: Item) -> list[Item]:
     if len(item.body) <= PART_BYTES:
         return [item]

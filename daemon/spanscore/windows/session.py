@@ -37,6 +37,10 @@ def session_key(session_id: str | None) -> bytes:
     return key if len(key) <= _LONGEST_KEY else xxh3_128_digest(key)
 
 
+def needs_spans(path: Path) -> bool:
+    return path.root not in _KNOWN_FROM_TURNS
+
+
 def reads_spans(task: Task) -> bool:
     filters = [test for test in (task.filter, task.always) if test]
     variables = [variable for entry in task.entries for variable in entry.variables]
@@ -45,7 +49,7 @@ def reads_spans(task: Task) -> bool:
     return (
         any(test.ranges_over_spans for test in filters)
         or any(variable.members or variable.pick for variable in variables)
-        or any(path.root not in _KNOWN_FROM_TURNS for path in paths)
+        or any(map(needs_spans, paths))
     )
 
 

@@ -1,9 +1,11 @@
 """All that an assembler knows, as plain data that can be written out and read back."""
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 from msgspec import Struct, field
 
+from spanscore.subject import Scope
 from spanscore.windows.gaps import Gaps
 from spanscore.windows.items import Item
 
@@ -25,11 +27,18 @@ class Rules(Struct, frozen=True):
     max_disk: int
 
 
+RulesFor: TypeAlias = Callable[[Scope], Rules]
+
+
 class Open(Struct, array_like=True, gc=False):
+    """A window that has not closed."""
+
     first: int
+    """When its first item came."""
     last: int
     """When a new item last came. A repeat is not new."""
     began: int
+    """The earliest time at which it may have had an item. A gap since then makes it incomplete."""
     due: int
     """When it is next looked at, which is never after its deadline."""
     refs: dict[bytes, int] = {}
@@ -78,6 +87,7 @@ Waiting: TypeAlias = tuple[int, str, int, int, int, Item]
 
 class State(Struct):
     now: int = 0
+    """All that lies before this time has happened."""
     marks: dict[str, tuple[int, int]] = field(default_factory=dict)
     """Each source's time and offset."""
     sources: dict[str, int] = field(default_factory=dict)
@@ -89,10 +99,12 @@ class State(Struct):
     """A heap of the items that are ahead of the clock."""
     open: dict[bytes, Open] = field(default_factory=dict)
     closed: set[bytes] = field(default_factory=set)
+    """Keys that closed since `closed_since`. Older ones are forgotten a whole set at a time."""
     closed_before: set[bytes] = field(default_factory=set)
     closed_since: int = 0
     next_ref: int = 0
     members: int = 0
+    """How many items the open windows have."""
     size: int = 0
     """Of all bodies, waiting or in open windows."""
 

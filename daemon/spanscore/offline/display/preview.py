@@ -54,6 +54,10 @@ def _task(task: TaskReport) -> Table:
 def _entry(entry: EntryReport) -> Table:
     table = facts()
     table.add_row("ready", Text(f"{entry.ready:,}", "green" if entry.ready else "red"))
+    if entry.items is not None:
+        table.add_row("each", f"{counted(entry.items, 'item')} in all")
+    if entry.when:
+        table.add_row("only when", plain(entry.when))
     for detail, count in entry.skipped.items():
         table.add_row(
             "skipped", Text.assemble((f"{count:,} missing variable", "yellow"), ": ", plain(detail))
