@@ -1,3 +1,4 @@
+import asyncio
 import re
 import threading
 
@@ -148,9 +149,28 @@ async def test_one_call_that_always_fails_costs_only_itself(make_judge, provider
         Answer(status=500) if "poison" in call.prompt else Answer(GOOD.verdict, seconds=0.05)
     )
     judge = await make_judge(through={"concurrency": 4})
-    outcomes = (await judge.evaluate([{"output": "poison"}] + [{"output": "a"}] * 60)).outcomes
-    assert "not this one: HTTP 500" in outcomes[0][0].error.message
-    assert {outcome[0].score for outcome in outcomes[1:]} == {1}
+    poisoned = asyncio.create_task(ask(judge, "poison"))
+    while not poisoned.done():
+        assert (await ask(judge)).score == 1
+    assert "not this one: HTTP 500" in poisoned.result().error.message
+
+
+async def test_answers_to_calls_from_before_an_outage_blame_no_other_call(make_judge, provider):
+    unanswered = [threading.Event() for _ in range(3)]
+    slow = [Answer(GOOD.verdict, held_until=event) for event in unanswered]
+
+    def answer(call):
+        if "early" in call.prompt:
+            return slow.pop()
+        if not unanswered:
+            return GOOD
+        unanswered.pop().set()
+        return Answer(status=500, seconds=0.05)
+
+    provider.default = answer
+    judge = await make_judge(through={"concurrency": 4})
+    outcomes = (await judge.evaluate([{"output": "early"}] * 3 + [{"output": "unlucky"}])).outcomes
+    assert [outcome[0].score for outcome in outcomes] == [1] * 4
 
 
 async def test_concurrency_and_rate_are_limits(make_judge, provider):

@@ -137,3 +137,21 @@ def test_removing_a_judge_stops_its_spending(project, provider):
     release.set()
     wait_until(lambda: daemon.metric("skipped_total", reason="budget") == 92)
     assert len(provider.calls) == daemon.metric("judge_calls_total") == 8
+
+
+def test_no_call_begins_while_paid_results_cannot_be_recorded(project, provider):
+    release = threading.Event()
+    provider.default = Answer(GOOD.verdict, held_until=release)
+    sent = project.send([answer(f"text {n}") for n in range(100)])
+    daemon = project.start()
+    wait_until(lambda: provider.in_flight == 8 and daemon.metric("pending", evaluator="judged") == 100)
+    project.broker.kill()
+    try:
+        release.set()
+        wait_until(lambda: daemon.metric("judge_calls_total") >= 8 and not provider.in_flight)
+        wait_until(lambda: "no broker answers" in daemon.get("/readyz")[1])
+        daemon.kill()
+    finally:
+        project.broker.start()
+    project.drain()
+    assert (project.scored_ids(evaluator="judged"), len(provider.calls)) == (sent, 108)

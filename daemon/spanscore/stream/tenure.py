@@ -32,7 +32,7 @@ class Tenure:
     ) -> None:
         self.ledger = Ledger(committed)
         self.batch_bytes = _LEAST_BATCH_BYTES
-        """Large batches are cheaper, but where work is slow, small ones are delivered and committed sooner."""
+        """Large batches are cheaper, but where work is slow, small ones are committed sooner."""
         self._consumer = consumer
         self._stage = stage
         self._status = status

@@ -35,7 +35,8 @@ class Gate:
         self.trouble: str | None = None
         """Why the latest call failed, until one succeeds."""
         self.failing_since = math.inf
-        self.successes = 0
+        self.worked_at = -math.inf
+        """When the latest of the calls that succeeded began. A slow answer proves nothing about later."""
         self.active = 0
         self._concurrency, self._per_minute = concurrency, per_minute
         self._share = 1.0
@@ -78,13 +79,13 @@ class Gate:
         self._next_by_rate -= self._spacing()
         self._next_try = 0.0
 
-    def succeeded(self) -> None:
+    def succeeded(self, began: float) -> None:
         if self.trouble and self._complaints.allows():
             self._log.info("a provider answers again")
         self.trouble, self.failing_since = None, math.inf
         self._pause = self._next_try = 0.0
         self._window += 1 / math.sqrt(self._window)
-        self.successes += 1
+        self.worked_at = max(self.worked_at, began)
 
     def failed(self, failure: Unavailable) -> None:
         now = time.monotonic()

@@ -1,11 +1,12 @@
 """Sees a case through to its outcome: its turn, its budget, the call and any retries."""
 
 import asyncio
+import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import structlog
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from spanscore.evaluators.judges.case import Case
 from spanscore.evaluators.judges.gate import Gate, TooLate
 from spanscore.evaluators.judges.purse import Purse
 from spanscore.tasks.funnel import Skip, Skipped
-from spanscore.tasks.scores import Usage
+from spanscore.tasks.scores import Judged, Usage
 from spanscore_sandbox.results import Outcome, failed
 
 if TYPE_CHECKING:
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
 _MOST_STRIKES = 3
 """Failures of one case while the provider answers others, after which the case is at fault."""
 _BUDGET_POLL_SECONDS = 1
+
+Record: TypeAlias = Callable[[Judged], Awaitable[None]] | None
+"""Makes a paid result last. It runs within the turn, so a crash loses only the calls in flight."""
 
 log = structlog.get_logger()
 
@@ -89,14 +93,16 @@ class Judging:
         is_affordable = self._purse(case).may_afford(case.terms.limits, case.charge())
         return None if is_affordable else Skipped(Skip.BUDGET)
 
-    async def hear(self, case: Callable[[], Case], deadline: Callable[[], float]) -> Outcome:
+    async def hear(
+        self, case: Callable[[], Case], deadline: Callable[[], float], record: Record = None
+    ) -> Outcome:
         """Waits for the provider until the monotonic `deadline`. Raises Closed if its gate closes.
 
         Both are asked for afresh, as a reload may change the budget and a failure the deadline.
         """
         gate = self.gates[case().terms.provider]
         try:
-            outcome = await self._persist(case, gate, deadline)
+            outcome = await self._persist(case, gate, deadline, record)
         except TooLate:
             outcome = failed(
                 "judge", f"gave up waiting for the provider: {gate.trouble or 'its limits are low'}"
@@ -104,16 +110,18 @@ class Judging:
         await self._purse(case()).give_back(case().terms.limits)
         return outcome
 
-    async def _persist(self, case: Callable[[], Case], gate: Gate, deadline: Callable[[], float]) -> Outcome:
-        strikes, successes_before, failure = 0, -1, None
+    async def _persist(
+        self, case: Callable[[], Case], gate: Gate, deadline: Callable[[], float], record: Record
+    ) -> Outcome:
+        strikes, struck_at, failure = 0, -math.inf, None
         while strikes < _MOST_STRIKES:
             skipped = self.out_of_reach(case())
             try:
-                outcome = await self._take_turn(case, gate, deadline) if skipped is None else skipped
+                outcome = await self._take_turn(case, gate, deadline, record) if skipped is None else skipped
             except Unavailable as error:
-                if not error.is_overload and gate.successes > successes_before:
-                    strikes += 1
-                failure, successes_before = error, gate.successes
+                if not error.is_overload and gate.worked_at >= struck_at:
+                    strikes, struck_at = strikes + 1, time.monotonic()
+                failure = error
                 continue
             if failure is None or not isinstance(outcome, Skipped):
                 return outcome
@@ -123,9 +131,10 @@ class Judging:
         return failed("judge", f"the provider answers other calls, but not this one: {failure}")
 
     async def _take_turn(
-        self, case: Callable[[], Case], gate: Gate, deadline: Callable[[], float]
+        self, case: Callable[[], Case], gate: Gate, deadline: Callable[[], float], record: Record
     ) -> Outcome:
         async with gate.turn(deadline):
+            began = time.monotonic()
             attempt = await self._pay_and_call(case())
             if isinstance(attempt, Skipped):
                 gate.unused()
@@ -135,8 +144,11 @@ class Judging:
             if isinstance(attempt.result, Unavailable):
                 gate.failed(attempt.result)
                 raise attempt.result
-            gate.succeeded()
-            return (replace(attempt.result, usage=usage),)
+            gate.succeeded(began)
+            result = replace(attempt.result, usage=usage)
+            if record:
+                await record(result)
+            return (result,)
 
     async def _pay_and_call(self, case: Case) -> Attempt | Skipped:
         if (skipped := self.out_of_reach(case)) is not None:

@@ -116,9 +116,12 @@ class JobStage:
     async def _hear(self, job: Job, offset: int, history: History) -> Outcome:
         # Time for which no replica ran is not the provider's fault.
         deadline = time.monotonic() + max(job.queued_at, self._started) + self._max_wait - time.time()
-        outcome = await self._judging.hear(partial(self._case_now, job), lambda: deadline)
+        outcome = await self._judging.hear(
+            partial(self._case_now, job),
+            lambda: deadline,
+            lambda paid: history.record(Verdict(job.id, offset, paid)),
+        )
         if outcome and isinstance(result := outcome[0], Judged):
-            await history.record(Verdict(job.id, offset, result))
             for watcher in self._parts.scorer.watchers:
                 watcher.evaluated(job.case.terms.judge, Evaluated([outcome], [result.seconds]))
         else:
