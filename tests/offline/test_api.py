@@ -208,3 +208,16 @@ def test_when_and_each_work_on_rows_and_a_case_names_its_item(folder):
     assert evaluate(rows("1", "2"))["never"].skipped == {"condition": 2}
     edit_task(folder, evaluators=[each])
     assert evaluate([{"parts": ["5", "3", "7"]}])["part"].lowest[0].where == "row 1 item 1"
+
+
+def test_neither_a_row_of_spaces_nor_a_second_header_is_scored(folder):
+    (folder / "data.csv").write_text("id,output\n1,1\n , \n2,0\n")
+    assert [(score.row, score.score) for score in evaluate("data.csv").scores] == [(1, 1), (2, 0)]
+    (folder / "data.csv").write_text("\ufeffid,output\n1,1\n\ufeffid,output\n2,0\n", encoding="utf-8")
+    with pytest.raises(BadInput, match=r"data\.csv:3: it repeats the header"):
+        evaluate("data.csv")
+
+
+def test_a_title_as_wide_as_the_header_is_named_as_the_cause(folder):
+    (folder / "data.csv").write_text("Answers, May\nid,Output\n1,1\n")
+    assert "delete the title above it" in evaluate("data.csv").failures[0]

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.support.daemon import answer, spanscore
+from tests.support.evaluation import command
 from tests.support.otlp import make_request, make_span
 
 
@@ -83,3 +84,11 @@ def test_preview_reads_the_latest_records_and_joins_no_group(project):
     done = spanscore("preview", "-c", project.path, "--records", 5, "--format", "jsonl")
     assert {line["span_id"] for line in lines_of(done.stdout)} == latest, done.stderr
     assert project.broker.committed(project.group, project.topic) == {}
+
+
+@pytest.mark.parametrize("name", ["eval", "preview"])
+def test_a_locale_that_cannot_encode_the_report_does_not_end_the_command(folder, name):
+    (folder / "data.csv").write_text("output\nGröße\n1\n0\n", encoding="utf-8")
+    done = command(folder, name, "data.csv", PYTHONIOENCODING="ascii")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "Read 3 rows" in done.stdout

@@ -28,6 +28,8 @@ def read_delimited(lines: Iterator[str], name: str, max_cell: int) -> Iterator[d
     for line, cells in records:
         if len(cells) < width or any(cells[width:]):
             raise BadInput(f"{name}:{line}: {_why_ragged(len(cells), width, first, delimiter)}")
+        if len(named) > 1 and cells[1:] == header[1:] and cells[0].lstrip("\ufeff") == header[0]:
+            raise BadInput(f"{name}:{line}: it repeats the header, as where files were joined; delete it")
         yield {column: cells[index] or None for index, column in named}
 
 
@@ -39,7 +41,7 @@ def _records(
     line = first
     try:
         for cells in reader:
-            if any(cells) and (len(cells) > 1 or not cells[0].isspace()):
+            if any(map(str.strip, cells)):
                 yield line, cells
             line = first + reader.line_num
     except csv.Error as error:

@@ -86,6 +86,12 @@ def _read_config(choice: Choice, send: bool, rows: bool) -> Config:
     return config
 
 
+def _why_no_column(row: Row, variable: Variable) -> str:
+    why = f"in row {row.number}, {variable.why_missing(row)}; the columns are {row.columns_in_words()}"
+    is_header = not row.has_column(variable.name) and row.looks_like_a_header(variable.name)
+    return f"{why}; if that row is the header, delete the title above it" if is_header else why
+
+
 class _Run:
     def __init__(
         self, plan: Plan, windows: Windows, key: str | None, writers: Sequence[WriteLines], listener: Listener
@@ -125,10 +131,7 @@ class _Run:
         if isinstance(filled, Variable):
             name = entry.origin.task, entry.origin.entry
             if isinstance(subject, Row) and name not in self._columns:
-                self._columns[name] = (
-                    f"in row {subject.number}, {filled.why_missing(subject)}; "
-                    f"the columns are {subject.columns_in_words()}"
-                )
+                self._columns[name] = _why_no_column(subject, filled)
         elif self._key:
             target = subject.target()
             if (key := as_text(self._key.read(subject))) is None:

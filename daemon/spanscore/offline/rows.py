@@ -78,6 +78,9 @@ class Row:
         columns = list(self._cells)
         return ", ".join(map(repr, columns[:_COLUMNS_SHOWN])) + (", …" if columns[_COLUMNS_SHOWN:] else "")
 
+    def looks_like_a_header(self, column: str) -> bool:
+        return any(str(value).strip().casefold() == column.casefold() for value in self._cells.values())
+
     def target(self) -> Target:
         return Target(self._identity, row=self.number)
 

@@ -24,10 +24,10 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def show(on: Console, renderable: RenderableType) -> None:
-    """Without the spaces that pad a table's rows."""
+    """Without the spaces that pad a table's rows, and with ? for what the locale cannot encode."""
     with on.capture() as captured:
         on.print(renderable)
-    for line in captured.get().splitlines():
+    for line in captured.get().encode(on.encoding, "replace").decode(on.encoding).splitlines():
         print(line.rstrip(), file=on.file)
 
 
