@@ -64,6 +64,7 @@ class Assembler:
         self._schedule_all()
 
     def add(self, parcel: Parcel) -> list[Event]:
+        """Queues its items, moves the clock to the slowest mark, and returns what happened up to then."""
         self._notice_breaks(parcel)
         state = self.state
         for source, items in parcel.items.items():
@@ -104,6 +105,7 @@ class Assembler:
         return min(((state.marks.get(name, (0, 0))[0], name) for name in names), default=(0, ""))
 
     def _notice_breaks(self, parcel: Parcel) -> None:
+        """Lost records, or keys that have moved to other partitions, leave a gap up to this parcel."""
         state = self.state
         if state.blind or state.fanout not in (0, parcel.fanout):
             times = [item.time for items in parcel.items.values() for item in items]
@@ -135,6 +137,7 @@ class Assembler:
         self._close_before(clock)
 
     def _close_before(self, time: int) -> None:
+        """The schedule is not updated when a deadline moves on, so each is checked as it comes up."""
         state, schedule = self.state, self._schedule
         while schedule and schedule[0][0] < time:
             due, key = heappop(schedule)
@@ -169,6 +172,7 @@ class Assembler:
             heappush(self._schedule, (due, item.key))
 
     def _open(self, item: Item) -> Open | None:
+        """None if the item is late."""
         state, key = self.state, item.key
         if cut := key in state.closed or key in state.closed_before:
             if not self.rules.resumes:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from aiokafka import TopicPartition
 
@@ -23,6 +24,13 @@ from spanscore.windows.gaps import NOTHING, coverage_of, keeper, keeps_all, onwa
 from spanscore.windows.items import Mark, source_name
 
 _SCORING_BYTES = 16 * 2**20
+
+
+class _PlaceInLine(NamedTuple):
+    """Says when the batch before, and then this one, has handed all its turns on to their sessions."""
+
+    previous_done: asyncio.Event
+    done: asyncio.Event
 
 
 class WindowStage:
@@ -91,14 +99,15 @@ class WindowStage:
         if not (events or snapshots or marks):
             return None
         self._unfinished += 1
-        turn = self._handed_on, asyncio.Event()
-        self._handed_on = turn[1]
-        return self._plans.under_current(self._deliver(plan, events, marks, snapshots, turn))
+        place_in_line = _PlaceInLine(self._handed_on, asyncio.Event())
+        self._handed_on = place_in_line.done
+        return self._plans.under_current(self._deliver(plan, events, marks, snapshots, place_in_line))
 
     def checkpoint(self, partition: TopicPartition, position: int) -> Checkpoint:
         return self._shards.owned[partition].checkpoint()
 
     def _note(self, shard: Shard, events: list[Event], plan: Plan) -> None:
+        """Counts what closed. Turns of sessions that no task samples are not handed on, which is a gap."""
         self._status.closed.update([event.closed_by for event in events if isinstance(event, Closed)])
         coverage = coverage_of(plan.in_scope("session"))
         if self._status.scope == "trace" and keeper(coverage) is not keeps_all:
@@ -121,13 +130,13 @@ class WindowStage:
         events: dict[Shard, list[Event]],
         marks: Marks,
         snapshots: list[Work],
-        turn: tuple[asyncio.Event, asyncio.Event],
+        place_in_line: _PlaceInLine,
     ) -> None:
         """Batches hand their turns on in order, or a mark could pass one. Their scoring overlaps."""
         async with asyncio.TaskGroup() as group:
             for snapshot in snapshots:
                 group.create_task(snapshot)
-            await turn[0].wait()
+            await place_in_line.previous_done.wait()
             for shard, caused in events.items():
                 for taken, size in in_slices(caused):
                     await self._budget.take(size)
@@ -138,7 +147,7 @@ class WindowStage:
                     await self._hand_on(shard, closing)
             if self._outlet and marks:
                 await self._outlet.flush(marks)
-            turn[1].set()
+            place_in_line.done.set()
         self._unfinished -= 1
 
     async def _hand_on(self, shard: Shard, closing: Closing) -> None:
