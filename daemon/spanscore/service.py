@@ -81,7 +81,7 @@ async def open_daemon(
         plans = LivePlan(await load_plan(config, sandbox, judging))
         delivery = await stack.enter_async_context(Delivery(settings.sinks, kafka))
         vitals = Vitals(plans, delivery.stats, judging)
-        page = StatusPage(vitals, settings.page)
+        page = StatusPage(vitals, settings.page, settings.windows)
         scorer = Scorer(delivery.deliver, vitals.funnels, [vitals.tallies, page, *watchers])
         runners = await stack.enter_async_context(open_topology(config, scorer, vitals, writer(kafka)))
         probes = await _serve(probes_app(vitals), settings.server.listen, ("server", "listen"), config, stack)

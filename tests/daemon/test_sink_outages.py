@@ -65,3 +65,15 @@ def test_only_what_a_sink_rejects_as_data_is_passed_over(project, server):
     project.wait_committed()
     assert received(server) == sent - {spans[7].span_id.hex()}
     assert daemon.metric("sink_rejected_total", sink="otlp") == 1
+
+
+def test_results_far_larger_than_their_spans_do_not_pile_up_behind_a_stalled_sink(kafka_project, server):
+    project = kafka_project
+    server.default = Reply(503)
+    project.evaluator("length", "def evaluate(output):\n    return {'score': 1, 'explanation': 'x' * 7900}\n")
+    project.configure(sinks={"otlp": {"endpoint": server.http_url}})
+    project.send(40_000, per_record=500)
+    daemon = project.start()
+    wait_until(lambda: daemon.metric("pending") == 40_000 and daemon.metric("sink_retries_total") > 8)
+    assert 1000 < daemon.metric("sink_pending", sink="otlp") < 6000
+    assert psutil.Process(daemon.process.pid).memory_info().rss < 300 * 2**20

@@ -8,6 +8,7 @@ import pytest
 
 from spanscore.config.page import Page
 from spanscore.config.settings import Address
+from spanscore.config.windows import Windows
 from spanscore.observe.page import StatusPage
 from spanscore.observe.server import serving
 from spanscore.observe.vitals import Vitals
@@ -37,7 +38,7 @@ class Site:
     def __init__(self, folder, tasks):
         plan = plan_from(folder, tasks, quality=InProcess(quality, literals=["pass", "fail"]))
         self.vitals = Vitals(LivePlan(plan), {})
-        self.page = StatusPage(self.vitals, Page(trace_url=TRACE_URL))
+        self.page = StatusPage(self.vitals, Page(trace_url=TRACE_URL), Windows())
         self.url = None
 
     async def score(self, output="hello", times=1, attributes=None, **verdict):

@@ -81,10 +81,8 @@ def test_the_agent_built_ins_read_the_trajectory(library):
 
 
 def test_the_tools_that_ran_are_found_in_order(library):
-    if library in ("litellm", "langfuse", "mlflow"):
-        pytest.skip(
-            "it keeps only the last call" if library == "litellm" else "search_docs is a RETRIEVER span"
-        )
+    if library == "litellm":
+        pytest.skip("it keeps only the last call")
     steps = Trace(recorded(library, "agent")[0][0], "root", False).field("spans")
     assert ToolSequence(TOOLS, match="exact").evaluate(steps)["score"] == 1
 

@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from spanscore.dev.settings import read_for_dev
 from spanscore.dev.studio import open_inlet, open_studio
 from spanscore.errors import Failed
 from spanscore.evaluators.sandbox import kernel_jail_available
+from spanscore.waiting import within
 
 SAMPLE_CONFIG = Path(__file__).parent / "sample" / "spanscore.yaml"
 
@@ -30,8 +31,7 @@ async def run_demo(duration: float | None) -> None:
         async with open_studio(inlet, read, facts, max_calls=0) as studio:
             ended = asyncio.create_task(app.wait())
             ended.add_done_callback(lambda _: studio.asked_to_stop.set())
-            with suppress(TimeoutError):
-                await asyncio.wait_for(studio.asked_to_stop.wait(), duration)
+            await within(duration, studio.asked_to_stop.wait())
             await _let_finish(app)
     if app.returncode:
         raise Failed(f"the sample app ended with status {app.returncode}")
@@ -59,8 +59,7 @@ async def _sample_app(url: str) -> AsyncIterator[asyncio.subprocess.Process]:
 async def _let_finish(app: asyncio.subprocess.Process) -> None:
     assert app.stdin
     app.stdin.close()
-    with suppress(TimeoutError):
-        await asyncio.wait_for(app.wait(), _APP_EXIT_SECONDS)
+    await within(_APP_EXIT_SECONDS, app.wait())
 
 
 def _app_environment() -> dict[str, str]:

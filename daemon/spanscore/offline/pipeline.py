@@ -68,7 +68,7 @@ class Pipeline:
     async def _score(self, work: list[Calls]) -> Results:
         collector = _Collector(self._listener)
         await Scorer(self._deliver, self._funnels, [collector]).score(work)
-        return [collector.settled[calls.entry] for calls in work]
+        return [collector.settled[calls.entry] for calls in work if calls.entry in collector.settled]
 
 
 @dataclass
@@ -81,7 +81,10 @@ class _Collector:
             self.listener.printed(evaluator, evaluated.printed)
 
     def delivered(self, calls: Calls, outcomes: list[Outcome]) -> None:
-        self.settled[calls.entry] = calls, outcomes
+        all_calls, all_outcomes = self.settled.setdefault(calls.entry, (Calls(calls.entry), []))
+        all_calls.arguments += calls.arguments
+        all_calls.targets += calls.targets
+        all_outcomes += outcomes
 
 
 async def _discard(_scores: Scores) -> None:

@@ -32,10 +32,15 @@ _TOO_LARGE = "a {} is too large once it passes windows.max_spans or windows.max_
 
 
 def preview_payloads(
-    plan: Plan, payloads: Iterable[bytes], *, sampled: bool = False, keep: int = KEEP
+    plan: Plan,
+    payloads: Iterable[bytes],
+    *,
+    sampled: bool = False,
+    keep: int = KEEP,
+    windows: Windows | None = None,
 ) -> Report:
     """Each entry keeps `keep` matches that are ready, and as many that are skipped."""
-    previewer = Previewer(plan, Windows(), keep, sampled=sampled)
+    previewer = Previewer(plan, windows or Windows(), keep, sampled=sampled)
     for payload in payloads:
         previewer.add_spans(skim_records([payload], previewer.replay.passed_over))
     return previewer.report()

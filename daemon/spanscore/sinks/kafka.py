@@ -1,18 +1,14 @@
 """The Kafka sink: each record is an ExportTraceServiceRequest, as a Collector's kafkareceiver expects."""
 
-import asyncio
 from collections.abc import Sequence
 
-from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError
+from aiokafka.errors import KafkaError
 
 from spanscore.config.kafka import Cluster
 from spanscore.config.sinks import KafkaSink
-from spanscore.kafka import abandon_producer, make_producer
+from spanscore.publisher import Publisher, TooLarge
 from spanscore.sinks.carriers import encode_carriers
 from spanscore.sinks.contract import Encoded, Rejected, Sink, SinkUnusable, TryLater, joined
-
-_DEADLINE_SECONDS = 30
 
 
 class Kafka(Sink):
@@ -24,32 +20,20 @@ class Kafka(Sink):
         if not (cluster := settings.cluster or source):
             raise SinkUnusable("sinks.kafka has no brokers; add a kafka section, or sinks.kafka.cluster")
         self.encoding = encode_carriers
-        self._settings = settings
-        self._cluster = cluster
-        self._producer: AIOKafkaProducer | None = None
+        self._topic = settings.topic
+        self._publisher = Publisher(cluster, None if settings.compression == "none" else settings.compression)
 
     async def send(self, request: Sequence[Encoded]) -> int:
         record = joined(request)
         if len(record) > self.max_request_size:
             raise Rejected("larger than a Kafka record may be")
         try:
-            async with asyncio.timeout(_DEADLINE_SECONDS):
-                producer = self._producer or await self._connect()
-                await producer.send_and_wait(self._settings.topic, record)
-        except (MessageSizeTooLargeError, RecordListTooLargeError) as error:
+            await self._publisher.publish(self._topic, record)
+        except TooLarge as error:
             raise Rejected("larger than the topic's max.message.bytes") from error
         except (KafkaError, OSError) as error:
-            await self.aclose()  # Only a new producer goes back to the configured brokers.
-            raise TryLater(f"{type(error).__name__} on topic {self._settings.topic}") from error
+            raise TryLater(f"{type(error).__name__} on topic {self._topic}") from error
         return 0
 
     async def aclose(self) -> None:
-        producer, self._producer = self._producer, None
-        if producer:
-            await abandon_producer(producer)
-
-    async def _connect(self) -> AIOKafkaProducer:
-        codec = self._settings.compression
-        self._producer = make_producer(self._cluster, compression_type=None if codec == "none" else codec)
-        await self._producer.start()
-        return self._producer
+        await self._publisher.aclose()

@@ -8,11 +8,12 @@ from aiokafka import ConsumerRecord, TopicPartition
 
 from spanscore.config.kafka import Kafka
 from spanscore.observe.status import Intake
+from spanscore.publisher import TooLarge
 from spanscore.scoring import Scorer
 from spanscore.spans.otlp import BadPayload, SpanGroup, skim
 from spanscore.stream.stage import Batch, Checkpoint, Work
 from spanscore.stream.windows.router import Router
-from spanscore.stream.writer import TooLarge, Writer
+from spanscore.stream.writer import Writer
 from spanscore.tasks.live import LivePlan
 from spanscore.tasks.selection import Calls
 from spanscore.tasks.span_selection import SpanSelection

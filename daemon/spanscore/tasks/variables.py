@@ -36,7 +36,7 @@ class Variable:
         """Names the config's paths and never the subject's content, so it is safe to log."""
         places = " or ".join(path.text for path in self.paths)
         where = f" in the spans where {self.members.text}" if self.members else ""
-        advice = (subject.why_missing(path.root) for path in self.paths)
+        advice = (subject.why_missing(path.root) for path in self.paths if not self.members)
         return ": ".join(
             filter(None, [f"{self.name} has no value at {places}{where}", next(filter(None, advice), "")])
         )

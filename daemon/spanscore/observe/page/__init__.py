@@ -8,6 +8,7 @@ from pathlib import Path
 from aiohttp import web
 
 from spanscore.config.page import Page
+from spanscore.config.windows import Windows
 from spanscore.observe.page.examples import Examples
 from spanscore.observe.page.figures import task_figures
 from spanscore.observe.page.guard import guard
@@ -22,7 +23,8 @@ from spanscore_sandbox.results import Outcome
 
 
 class StatusPage:
-    def __init__(self, vitals: Vitals, settings: Page) -> None:
+    def __init__(self, vitals: Vitals, settings: Page, windows: Windows) -> None:
+        self._windows = windows
         self._vitals = vitals
         self._examples = Examples(settings.trace_url)
         self._history = History()
@@ -60,7 +62,7 @@ class StatusPage:
     async def _preview(self, _: web.Request) -> web.Response:
         async with self._previewing:
             plan, payloads = self._vitals.plans.current, list(self._vitals.intake.recent)
-            page = await asyncio.to_thread(render_preview, plan, payloads)
+            page = await asyncio.to_thread(render_preview, plan, payloads, self._windows)
         return web.Response(text=page, content_type="text/html")
 
     async def _sampling(self, _: web.Application) -> AsyncIterator[None]:

@@ -9,9 +9,10 @@ from xxhash import xxh3_128_digest
 
 from spanscore.evaluators.judges.case import Case
 from spanscore.evaluators.judges.judge import Judge
+from spanscore.publisher import TooLarge
 from spanscore.stream.judges.records import Job, encode
 from spanscore.stream.topics import InternalTopics
-from spanscore.stream.writer import TooLarge, Writer
+from spanscore.stream.writer import Writer
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.funnel import HANDED_ON
 from spanscore.tasks.selection import Calls

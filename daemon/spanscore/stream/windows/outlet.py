@@ -9,8 +9,9 @@ from typing import TypeAlias
 from xxhash import xxh3_64_intdigest
 
 from spanscore.errors import Failed
+from spanscore.publisher import TooLarge
 from spanscore.stream.windows.formats import encode_record
-from spanscore.stream.writer import TooLarge, Writer
+from spanscore.stream.writer import Writer
 from spanscore.windows.items import Item, Mark, Parcel
 
 MARK_SECONDS = 0.5
