@@ -143,7 +143,7 @@ async def test_the_preview_explains_a_skip(site):
 async def test_a_slow_preview_holds_up_nothing(site, monkeypatch):
     started, may_end, real = threading.Event(), threading.Event(), spanscore.preview.preview_payloads
 
-    def slow(*arguments):
+    def slow(*arguments, **_):
         started.set()
         assert may_end.wait(30)
         return real(*arguments)

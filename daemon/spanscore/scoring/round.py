@@ -45,9 +45,8 @@ class Round:
             async with self._group:
                 for shares in together.values():
                     self._group.create_task(self._score(shares))
-            if (
-                self._unsettled.total()
-            ):  # A task group passes over a cancelled child, and the offset would move.
+            # A task group passes over a cancelled child, and the offset would move.
+            if self._unsettled.total():
                 raise RuntimeError("an evaluation or a delivery was cancelled from within")
         finally:
             for entry, count in (+self._unsettled).items():

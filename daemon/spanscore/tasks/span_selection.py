@@ -61,7 +61,7 @@ class SpanSelection(Selection):
             for share in producer.wanted_by:
                 task = share.task
                 try:
-                    sampled = task.sampler.keeps(trace_id_of(encoded))
+                    sampled = task.sampler.rate == 1 or task.sampler.keeps(trace_id_of(encoded))
                     if not sampled and not task.always:
                         share.not_sampled += 1
                         continue
