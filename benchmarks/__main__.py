@@ -1,4 +1,4 @@
-"""`make bench`: the daemon against the baseline. `make bench ARGS=all`: every part, in about 25 minutes."""
+"""`make bench`: the daemon against the baseline. `make bench ARGS=all`: every part, in about 20 minutes."""
 
 import subprocess
 import sys

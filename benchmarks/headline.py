@@ -12,7 +12,7 @@ from tests.support.kafka import ApacheKafka
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--spans", type=int, default=400_000)
+    parser.add_argument("--spans", type=int, default=300_000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--samples", type=float, nargs="+", default=[100, 10, 1], metavar="PERCENT")
     parser.add_argument("--chart", type=Path, help="Draws the result as SVG.")

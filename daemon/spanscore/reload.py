@@ -77,12 +77,7 @@ class Reloader:
             stamps = {path: stamps.get(path, stamp) for path, stamp in self._look().items()}
             plan = await self._load(self._latest)
         except Exception as error:  # Whatever is wrong with the new plan, the old one still works.
-            is_config = isinstance(error, BadConfig)
-            self._awaited = error.missing_files if isinstance(error, BadConfig) else ()
-            self._status.failed += 1
-            self._status.last_failed = True
-            problems = str(error).splitlines() if is_config else [type(error).__name__]
-            log.error("the change is refused; the old plan still runs", problems=problems)
+            self._refuse(error)
             return stamps
         self._plans.current, unstarted = startable(plan, self._assembled)
         self._awaited = ()
@@ -96,6 +91,14 @@ class Reloader:
                 "these settings take effect only after a restart", settings=self._status.needs_restart
             )
         return {path: stamps.get(path, stamp) for path, stamp in self._look().items()}
+
+    def _refuse(self, error: Exception) -> None:
+        self._status.failed += 1
+        self._status.last_failed = True
+        problems = [type(error).__name__]
+        if isinstance(error, BadConfig):
+            problems, self._awaited = list(map(str, error.problems)), error.missing_files
+        log.error("the change is refused; the old plan still runs", problems=problems)
 
     def _look(self) -> Stamps:
         read = [

@@ -26,7 +26,7 @@ def dev(
     send: SendOption = False,
     max_calls: MaxCallsOption = DEFAULT_MAX_CALLS,
 ) -> None:
-    """Score the spans that an app on this machine sends over OTLP/HTTP. Needs no Kafka."""
+    """Score a local app's spans, sent over OTLP/HTTP. Needs no Kafka."""
     run_async(_dev(config, port, send, max_calls))
 
 

@@ -20,7 +20,7 @@ _Step: TypeAlias = tuple[str, Callable[[Path], None]]
 
 
 def install(config: ConfigOption = DEFAULT_CONFIG) -> None:
-    """Install the third-party packages and nltk data that evaluators declare."""
+    """Install the packages and nltk data that evaluators declare."""
     from spanscore.config.load import load_config
 
     with reporting_errors():

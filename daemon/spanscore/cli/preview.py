@@ -30,7 +30,7 @@ def preview(
         int, typer.Option("--show", min=0, metavar="N", help="Matches to show for each evaluator.")
     ] = 3,
 ) -> None:
-    """Show what each task matches, each variable's value, and why anything is skipped. Runs no evaluator."""
+    """Show what each task matches, and why anything is skipped. Runs no evaluator."""
     from spanscore.offline.choice import Choice
 
     choice = Choice(config, tasks or (), sampled)

@@ -14,6 +14,8 @@ from spanscore.stream.stage import Checkpoint
 FETCH_BYTES = 4 * 2**20
 _PREFETCH_BYTES = 16 * 2**20
 _CLOSE_SECONDS = 2
+_COORDINATOR_SECONDS = 45
+"""aiokafka would retry without end. A new connection may do better."""
 _NEVER_MS = 2**31 - 1
 
 
@@ -48,11 +50,13 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
 
     async def checkpoints(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, Checkpoint]:
         """What the group has committed, with the metadata that `committed` drops."""
-        return dict(await self._coordinator.fetch_committed_offsets(partitions))
+        async with asyncio.timeout(_COORDINATOR_SECONDS):
+            return dict(await self._coordinator.fetch_committed_offsets(partitions))
 
     async def commit_for_group(self, checkpoints: Mapping[TopicPartition, Checkpoint]) -> None:
         """Unlike `commit`, this may name partitions that other members own."""
-        await self._coordinator.commit_offsets(self._subscription.subscription.assignment, checkpoints)
+        async with asyncio.timeout(_COORDINATOR_SECONDS):
+            await self._coordinator.commit_offsets(self._subscription.subscription.assignment, checkpoints)
 
     def raise_group_errors(self) -> None:
         """A refusal to join otherwise surfaces only when records are asked for."""

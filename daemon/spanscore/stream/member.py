@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import structlog
 from aiokafka import ConsumerRebalanceListener, TopicPartition
-from aiokafka.errors import CommitFailedError
+from aiokafka.errors import CommitFailedError, KafkaError
 
 from spanscore.config.kafka import Kafka
 from spanscore.observe.status import StreamStatus
@@ -62,11 +62,20 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             # A trickle is worth gathering: each batch has a fixed cost.
             await asyncio.sleep(_LINGER_SECONDS if 0 < batch.size < min(limit, _TRICKLE_BYTES) else 0)
 
+    def could_read(self) -> bool:
+        if self.tenure is None or self.tenure.ledger.held_bytes >= self._kafka.buffer:
+            return False
+        positions = self._consumer.positions()
+        unpaused = self._consumer.assignment() - self._consumer.paused()
+        return any(positions.get(p, 0) < end for p, (end, _) in self.reader.ends.items() if p in unpaused)
+
     async def keep_committing(self) -> None:
         while True:
             await asyncio.sleep(_COMMIT_SECONDS)
             if self.tenure:
                 await self.tenure.commit()
+            if self.tenure and self.tenure.has_lost_work:
+                raise KafkaError("a batch was cancelled from within, so it has to be read again")
 
     async def end_tenure(self, seconds: float) -> None:
         tenure, self.tenure, self._offered = self.tenure, None, None

@@ -33,6 +33,8 @@ class Tenure:
         self.ledger = Ledger(committed)
         self.batch_bytes = _LEAST_BATCH_BYTES
         """Large batches are cheaper, but where work is slow, small ones are committed sooner."""
+        self.has_lost_work = False
+        """Nothing after that batch can be committed any more."""
         self._consumer = consumer
         self._stage = stage
         self._status = status
@@ -88,7 +90,9 @@ class Tenure:
     def _ended(self, step: Step, began: float, task: asyncio.Task[None]) -> None:
         self._work.discard(task)
         self._resize(step.size, time.monotonic() - began)
-        if not task.cancelled() and task.exception() is None:
+        if task.cancelled():
+            self.has_lost_work = True
+        elif task.exception() is None:
             self.ledger.finish(step)
         self._status.buffered_bytes = self.ledger.held_bytes if self._work else 0
         self._progress.set()

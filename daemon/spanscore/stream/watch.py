@@ -11,6 +11,7 @@ from spanscore.observe.status import StreamStatus
 from spanscore.stream.consumer import Consumer
 from spanscore.stream.member import Member
 from spanscore.stream.source import Source
+from spanscore.stream.stall import Stall
 from spanscore.waiting import within
 
 _INTERVAL_SECONDS = 1
@@ -22,13 +23,15 @@ log = structlog.get_logger()
 
 
 async def watch_broker(consumer: Consumer, member: Member, source: Source, status: StreamStatus) -> None:
-    last_answer = time.monotonic()
+    last_answer, stall = time.monotonic(), Stall()
     while True:
         if await within(_ANSWER_SECONDS, consumer.refresh_metadata()):
             last_answer = time.monotonic()
             missing = [topic for topic in source.topics if not consumer.partitions_for_topic(topic)]
             report(status, f"topic {missing[0]} does not exist, or may not be read" if missing else None)
             await _measure_lag(consumer, member, status)
+            if stall.has_lasted(last_answer, status.records, could_read=member.could_read()):
+                raise KafkaError("records are waiting, and the connection delivers none")
         elif time.monotonic() - last_answer > _RECONNECT_SECONDS:
             raise KafkaConnectionError("no broker answers")
         else:
