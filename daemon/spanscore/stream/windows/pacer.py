@@ -52,9 +52,7 @@ class Pacer:
             await asyncio.sleep(_CHECK_SECONDS)
             everything = consumer.partitions_of(consumer.subscription())
             if self._ahead(consumer, len(everything)):
-                slowest = await self._slowest_time(consumer, everything)
-                for lead in self._leads.values():
-                    lead.forget_through(slowest)
+                await self._catch_up(consumer, everything)
             ahead = self._ahead(consumer, len(everything))
             consumer.resume(*consumer.assignment() - ahead)
             consumer.pause(*ahead)
@@ -63,12 +61,18 @@ class Pacer:
         allowed = _SHARE_AHEAD / max(partitions, 1)
         return {place for place in consumer.assignment() if self._leads[place].share > allowed}
 
-    async def _slowest_time(self, consumer: Consumer, places: list[TopicPartition]) -> float:
+    async def _catch_up(self, consumer: Consumer, places: list[TopicPartition]) -> None:
         points = await consumer.checkpoints(places)
         if not self._idle_time_moves:  # In a drain, one that has been read to its end would hold us for ever.
             ends = await consumer.end_offsets(places)
             points = {place: point for place, point in points.items() if point.offset < ends[place]}
-        times = [
-            self._time_in(point.metadata, place) if point.metadata else 0 for place, point in points.items()
-        ]
-        return min(times, default=float("inf"))
+        times = {p: self._time_in(point.metadata, p) if point.metadata else 0 for p, point in points.items()}
+        slowest = min(times.values(), default=float("inf"))
+        for lead in self._leads.values():
+            lead.forget_through(slowest)
+        # After a rebalance a lead can be of records that are to be read again. Were the slowest partition
+        # paused for those, the whole group would wait for it for ever.
+        positions = consumer.positions() if consumer.assignment() else {}
+        for place, point in points.items():
+            if times[place] == slowest and positions.get(place) == point.offset:
+                self._leads.pop(place, None)
