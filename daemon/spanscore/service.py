@@ -16,6 +16,7 @@ from spanscore.config.settings import Address
 from spanscore.evaluators.judges.judging import Judging
 from spanscore.evaluators.loading import load_plan
 from spanscore.evaluators.sandbox import Sandbox
+from spanscore.kafka.writer import Writer
 from spanscore.logs import configure_logs
 from spanscore.observe.page import StatusPage
 from spanscore.observe.server import CannotListen, probes_app, serving
@@ -25,7 +26,6 @@ from spanscore.scoring import Scorer, Watcher
 from spanscore.sinks.delivery import Delivery
 from spanscore.stream.runner import Runner
 from spanscore.stream.topology import open_topology
-from spanscore.stream.writer import Writer
 from spanscore.tasks.live import LivePlan
 from spanscore.tuning import tune_for_throughput
 

@@ -42,7 +42,7 @@ def series(vitals, metric, *labels):
 
 def deliver(vitals, entry, *outcomes):
     targets = [Target(b"", end_ns=time.time_ns()) for _ in outcomes]
-    vitals.tallies.delivered(Calls(vitals.plans.current.entry("t", entry), [], targets), list(outcomes))
+    vitals.tallies.delivered(Calls(vitals.plans.current.by_name["t", entry], [], targets), list(outcomes))
 
 
 def test_the_series_that_the_config_foretells_start_at_zero_and_no_others(tmp_path):

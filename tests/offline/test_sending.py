@@ -6,7 +6,7 @@ from spanscore import Failed
 from spanscore.offline.pipeline import Listener, Pipeline
 from spanscore.offline.rows import Row, for_rows
 from spanscore.offline.sending import open_sinks
-from spanscore.preview.replay import Replay
+from spanscore.replay import Replay
 from spanscore_sandbox.results import Result
 from tests.support.plans import config_from, plan_from
 

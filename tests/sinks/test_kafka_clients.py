@@ -11,7 +11,8 @@ from aiokafka import AIOKafkaConsumer
 from aiokafka.errors import KafkaError
 
 from spanscore.config.kafka import Cluster
-from spanscore.kafka import client_options, make_producer
+from spanscore.kafka.clients import client_options
+from spanscore.kafka.publisher import make_producer
 from tests.support.kafka import PASSWORD, USERNAME, EmbeddedKafka
 from tests.support.otlp_server import Reply
 from tests.support.wait import wait_until

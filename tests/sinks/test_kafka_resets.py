@@ -6,7 +6,7 @@ from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.metadata import MetadataRequest
 
 from spanscore.config.kafka import Cluster
-from spanscore.kafka import make_producer
+from spanscore.kafka.publisher import make_producer
 
 
 def test_a_request_on_a_socket_that_has_just_closed_is_a_lost_connection(broker):

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 from aiokafka import TopicPartition
 
 from spanscore.config.kafka import Kafka
-from spanscore.stream.consumer import connect
+from spanscore.kafka.consumer import connect
 from spanscore.stream.stage import Checkpoint
 from spanscore.stream.windows.pacer import Pacer
 from tests.support.kafka_topics import unique_name

@@ -2,7 +2,7 @@ import pytest
 
 from spanscore.config.kafka import Kafka
 from spanscore.errors import BadInput
-from spanscore.stream.consumer import connect
+from spanscore.kafka.consumer import connect
 from spanscore.stream.topics import InternalTopics
 from tests.support.kafka import EmbeddedKafka
 from tests.support.kafka_topics import unique_name

@@ -68,13 +68,13 @@ async def _score(choice: "Choice", request: "Request") -> None:
 async def _estimate(choice: "Choice", request: "Request") -> None:
     from spanscore.offline.backfill import open_backfill
     from spanscore.offline.display.progress import ProgressBar
-    from spanscore.offline.display.text import counted
+    from spanscore.wording import plural
 
     bar = ProgressBar("span")
     async with open_backfill(choice, request, bar, delivers=False) as job:
         estimate = await bar.during(job.estimate())
     about = "" if estimate.is_exact else "about "
-    spans, records = counted(estimate.spans, "span"), counted(estimate.records, "record")
+    spans, records = plural(estimate.spans, "span"), plural(estimate.records, "record")
     typer.echo(f"{estimate.period}: {about}{spans} in {records}")
     for title, count in estimate.evaluations.items():
-        typer.echo(f"  {title}: {about}{counted(count, 'evaluation')}")
+        typer.echo(f"  {title}: {about}{plural(count, 'evaluation')}")

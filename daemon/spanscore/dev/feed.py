@@ -10,8 +10,8 @@ from aiokafka import TopicPartition
 
 from spanscore.config.kafka import Kafka
 from spanscore.dev.broker import EmbeddedBroker
-from spanscore.stream.consumer import Consumer, connect
-from spanscore.stream.writer import Writer
+from spanscore.kafka.consumer import Consumer, connect
+from spanscore.kafka.writer import Writer
 
 _PARTITIONS = 16
 """Enough to hold the backlog and the largest request at once."""

@@ -9,8 +9,8 @@ from aiokafka import TopicPartition
 
 from spanscore.config.kafka import Kafka
 from spanscore.dev.feed import RECORD_OVERHEAD, Backlog, catch_up
-from spanscore.stream.consumer import Consumer, connect
-from spanscore.stream.writer import Writer
+from spanscore.kafka.consumer import Consumer, connect
+from spanscore.kafka.writer import Writer
 
 
 class PacedWriter(Writer):

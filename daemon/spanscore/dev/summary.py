@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from rich.text import Text
 
 from spanscore.observe.page.figures import EntryFigures, task_figures
-from spanscore.observe.page.wording import number, plural
 from spanscore.observe.vitals import Vitals
 from spanscore.terminal import printable
+from spanscore.wording import number, plural
 
 
 def banner(facts: Mapping[str, str]) -> list[Text]:

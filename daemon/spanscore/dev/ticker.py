@@ -8,13 +8,13 @@ from rich.console import Console
 from rich.text import Text
 
 from spanscore.observe.page.examples import low_below
-from spanscore.observe.page.wording import number
 from spanscore.subject import Target
 from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.plan import Entry
 from spanscore.tasks.selection import Calls
 from spanscore.terminal import printable
 from spanscore.throttle import Throttle
+from spanscore.wording import number
 from spanscore_sandbox.results import Outcome, Result
 
 _TICK_SECONDS = 0.1

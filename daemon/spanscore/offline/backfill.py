@@ -24,7 +24,7 @@ from spanscore.offline.pipeline import Listener, Pipeline, Results
 from spanscore.offline.results import Evaluation
 from spanscore.offline.sending import has_sinks, open_sinks
 from spanscore.offline.tally import Tallies
-from spanscore.preview.replay import Replay, skim_records
+from spanscore.replay import Replay, skim_records
 from spanscore.tasks.funnel import Skip
 from spanscore.tasks.plan import Plan
 from spanscore.tasks.selection import Calls

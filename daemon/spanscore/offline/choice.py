@@ -16,7 +16,7 @@ from spanscore.evaluators.loading import load_plan
 from spanscore.evaluators.sandbox import Sandbox
 from spanscore.hints import choose_from
 from spanscore.offline.rows import column_or_path, for_rows
-from spanscore.preview.replay import unsampled
+from spanscore.replay import unsampled
 from spanscore.tasks.plan import Plan
 from spanscore_sandbox.builtins import builtin_names
 

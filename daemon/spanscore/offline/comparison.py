@@ -11,8 +11,8 @@ import msgspec
 from spanscore.errors import BadInput
 from spanscore.offline.results import Change, Score
 from spanscore.offline.statistics import Statistics
+from spanscore.sinks.lines import FORMAT
 
-_FORMAT = 1
 _IDS_IN_A_LINE = ("trace_id", "span_id", "session_id")
 
 
@@ -87,8 +87,8 @@ class Comparison:
         )
 
     def _remember(self, score: Score, place: str) -> None:
-        if score.format != _FORMAT:
-            raise BadInput(f"{place}: its format is {score.format}, and this version reads {_FORMAT}")
+        if score.format != FORMAT:
+            raise BadInput(f"{place}: its format is {score.format}, and this version reads {FORMAT}")
         if score.score is None or score.always:
             return
         if self._key and score.key is None and self._key not in _IDS_IN_A_LINE:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from spanscore.offline.bookmark import Bookmark
 from spanscore.offline.history import History, Stretch, length_of
 from spanscore.offline.period import Period
-from spanscore.preview.replay import Replay
+from spanscore.replay import Replay
 from spanscore.tasks.plan import Entry
 
 _SAMPLED_RECORDS = 2000

@@ -21,7 +21,7 @@ from spanscore.offline.results import Evaluation, Summary
 from spanscore.offline.rows import Row, column_or_path
 from spanscore.offline.sending import has_sinks, open_sinks
 from spanscore.offline.tally import Tallies, where
-from spanscore.preview.replay import Replay
+from spanscore.replay import Replay
 from spanscore.scoring import Deliver
 from spanscore.spans.values import as_text
 from spanscore.subject import Subject

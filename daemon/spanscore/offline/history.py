@@ -6,14 +6,15 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
 from aiokafka import ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.errors import KafkaError
 from msgspec import Struct
 from msgspec.structs import replace
 
 from spanscore.config.kafka import Kafka
 from spanscore.errors import BadInput, Failed
+from spanscore.kafka.clients import explain
+from spanscore.kafka.consumer import Consumer, connect
 from spanscore.observe.status import StreamStatus
-from spanscore.stream.consumer import Consumer, connect
 from spanscore.stream.reader import Reader
 
 _PATIENCE_SECONDS = 60
@@ -122,11 +123,8 @@ async def open_history(kafka: Kafka) -> AsyncIterator[History]:
                     f"the topic {min(absent)} does not exist or may not be read; check kafka.topics"
                 )
             yield History(consumer, partitions)
-    except KafkaConnectionError:
-        fix = "check kafka.brokers, and the TLS and SASL settings"
-        raise Failed(f"no broker answers at {', '.join(kafka.brokers)}; {fix}") from None
     except KafkaError as error:
-        raise Failed(f"Kafka cannot be read: {str(error) or type(error).__name__}") from None
+        raise Failed(f"Kafka cannot be read: {explain(error, kafka)}") from None
 
 
 def in_words(milliseconds: int) -> str:

@@ -6,7 +6,6 @@ import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from itertools import compress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -29,13 +28,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 def lines_of(results: Results, keys: Mapping[bytes, str]) -> bytes:
     """The file sink's lines, each with the key of its subject if there are keys."""
-    parts = []
-    for calls, outcomes in results:
-        scores = Scores(
-            calls.entry.origin, list(compress(calls.targets, outcomes)), [*filter(None, outcomes)]
-        )
-        parts.append(_with_keys(scores, keys) if keys else encode_lines(scores))
-    return b"".join(parts)
+    each = (calls.scores(outcomes) for calls, outcomes in results)
+    return b"".join([_with_keys(scores, keys) if keys else encode_lines(scores) for scores in each])
 
 
 def _with_keys(scores: Scores, keys: Mapping[bytes, str]) -> bytes:

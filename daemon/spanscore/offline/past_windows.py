@@ -10,7 +10,7 @@ from aiokafka import ConsumerRecord, TopicPartition
 from spanscore.config.load import Config
 from spanscore.offline.history import History, Stretch, length_of
 from spanscore.offline.period import Period
-from spanscore.preview.replay import skim_records
+from spanscore.replay import skim_records
 from spanscore.stream.windows.progress import Progress, now_ms
 from spanscore.subject import Scope
 from spanscore.tasks.plan import Plan

@@ -15,8 +15,8 @@ from spanscore.offline.choice import Choice
 from spanscore.offline.inputs import Batch, Inputs
 from spanscore.preview.fields import Census, spans_in
 from spanscore.preview.previewer import Previewer
-from spanscore.preview.replay import skim_records
 from spanscore.preview.report import Match, Report
+from spanscore.replay import skim_records
 
 
 async def preview_data(

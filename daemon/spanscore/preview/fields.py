@@ -12,10 +12,11 @@ from spanscore.spans.span import BadSpan, Span
 from spanscore.spans.values import parse_json
 from spanscore.subject import Subject, Value
 from spanscore.tasks.comparisons import is_empty, kind_of
+from spanscore.tasks.paths import parse_path
 
 MAX_PATHS = 5000
 _MAX_MEMBERS = 50
-_INDEX = re.compile(r"\[\d+\]")
+_QUOTED_OR_INDEX = re.compile(r'("[^"]*")|\[\d+\]')
 
 
 def spans_in(groups: Iterable[SpanGroup]) -> Iterator[Span]:
@@ -71,12 +72,29 @@ class Census:
     def add(self, subjects: Iterable[Subject]) -> None:
         for subject in subjects:
             self.subjects += 1
-            present = {_INDEX.sub("[*]", path): value for path, value in paths_of(subject, depth=1)}
+            found = paths_of(subject, depth=1)
+            present = {
+                listed: value for path, value in found if (listed := self._listed(path, value, subject))
+            }
             for path, value in present.items():
                 if path in self._counts or len(self._counts) < MAX_PATHS:
                     self._counts[path] += 1
                     if is_empty(self._samples.get(path)):
                         self._samples[path] = value
+
+    def _listed(self, path: str, value: Value, subject: Subject) -> str | None:
+        """A new path is tried first: a longer key may hide its value, and no path names an empty key."""
+        general = _QUOTED_OR_INDEX.sub(lambda match: match[1] or "[*]", path)
+        if general in self._counts:
+            return general
+        if len(self._counts) >= MAX_PATHS:
+            return None
+        with suppress(ValueError):
+            if general != path and value in (parse_path(general).read(subject) or ()):
+                return general
+            if repr(parse_path(path).read(subject)) == repr(value):  # NaN is not equal to itself.
+                return path
+        return None
 
     def report(self) -> list[FieldReport]:
         """Fields first, then attributes, then the resource."""

@@ -9,9 +9,9 @@ from spanscore.evaluators.judges.judge import Judge
 from spanscore.preview.conditions import FilterProbe
 from spanscore.preview.entries import EntryProbe
 from spanscore.preview.fields import spans_in
-from spanscore.preview.replay import Replay, skim_records, unsampled
 from spanscore.preview.report import EntryReport, Hint, Match, Report, TaskReport
 from spanscore.preview.spend import SpendProbe
+from spanscore.replay import Replay, skim_records, unsampled
 from spanscore.spans.otlp import SpanGroup
 from spanscore.subject import Scope, Subject
 from spanscore.tasks.evaluator import Arguments

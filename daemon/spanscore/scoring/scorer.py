@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, compress
+from itertools import chain
 from typing import Protocol, TypeAlias
 
 import msgspec
 
-from spanscore.scoring.load import Load
 from spanscore.scoring.round import Round
 from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.funnel import Funnels
 from spanscore.tasks.scores import Scores
 from spanscore.tasks.selection import Calls
+from spanscore.waiting import Load
 from spanscore_sandbox.results import Outcome
 
 Deliver: TypeAlias = Callable[[Scores], Awaitable[None]]
@@ -49,12 +49,10 @@ class Scorer:
 
     async def settle(self, calls: Calls, outcomes: list[Outcome]) -> None:
         """Delivers the outcomes of pending calls, and then counts them."""
-        origin = calls.entry.origin
-        scores = Scores(origin, list(compress(calls.targets, outcomes)), list(filter(None, outcomes)))
-        if scores:
+        if scores := calls.scores(outcomes):
             with self._undelivered.holding(len(msgspec.json.encode(scores.outcomes))):
                 await self.deliver(scores)
-        self.funnels.of(origin).settle(outcomes)
+        self.funnels.of(calls.entry.origin).settle(outcomes)
         for watcher in self.watchers:
             watcher.delivered(calls, outcomes)
 

@@ -6,7 +6,7 @@ from aiokafka.errors import KafkaError
 
 from spanscore.config.kafka import Cluster
 from spanscore.config.sinks import KafkaSink
-from spanscore.publisher import Publisher, TooLarge
+from spanscore.kafka.publisher import Publisher, TooLarge
 from spanscore.sinks.carriers import encode_carriers
 from spanscore.sinks.contract import Encoded, Rejected, Sink, SinkUnusable, TryLater, joined
 

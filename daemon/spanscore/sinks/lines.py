@@ -11,7 +11,7 @@ from spanscore_sandbox.results import Failure, Result
 
 LINE_START = b'{"format":'
 
-_FORMAT = 1
+FORMAT = 1
 _encoder = msgspec.json.Encoder()
 
 
@@ -55,7 +55,7 @@ def end_time(target: Target) -> datetime | None:
 
 def _line(origin: Origin, target: Target, result: Result) -> _Line:
     return _Line(
-        _FORMAT,
+        FORMAT,
         origin.score_id(target, result),
         end_time(target),
         origin.task,

@@ -1,11 +1,12 @@
 """How a sink is doing, as numbers for the metrics and as rare log lines."""
 
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 
 import structlog
 
-_REPEAT_SECONDS = 60
+from spanscore.throttle import Throttle
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Status:
         self._retrying: set[int] = set()
         self._log = structlog.get_logger(sink=sink_name)
         self._reason: str | None = None
-        self._quiet_until: dict[str, float] = {}
+        self._complaints: dict[str, Throttle] = defaultdict(lambda: Throttle(per_second=1 / 60, burst=1))
 
     def failed(self, request: object, reason: str) -> None:
         self.stats.retries += 1
@@ -62,6 +63,5 @@ class Status:
         self._warn_rarely("sink never received the spans of some scores", total=self.stats.orphaned)
 
     def _warn_rarely(self, event: str, **details: object) -> None:
-        if (now := time.monotonic()) >= self._quiet_until.get(event, 0):
-            self._quiet_until[event] = now + _REPEAT_SECONDS
+        if self._complaints[event].allows():
             self._log.warning(event, **details)

@@ -1,5 +1,6 @@
 """Opens an ExportTraceServiceRequest just far enough to reach its spans, which stay encoded."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -37,8 +38,10 @@ class SpanGroup(Struct, gc=False):
         return self._resource
 
 
-def skim(payload: bytes) -> list[SpanGroup]:
+def skim(payload: bytes, max_size: float = math.inf) -> list[SpanGroup]:
     """The spans of a request in protobuf or OTLP/JSON. Raises BadPayload unless there is at least one."""
+    if len(payload) > max_size:
+        raise BadPayload("too_large", f"its {len(payload)} bytes pass kafka.max_record_size, {max_size}")
     # Protobuf starts with a newline, and may go on with a brace: only parsing tells it from JSON.
     if payload[:1] == b"\n" or not JSON_START.match(payload):
         try:

@@ -66,9 +66,8 @@ def parse_json(text: str) -> Value:
         _encode_msgpack(value)  # The quickest way to find such an integer.
     except (ValueError, OverflowError, RecursionError):
         value = _parse_leniently(text)
-    if len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value):
-        return None
-    return value
+    may_nest = len(text) > 2 * MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH
+    return None if may_nest and nests_deeper(value, MAX_DEPTH) else value
 
 
 def _parse_leniently(text: str) -> Value:
@@ -94,9 +93,9 @@ def mend_surrogates(json_text: str) -> str:
     return _ESCAPES.sub(lambda match: match[1] or "\ufffd", json_text)
 
 
-def _is_too_deep(value: Value) -> bool:
+def nests_deeper(value: Value, depth: int) -> bool:
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(depth + 1):
         level = [item for item in level if isinstance(item, (list, dict))]
         if not level:
             return False

@@ -9,8 +9,8 @@ from aiokafka import ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import CommitFailedError, KafkaError
 
 from spanscore.config.kafka import Kafka
+from spanscore.kafka.consumer import Consumer
 from spanscore.observe.status import StreamStatus
-from spanscore.stream.consumer import Consumer
 from spanscore.stream.reader import Reader
 from spanscore.stream.source import Source, starting_points
 from spanscore.stream.stage import Stage

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from spanscore.config.load import Config
+from spanscore.kafka.writer import Writer
 from spanscore.observe.vitals import Vitals
 from spanscore.scoring import Scorer
 from spanscore.stream.runner import Runner
 from spanscore.stream.source import Source
 from spanscore.stream.stage import Stage
 from spanscore.stream.topics import InternalTopics
-from spanscore.stream.writer import Writer
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import structlog
 from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError, RecordTooLargeError
 
+from spanscore.kafka.consumer import Consumer
 from spanscore.observe.status import StreamStatus
-from spanscore.stream.consumer import Consumer
 from spanscore.stream.stage import Batch
 
 MOST_BATCH_BYTES = 4 * 2**20

@@ -10,8 +10,9 @@ from aiokafka.errors import KafkaConnectionError, KafkaError
 from spanscore.config.kafka import Kafka
 from spanscore.errors import BadInput, Failed
 from spanscore.hints import nearest
+from spanscore.kafka.clients import explain
+from spanscore.kafka.consumer import Consumer, connect
 from spanscore.observe.status import StreamStatus
-from spanscore.stream.consumer import Consumer, connect
 from spanscore.stream.member import Member
 from spanscore.stream.source import Source
 from spanscore.stream.stage import Stage, Work
@@ -68,7 +69,7 @@ class Runner:
                     await self._survey(consumer, drain)
                     await self._take_part(consumer, stop)
             except* (KafkaError, OSError) as errors:
-                report(self.status, self._explain(errors.exceptions[0]))
+                report(self.status, explain(errors.exceptions[0], self._kafka))
                 await within(_RETRY_SECONDS, stop.wait())
             if drain and not self.status.rebalances and time.monotonic() - began > _DRAIN_PATIENCE_SECONDS:
                 raise Failed(self.status.trouble)  # A job should not wait for a cluster that is not there.
@@ -127,9 +128,3 @@ class Runner:
                 await tenure.commit()
                 committed = await consumer.checkpoints(goal)
                 self.drained = all(p in committed and committed[p].offset >= end for p, end in goal.items())
-
-    def _explain(self, error: BaseException) -> str:
-        if isinstance(error, KafkaConnectionError):
-            brokers = ", ".join(self._kafka.brokers)
-            return f"no broker answers at {brokers}; check kafka.brokers, and the TLS and SASL settings"
-        return str(error) or type(error).__name__

@@ -7,7 +7,7 @@ from typing import Literal
 import structlog
 from aiokafka import TopicPartition
 
-from spanscore.stream.consumer import Consumer
+from spanscore.kafka.consumer import Consumer
 from spanscore.stream.stage import Checkpoint
 
 log = structlog.get_logger()

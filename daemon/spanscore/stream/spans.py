@@ -1,23 +1,23 @@
 """The stage that reads the source topics and scores single spans."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 
 import structlog
 from aiokafka import ConsumerRecord, TopicPartition
 
 from spanscore.config.kafka import Kafka
+from spanscore.kafka.publisher import TooLarge
+from spanscore.kafka.writer import Writer
 from spanscore.observe.status import Intake
-from spanscore.publisher import TooLarge
 from spanscore.scoring import Scorer
 from spanscore.spans.otlp import BadPayload, SpanGroup, skim
 from spanscore.stream.stage import Batch, Checkpoint, Work
 from spanscore.stream.windows.router import Router
-from spanscore.stream.writer import Writer
 from spanscore.tasks.live import LivePlan
 from spanscore.tasks.selection import Calls
 from spanscore.tasks.span_selection import SpanSelection
 from spanscore.throttle import Throttle
+from spanscore.waiting import all_of
 
 _RECENT_PER_BATCH = 8
 
@@ -80,7 +80,7 @@ class SpanStage:
         bad_before = selection.bad
         groups: list[SpanGroup] = []
         try:
-            groups = self._skim(record.value or b"")
+            groups = skim(record.value or b"", self._kafka.max_record_size)
             selection.add(groups)
         except BadPayload as error:
             self._intake.bad_records[error.reason] += 1
@@ -91,12 +91,6 @@ class SpanStage:
             self._complain("passed over bad spans", record, spans=selection.bad - bad_before)
         return groups
 
-    def _skim(self, payload: bytes) -> list[SpanGroup]:
-        if len(payload) > self._kafka.max_record_size:
-            limit = self._kafka.max_record_size
-            raise BadPayload("too_large", f"its {len(payload)} bytes pass kafka.max_record_size, {limit}")
-        return skim(payload)
-
     def _complain(self, event: str, record: ConsumerRecord, **details: object) -> None:
         if self._complaints.allows():
             log.warning(
@@ -106,13 +100,8 @@ class SpanStage:
     async def _deliver(
         self, work: list[Calls], refused: Sequence[tuple[ConsumerRecord, str]], routed: Work | None
     ) -> None:
-        async with asyncio.TaskGroup() as group:
-            sending = group.create_task(routed) if routed else None
-            for record, reason in refused:
-                group.create_task(self._dead_letter(record, reason))
-            await self._scorer.score(work)
-        if sending:
-            sending.result()  # A task group passes over a cancelled child.
+        letters = [self._dead_letter(record, reason) for record, reason in refused]
+        await all_of([self._scorer.score(work), *letters, *([routed] if routed else [])])
 
     async def _dead_letter(self, record: ConsumerRecord, reason: str) -> None:
         facts = {

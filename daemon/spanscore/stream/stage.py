@@ -4,9 +4,12 @@ from collections.abc import Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
-from aiokafka import ConsumerRecord, OffsetAndMetadata, TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition
 
-Checkpoint: TypeAlias = OffsetAndMetadata
+from spanscore.kafka.consumer import Checkpoint
+
+__all__ = ["Batch", "Checkpoint", "Stage", "Work"]
+
 Work: TypeAlias = Coroutine[Any, Any, None]
 """Ends once all that came from a batch is acknowledged, by every sink or by an internal topic."""
 

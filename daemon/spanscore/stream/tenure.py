@@ -8,8 +8,8 @@ import structlog
 from aiokafka import TopicPartition
 from aiokafka.errors import CommitFailedError, KafkaError
 
+from spanscore.kafka.consumer import Consumer
 from spanscore.observe.status import StreamStatus
-from spanscore.stream.consumer import Consumer
 from spanscore.stream.ledger import Ledger, Step
 from spanscore.stream.reader import MOST_BATCH_BYTES
 from spanscore.stream.stage import Batch, Checkpoint, Stage

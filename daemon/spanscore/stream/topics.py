@@ -11,8 +11,8 @@ from aiokafka.errors import IncompatibleBrokerVersion, KafkaError, TopicAlreadyE
 
 from spanscore.config.kafka import Kafka
 from spanscore.errors import BadInput
-from spanscore.kafka import client_options
-from spanscore.stream.consumer import Consumer
+from spanscore.kafka.clients import client_options
+from spanscore.kafka.consumer import Consumer
 
 _FOR_EVER = -1
 _DEFAULT_RETENTION_MS = 7 * 86_400_000

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from spanscore.config.load import Config
+from spanscore.kafka.writer import Writer
 from spanscore.observe.vitals import Vitals
 from spanscore.scoring import Scorer
 from spanscore.stream.judges import open_judge_stages
@@ -13,7 +14,6 @@ from spanscore.stream.source import Source
 from spanscore.stream.spans import SpanStage
 from spanscore.stream.topics import InternalTopics
 from spanscore.stream.windows.stages import WindowStages
-from spanscore.stream.writer import Writer
 
 
 @asynccontextmanager

@@ -7,8 +7,8 @@ from contextlib import suppress
 import structlog
 from aiokafka.errors import KafkaConnectionError, KafkaError
 
+from spanscore.kafka.consumer import Consumer
 from spanscore.observe.status import StreamStatus
-from spanscore.stream.consumer import Consumer
 from spanscore.stream.member import Member
 from spanscore.stream.source import Source
 from spanscore.stream.stall import Stall

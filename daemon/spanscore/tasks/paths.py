@@ -19,6 +19,7 @@ _QUOTED = r'"(?:[^"]|"")+"'
 _KEY = rf"(?:[\w@$][\w@$/:-]*|{_QUOTED})"
 _SUBSCRIPT = rf"\[\s*(?:-?[0-9]+|\*|{_QUOTED}|'[^']+')\s*\]"
 PATTERN = rf"(?![0-9]){_KEY}(?:\.{_KEY}|{_SUBSCRIPT})*"
+_SURROGATE = r"[\ud800-\udfff]"  # No key holds one, and protobuf raises when asked for it.
 _MAX_STEPS = 64
 
 
@@ -35,7 +36,7 @@ class Path:
 def parse_path(text: str, *, bare_keys: bool = True) -> Path:
     """With `bare_keys`, a path that starts with no known name reads an attribute or a dataset's column."""
     text = text.strip()
-    if not re.fullmatch(PATTERN, text):
+    if not re.fullmatch(PATTERN, text) or re.search(_SURROGATE, text):
         raise ValueError(
             'write a path such as output or attributes.metadata.tags[0], with odd keys in "double quotes"'
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from spanscore.subject import Scope
 from spanscore.tasks.conditions import Condition
@@ -47,7 +48,7 @@ class Task:
     entries: tuple[Entry, ...]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     tasks: tuple[Task, ...]
     evaluators: Mapping[str, Evaluator]
@@ -55,8 +56,10 @@ class Plan:
     def entries(self) -> list[Entry]:
         return [entry for task in self.tasks for entry in task.entries]
 
-    def entry(self, task: str, name: str) -> Entry | None:
-        return next((e for e in self.entries() if (e.origin.task, e.origin.entry) == (task, name)), None)
+    @cached_property
+    def by_name(self) -> Mapping[tuple[str, str], Entry]:
+        """Each entry, by its task's name and its own."""
+        return {(entry.origin.task, entry.origin.entry): entry for entry in self.entries()}
 
     def in_scope(self, scope: Scope) -> list[Task]:
         return [task for task in self.tasks if task.scope == scope]

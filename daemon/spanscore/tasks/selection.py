@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import TypeAlias
 
 from msgspec.structs import replace
@@ -13,7 +14,9 @@ from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.filters import Test
 from spanscore.tasks.funnel import Funnels, Skip
 from spanscore.tasks.plan import Entry, Task
+from spanscore.tasks.scores import Scores
 from spanscore.tasks.variables import Variable, fill
+from spanscore_sandbox.results import Outcome
 
 Witness: TypeAlias = Callable[[Entry, Subject, Arguments | Variable], None]
 """Is shown each match, with its arguments or with the variable that it lacks."""
@@ -35,6 +38,10 @@ class Calls:
     further_items: int = 0
     """With `each`, every item after a subject's first counts as one more that was seen."""
     skipped_lists: list[Skip] = field(default_factory=list)
+
+    def scores(self, outcomes: Sequence[Outcome]) -> Scores:
+        """The outcomes stand side by side with the calls. The empty ones are left out."""
+        return Scores(self.entry.origin, list(compress(self.targets, outcomes)), list(filter(None, outcomes)))
 
     def add_each(self, arguments: Arguments, target: Target, name: str) -> None:
         items = arguments.get(name)

@@ -26,12 +26,10 @@ def splits(steps: Steps) -> tuple[tuple[str, Steps], ...]:
 def look_up(get: Callable[[str], Value], under: Callable[[str], Mapping[str, Value]], steps: Steps) -> Value:
     """The longest key that exists wins. Where it leads nowhere, a longer flattened key may."""
     candidates = splits(steps)
-    for index, (key, rest) in enumerate(candidates):
+    for key, rest in candidates:
         if (value := get(key)) is not None:
             if (found := walk(value, rest)) is not None:
                 return found
-            if index == 0:
-                return None
             break
     if not candidates:
         return None

@@ -1,10 +1,10 @@
 """Reads what a worker wrote, trusting none of it. Being JSON, whatever decodes can be sent on as JSON."""
 
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 
+from spanscore.spans.values import nests_deeper
 from spanscore_sandbox.mailbox import Mailbox
 from spanscore_sandbox.protocol import MAX_OUTCOME_BYTES, MAX_SCORES, Loaded, dropped_metadata
 from spanscore_sandbox.results import Failure, Outcome, Result
@@ -69,12 +69,6 @@ def _with_known_error(result: Result) -> Result:
 
 
 def _shallow(result: Result) -> Result:
-    level: list[Any] = [result.metadata]
-    for _ in range(_MAX_DEPTH):
-        containers = [value for value in level if isinstance(value, dict | list)]
-        level = [
-            item for value in containers for item in (value.values() if isinstance(value, dict) else value)
-        ]
-        if not level:
-            return result
+    if not nests_deeper(result.metadata, _MAX_DEPTH):
+        return result
     return msgspec.structs.replace(result, metadata=dropped_metadata("it is nested too deep"))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from spanscore.observe.page.wording import plural
 from spanscore.observe.vitals import Vitals
+from spanscore.wording import plural
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from spanscore.offline.display.text import counted, facts, indented, one_line, plain, read_in_words, value_of
+from spanscore.offline.display.text import facts, indented, one_line, plain, read_in_words, value_of
 from spanscore.preview.report import EntryReport, FieldReport, Hint, Match, Report, TaskReport
+from spanscore.wording import plural
 
 
 def preview_of(report: Report) -> Group:
@@ -44,7 +45,7 @@ def _task(task: TaskReport) -> Table:
     losses = {"not sampled": task.not_sampled, "filtered out": task.filtered, "unreadable": task.bad}
     losses |= {"incomplete": task.incomplete, "too large": task.too_large}
     lost = ", ".join(f"{count:,} {why}" for why, count in losses.items() if count)
-    seen = f"{task.seen:,}" if task.scope == "span" else counted(task.seen, task.scope)
+    seen = f"{task.seen:,}" if task.scope == "span" else plural(task.seen, task.scope)
     matched = Text(f"{task.matched:,} of {seen}", "green" if task.matched else "red")
     table.add_row("matched", Text.assemble(matched, (f"  {lost}", "dim")))
     _add_hints(table, task.hints)
@@ -55,7 +56,7 @@ def _entry(entry: EntryReport) -> Table:
     table = facts()
     table.add_row("ready", Text(f"{entry.ready:,}", "green" if entry.ready else "red"))
     if entry.items is not None:
-        table.add_row("each", f"{counted(entry.items, 'item')} in all")
+        table.add_row("each", f"{plural(entry.items, 'item')} in all")
     if entry.when:
         table.add_row("only when", plain(entry.when))
     for detail, count in entry.skipped.items():

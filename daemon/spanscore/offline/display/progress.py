@@ -7,9 +7,10 @@ from typing import TypeVar
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-from spanscore.offline.display.text import console, counted, plain
+from spanscore.offline.display.text import console, plain
 from spanscore.offline.pipeline import Listener
 from spanscore.terminal import printable
+from spanscore.wording import plural
 
 _T = TypeVar("_T")
 
@@ -37,9 +38,7 @@ class ProgressBar(Listener):
 
     def progressed(self, share: float | None, count: int) -> None:
         total = None if share is None else 1
-        self._progress.update(
-            self._task, total=total, completed=share, description=counted(count, self._noun)
-        )
+        self._progress.update(self._task, total=total, completed=share, description=plural(count, self._noun))
 
     def printed(self, evaluator: str, text: str) -> None:
         lines = printable(text, keep_lines=True).splitlines()

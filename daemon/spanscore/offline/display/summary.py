@@ -8,7 +8,6 @@ from rich.table import Table
 from rich.text import Text
 
 from spanscore.offline.display.text import (
-    counted,
     facts,
     indented,
     number,
@@ -18,6 +17,7 @@ from spanscore.offline.display.text import (
     value_of,
 )
 from spanscore.offline.results import Bin, Case, Change, Evaluation, Summary
+from spanscore.wording import plural
 
 _BAR_WIDTH = 24
 _LABELS_SHOWN = 8
@@ -71,7 +71,7 @@ def _change(change: Change) -> Text:
     if change.difference is None or change.earlier_mean is None:
         return Text("no score pairs with one of the earlier run", "yellow")
     is_clear = change.interval is not None and not change.interval[0] <= 0 <= change.interval[1]
-    moves = f"{counted(change.pairs, 'pair')}: {change.higher:,} higher, {change.lower:,} lower"
+    moves = f"{plural(change.pairs, 'pair')}: {change.higher:,} higher, {change.lower:,} lower"
     return Text.assemble(
         (_signed(change.difference), "bold"),
         f" from {number(change.earlier_mean)}",

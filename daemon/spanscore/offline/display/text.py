@@ -10,6 +10,7 @@ from rich.text import Text
 
 from spanscore.subject import Value
 from spanscore.terminal import printable
+from spanscore.wording import plural
 
 _PIPED_WIDTH = 200
 _LONGEST = 1000
@@ -48,12 +49,8 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.{4 if abs(value) >= 1 else 3}g}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def read_in_words(spans: int, rows: int, passed_over: Mapping[str, int]) -> Text:
-    text = Text(f"Read {counted(rows, 'row') if rows else counted(spans, 'span')}", "dim")
+    text = Text(f"Read {plural(rows, 'row') if rows else plural(spans, 'span')}", "dim")
     if passed_over:
         text.append("; passed over " + ", ".join(f"{what}: {count:,}" for what, count in passed_over.items()))
     return text

@@ -14,7 +14,10 @@ _NOT_USER = (b"\x0a\x09assistant", b"\x0a\x04tool")
 
 
 def flat_list(span: SpanView, prefix: str) -> list[Value]:
-    return listed(unflatten(span.attributes_under(prefix), prefix))
+    found = unflatten(span.attributes_under(prefix), prefix)
+    if type(found) is dict:  # A named key, such as `gen_ai.prompt.name`, is no item.
+        found = unflatten({key: item for key, item in found.items() if key.isdecimal()}, "")
+    return listed(found)
 
 
 def whole_list(span: SpanView, prefix: str) -> list[Value] | None:

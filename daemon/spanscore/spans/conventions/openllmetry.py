@@ -21,7 +21,6 @@ _CHAT = FlatChat("gen_ai.prompt.", "gen_ai.completion.", "", _as_message)
 
 def _prompt(span: SpanView) -> Prompt | None:
     prompt = _CHAT.prompt(span)
-    # The current convention has `gen_ai.prompt.name`, which is no message.
     return prompt if prompt and any(pick(message, "role") for message in prompt.messages) else None
 
 

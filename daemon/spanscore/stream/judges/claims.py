@@ -9,10 +9,10 @@ from tenacity import retry, retry_if_exception_type, wait_random_exponential
 
 from spanscore.config.kafka import Kafka
 from spanscore.evaluators.judges.budget import Amounts, Claim, Meter, settle
-from spanscore.stream.consumer import Consumer, connect
-from spanscore.stream.judges.records import ClaimRecord, decode, encode
-from spanscore.stream.judges.tail import bounds, read_to
-from spanscore.stream.writer import Writer
+from spanscore.kafka.consumer import Consumer, connect
+from spanscore.kafka.stretches import bounds
+from spanscore.kafka.writer import Writer
+from spanscore.stream.judges.records import FORMAT, ClaimRecord, read_all
 
 _until_it_works = retry(
     retry=retry_if_exception_type((KafkaError, OSError)), wait=wait_random_exponential(0.1, max=5)
@@ -37,7 +37,7 @@ class TopicLog:
             try:
                 consumer = self._consumer or await self._connect()
                 record = ClaimRecord(claim, self.meters, self._position)
-                offset = await self._writer.write(self._partition.topic, encode(record), partition=0)
+                offset = await self._writer.write(self._partition.topic, FORMAT.encode(record), partition=0)
                 if offset < self._position:
                     raise KafkaError("the topic has been emptied")
                 return await self._read_to(consumer, offset + 1)
@@ -61,7 +61,7 @@ class TopicLog:
         self._position = first
         if end > first:
             consumer.seek(self._partition, end - 1)
-            (last,) = [decode(r, ClaimRecord) async for r in read_to(consumer, self._partition, end)]
+            (last,) = [claimed async for _, claimed in read_all(consumer, self._partition, end, ClaimRecord)]
             self.meters, self._position = last.meters, max(first, last.meters_before)
         consumer.seek(self._partition, self._position)
         await self._read_to(consumer, end)
@@ -71,7 +71,7 @@ class TopicLog:
     async def _read_to(self, consumer: Consumer, end: int) -> Amounts:
         """Returns what the last claim that it read was granted."""
         granted = Amounts()
-        async for record in read_to(consumer, self._partition, end):
-            granted = settle(self.meters, decode(record, ClaimRecord).claim)
-            self._position = record.offset + 1
+        async for offset, claimed in read_all(consumer, self._partition, end, ClaimRecord):
+            granted = settle(self.meters, claimed.claim)
+            self._position = offset + 1
         return granted

@@ -4,14 +4,14 @@ from collections import OrderedDict
 
 from aiokafka import TopicPartition
 
-from spanscore.stream.consumer import Consumer
-from spanscore.stream.judges.records import Verdict, decode, encode
-from spanscore.stream.judges.tail import bounds, read_to
+from spanscore.kafka.consumer import Consumer
+from spanscore.kafka.stretches import bounds
+from spanscore.kafka.writer import Writer
+from spanscore.stream.judges.records import FORMAT, Verdict, read_all
 from spanscore.stream.stage import Checkpoint
-from spanscore.stream.writer import Writer
 from spanscore.tasks.scores import Judged
 
-_FORMAT = "1:"
+_PREFIX = f"{FORMAT.version}:"
 
 
 class History:
@@ -27,11 +27,10 @@ class History:
 
     async def restore(self, consumer: Consumer, checkpoint: Checkpoint) -> None:
         first, self._end = await bounds(consumer, self._verdicts)
-        mark = checkpoint.metadata.removeprefix(_FORMAT)
+        mark = checkpoint.metadata.removeprefix(_PREFIX)
         self._restored_from = min(int(mark), self._end) if mark.isdecimal() else first
         consumer.seek(self._verdicts, max(first, self._restored_from - self._remembered))
-        async for record in read_to(consumer, self._verdicts, self._end):
-            verdict = decode(record, Verdict)
+        async for _, verdict in read_all(consumer, self._verdicts, self._end, Verdict):
             if verdict.job_offset < checkpoint.offset:
                 self.take(verdict.job_id)
             else:
@@ -56,8 +55,9 @@ class History:
 
     async def record(self, verdict: Verdict) -> None:
         topic, partition = self._verdicts
-        self._end = max(self._end, 1 + await self._writer.write(topic, encode(verdict), partition=partition))
+        offset = await self._writer.write(topic, FORMAT.encode(verdict), partition=partition)
+        self._end = max(self._end, offset + 1)
 
     def checkpoint(self, position: int) -> Checkpoint:
         delivered = self._end if position >= self._replay_ends else self._restored_from
-        return Checkpoint(position, f"{_FORMAT}{delivered}")
+        return Checkpoint(position, f"{_PREFIX}{delivered}")

@@ -13,10 +13,10 @@ from spanscore.evaluators.judges.budget import Limits
 from spanscore.evaluators.judges.case import Case
 from spanscore.evaluators.judges.gate import Closed
 from spanscore.evaluators.judges.judge import Judge
-from spanscore.stream.consumer import connect
+from spanscore.kafka.consumer import connect
 from spanscore.stream.judges.claims import TopicLog
 from spanscore.stream.judges.history import History
-from spanscore.stream.judges.records import Job, Verdict, decode
+from spanscore.stream.judges.records import FORMAT, Job, Verdict
 from spanscore.stream.parts import Parts
 from spanscore.stream.stage import Batch, Checkpoint, Work
 from spanscore.tasks.evaluator import Evaluated
@@ -93,7 +93,7 @@ class JobStage:
 
     async def _run(self, record: ConsumerRecord, history: History) -> bool:
         """Whether the job is over."""
-        job = decode(record, Job)
+        job = FORMAT.decode(record, Job)
         funnel = self._parts.scorer.funnels.of(job.origin)
         funnel.seen += 1
         if not history.take(job.id):
@@ -139,7 +139,7 @@ class JobStage:
 
     def _entry(self, job: Job) -> Entry:
         """The plan says how to count a score, where it still has the job's entry."""
-        known = self._parts.vitals.plans.current.entry(job.origin.task, job.origin.entry)
+        known = self._parts.vitals.plans.current.by_name.get((job.origin.task, job.origin.entry))
         return (
             replace(known, origin=job.origin)
             if known

@@ -9,10 +9,10 @@ from xxhash import xxh3_128_digest
 
 from spanscore.evaluators.judges.case import Case
 from spanscore.evaluators.judges.judge import Judge
-from spanscore.publisher import TooLarge
-from spanscore.stream.judges.records import Job, encode
+from spanscore.kafka.publisher import TooLarge
+from spanscore.kafka.writer import Writer
+from spanscore.stream.judges.records import FORMAT, Job
 from spanscore.stream.topics import InternalTopics
-from spanscore.stream.writer import Writer
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.funnel import HANDED_ON
 from spanscore.tasks.selection import Calls
@@ -55,7 +55,7 @@ class JobQueue:
         topic = self.topic_of[job.case.terms.provider]
         partition = int.from_bytes(job.id) % self.topics.partitions[topic]  # A repeat meets its first.
         try:
-            await self.writer.write(topic, encode(job), partition=partition)
+            await self.writer.write(topic, FORMAT.encode(job), partition=partition)
         except TooLarge:
             return failed("judge", f"the prompt is larger than max.message.bytes of the topic {topic}")
         return HANDED_ON

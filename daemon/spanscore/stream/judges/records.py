@@ -1,20 +1,21 @@
 """What the judges' internal topics hold."""
 
+from collections.abc import AsyncIterator
 from typing import TypeVar
 
-import msgspec
-from aiokafka import ConsumerRecord
+from aiokafka import TopicPartition
 from msgspec import Struct
 
-from spanscore.errors import Failed
 from spanscore.evaluators.judges.budget import Claim, Meter
 from spanscore.evaluators.judges.case import Case
+from spanscore.kafka.consumer import Consumer
+from spanscore.kafka.stretches import read_to
+from spanscore.stream.formats import Format
 from spanscore.subject import Target
 from spanscore.tasks.scores import Judged, Origin
 
 _T = TypeVar("_T")
-_FORMAT = b"\x01"
-"""Each record is this byte, and then msgpack."""
+FORMAT = Format(1)
 
 
 class Job(Struct, frozen=True):
@@ -42,19 +43,10 @@ class ClaimRecord(Struct, frozen=True):
     """The offset of the first claim that `meters` does not include."""
 
 
-def encode(record: Job | Verdict | ClaimRecord) -> bytes:
-    return _FORMAT + msgspec.msgpack.encode(record)
-
-
-def decode(record: ConsumerRecord, kind: type[_T]) -> _T:
-    """Passing over a record would lose a job or forget spending, so one that cannot be read stops us."""
-    value = record.value or b""
-    try:
-        if value[:1] != _FORMAT:
-            raise msgspec.DecodeError
-        return msgspec.msgpack.decode(memoryview(value)[1:], type=kind)
-    except msgspec.DecodeError:
-        raise Failed(
-            f"offset {record.offset} of {record.topic}, partition {record.partition}, is not in format "
-            f"{_FORMAT[0]}; a newer spanscore or another program wrote it"
-        ) from None
+async def read_all(
+    consumer: Consumer, partition: TopicPartition, end: int, kind: type[_T]
+) -> AsyncIterator[tuple[int, _T]]:
+    """Each record's offset and content, from the consumer's position to `end`."""
+    async for records in read_to(consumer, partition, end):
+        for record in records:
+            yield record.offset, FORMAT.decode(record, kind)

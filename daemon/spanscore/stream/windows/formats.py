@@ -1,17 +1,16 @@
 """How records and checkpoints are written. Each carries the format's number, and no other is guessed at."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 
-from spanscore.errors import Failed
+from spanscore.stream.formats import Format
 from spanscore.windows.items import source_name
 
-FORMAT = 1
+FORMAT = Format(1)
 
 _T = TypeVar("_T")
-_PREFIX = bytes([FORMAT])
 
 
 class Flush(msgspec.Struct, array_like=True, tag="flush"):
@@ -21,22 +20,7 @@ class Flush(msgspec.Struct, array_like=True, tag="flush"):
 class Versioned(msgspec.Struct, kw_only=True):
     """A checkpoint's metadata."""
 
-    format: int = FORMAT
-
-
-def encode_record(content: msgspec.Struct) -> bytes:
-    return _PREFIX + msgspec.msgpack.encode(content)
-
-
-def decode_record(record: ConsumerRecord, decoder: "msgspec.msgpack.Decoder[Any]") -> Any:
-    value = record.value or b""
-    try:
-        if value.startswith(_PREFIX):
-            return decoder.decode(memoryview(value)[1:])
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        value = b""
-    place = f"the record at offset {record.offset} of {source_name(record.topic, record.partition)}"
-    raise _unknown(place, value[0] if value else None)
+    format: int = FORMAT.version
 
 
 def encode_metadata(content: Versioned) -> str:
@@ -46,17 +30,9 @@ def encode_metadata(content: Versioned) -> str:
 def decode_metadata(metadata: str, kind: type[_T], partition: TopicPartition) -> _T:
     found = None
     try:
-        if (number := msgspec.json.decode(metadata, type=Versioned).format) == FORMAT:
+        if (number := msgspec.json.decode(metadata, type=Versioned).format) == FORMAT.version:
             return msgspec.json.decode(metadata, type=kind)
         found = number
     except msgspec.DecodeError:
         pass
-    raise _unknown(f"the checkpoint of {source_name(*partition)}", found)
-
-
-def _unknown(place: str, found: int | None) -> Failed:
-    problem = "is in no known format" if found is None else f"has format {found}"
-    return Failed(
-        f"{place} {problem}, and this version of spanscore reads format {FORMAT}; "
-        "run the version that wrote it, or start afresh under another kafka.group"
-    )
+    raise FORMAT.unknown(f"the checkpoint of {source_name(*partition)}", found)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from spanscore.kafka.writer import Writer
 from spanscore.stream.topics import InternalTopics
-from spanscore.stream.windows.formats import Flush, encode_record
+from spanscore.stream.windows.formats import FORMAT, Flush
 from spanscore.stream.windows.outlet import Outlet, write_internal
-from spanscore.stream.writer import Writer
 
 
 @dataclass(frozen=True)
@@ -26,4 +26,4 @@ class Link:
 
     async def close_windows(self) -> None:
         for partition in range(self.partitions):
-            await self.write(partition, encode_record(Flush()))
+            await self.write(partition, FORMAT.encode(Flush()))

@@ -9,9 +9,10 @@ from typing import TypeAlias
 from xxhash import xxh3_64_intdigest
 
 from spanscore.errors import Failed
-from spanscore.publisher import TooLarge
-from spanscore.stream.windows.formats import encode_record
-from spanscore.stream.writer import Writer
+from spanscore.kafka.publisher import TooLarge
+from spanscore.kafka.writer import Writer
+from spanscore.stream.windows.formats import FORMAT
+from spanscore.waiting import all_of
 from spanscore.windows.items import Item, Mark, Parcel
 
 MARK_SECONDS = 0.5
@@ -63,13 +64,10 @@ class Outlet:
             for source, items in self._unsent:
                 for item in items:
                     shares[xxh3_64_intdigest(item.key) % self.fanout].append((source, item))
-            async with asyncio.TaskGroup() as group:
-                sends = [
-                    group.create_task(self._send(partition, self._parcels(shares[partition], marks or {})))
-                    for partition in (range(self.fanout) if marks else list(shares))
-                ]
-            for send in sends:
-                send.result()  # A task group passes over a cancelled child.
+            await all_of(
+                self._send(partition, self._parcels(shares[partition], marks or {}))
+                for partition in (range(self.fanout) if marks else list(shares))
+            )
             del self._unsent[:taken]
 
     def _parcels(self, share: list[tuple[str, Item]], marks: Marks) -> Iterator[Parcel]:
@@ -85,7 +83,7 @@ class Outlet:
 
     async def _send(self, partition: int, parcels: Iterable[Parcel]) -> None:
         for parcel in parcels:
-            await write_internal(self._writer, self._topic, partition, encode_record(parcel))
+            await write_internal(self._writer, self._topic, partition, FORMAT.encode(parcel))
 
 
 async def write_internal(writer: Writer, topic: str, partition: int, value: bytes) -> int:

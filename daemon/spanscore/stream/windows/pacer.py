@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from aiokafka import TopicPartition
 
-from spanscore.stream.consumer import Consumer
+from spanscore.kafka.consumer import Consumer
 from spanscore.windows.items import Item
 from spanscore.windows.state import WAITING_BYTES, Rules
 

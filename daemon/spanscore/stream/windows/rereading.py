@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator, Sequence
 
 from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka.errors import OffsetOutOfRangeError
 
 from spanscore.config.kafka import Kafka
-from spanscore.observe.status import StreamStatus
-from spanscore.stream.consumer import connect
-from spanscore.stream.reader import Reader
+from spanscore.kafka.consumer import connect
+from spanscore.kafka.stretches import bounds, read_to
 from spanscore.stream.windows.progress import now_ms
 
 _LOOK_BACK = 4
@@ -28,27 +28,23 @@ class Rereader:
         if start >= end:
             return
         async with connect(self._kafka) as consumer:
-            consumer.assign([place])
-            if (await consumer.end_offsets([place]))[place] < end:
+            if (await bounds(consumer, place))[1] < end:
                 raise Gone
-            reader = Reader(consumer, StreamStatus("rereading"))
-            reader.start_at({place: start})
-            while start < end:
-                batch = await reader.read()
-                if batch.lost:
-                    raise Gone
-                yield [record for record in batch.records.get(place, ()) if record.offset < end]
-                start = batch.positions[place]
+            consumer.seek(place, start)
+            try:
+                async for records in read_to(consumer, place, end):
+                    yield records
+            except OffsetOutOfRangeError:
+                raise Gone from None
 
     async def last_time_before(self, place: TopicPartition, offset: int) -> int | None:
         """No record before that offset is later. None if there was none, or none within the retention."""
         if not offset:
             return None
         async with connect(self._kafka) as consumer:
-            consumer.assign([place])
-            first = (await consumer.beginning_offsets([place]))[place]
-            if first == (await consumer.end_offsets([place]))[place]:
-                return None
+            first, end = await bounds(consumer, place)
+        if first == end:
+            return None
         now = now_ms()
         try:
             batches = self.read(place, max(first, offset - _LOOK_BACK), max(offset, first + 1))

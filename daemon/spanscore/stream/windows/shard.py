@@ -7,13 +7,14 @@ the records between the two again without delivering anything.
 
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 from aiokafka import ConsumerRecord, TopicPartition
 from msgspec import Struct, field
 
 from spanscore.stream.stage import Checkpoint, Work
-from spanscore.stream.windows.formats import Flush, Versioned, decode_record, encode_metadata
+from spanscore.stream.windows.formats import FORMAT, Flush, Versioned, encode_metadata
 from spanscore.stream.windows.rereading import Rereader
 from spanscore.stream.windows.snapshots import Pointer, Snapshots
 from spanscore.windows.assembler import Assembler, Event
@@ -27,7 +28,7 @@ SNAPSHOT_BYTES = 16 * 2**20
 SNAPSHOT_SECONDS = 1800
 """So that retention deletes neither the snapshot nor the records that follow it."""
 
-_RECORDS = msgspec.msgpack.Decoder(Parcel | Flush)
+_CONTENT: Any = Parcel | Flush
 
 
 class Base(Struct, frozen=True):
@@ -83,7 +84,7 @@ class Shard:
     def take(self, records: Sequence[ConsumerRecord]) -> list[Event]:
         events: list[Event] = []
         for record in records:
-            content = decode_record(record, _RECORDS)
+            content = FORMAT.decode(record, _CONTENT)
             caused = (
                 self.assembler.flush("drain") if isinstance(content, Flush) else self.assembler.add(content)
             )

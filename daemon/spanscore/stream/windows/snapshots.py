@@ -7,7 +7,7 @@ import msgspec
 from aiokafka import TopicPartition
 from msgspec import Struct
 
-from spanscore.stream.windows.formats import decode_record, encode_record
+from spanscore.stream.windows.formats import FORMAT
 from spanscore.stream.windows.link import Link
 from spanscore.stream.windows.rereading import Gone, Rereader
 from spanscore.windows.state import State
@@ -34,9 +34,6 @@ class Chunk(Struct, array_like=True):
     bodies: list[tuple[int, bytes]]
 
 
-_CHUNKS = msgspec.msgpack.Decoder(Chunk)
-
-
 class Snapshots:
     def __init__(self, link: Link, rereader: Rereader) -> None:
         self._link = link
@@ -47,7 +44,7 @@ class Snapshots:
         offsets: list[int] = []
         for piece, bodies in _contents(state, refs, store):
             offsets.append(
-                await self._link.write(partition, encode_record(Chunk(name, len(offsets), piece, bodies)))
+                await self._link.write(partition, FORMAT.encode(Chunk(name, len(offsets), piece, bodies)))
             )
         return Pointer(name, partition, offsets[0], offsets[-1] + 1, len(offsets))
 
@@ -56,7 +53,7 @@ class Snapshots:
         pieces: list[bytes] = []
         async for records in self._rereader.read(place, pointer.start, pointer.end):
             for record in records:
-                chunk: Chunk = decode_record(record, _CHUNKS)
+                chunk = FORMAT.decode(record, Chunk)
                 if (chunk.snapshot, chunk.number) == (pointer.id, len(pieces)):
                     pieces.append(chunk.state)
                     for ref, body in chunk.bodies:

@@ -9,7 +9,6 @@ from aiokafka import TopicPartition
 from spanscore.config.windows import Windows
 from spanscore.scoring import Scorer
 from spanscore.stream.stage import Batch, Checkpoint, Work
-from spanscore.stream.windows.budget import Budget
 from spanscore.stream.windows.formats import decode_metadata
 from spanscore.stream.windows.link import Link
 from spanscore.stream.windows.outlet import Marks, Outlet
@@ -18,6 +17,7 @@ from spanscore.stream.windows.shard import Saved, Shard
 from spanscore.stream.windows.shards import Shards
 from spanscore.tasks.live import LivePlan
 from spanscore.tasks.plan import Plan
+from spanscore.waiting import Load
 from spanscore.windows.assembler import Closed, Event
 from spanscore.windows.closing import Closing, in_slices
 from spanscore.windows.gaps import NOTHING, coverage_of, keeper, keeps_all, onward, widened
@@ -62,7 +62,7 @@ class WindowStage:
         if self._unfinished:  # Abandoned work has left its windows in the stores.
             self._shards.close()
         self._unfinished = 0
-        self._budget = Budget(_SCORING_BYTES)
+        self._scoring = Load(_SCORING_BYTES)
         self._handed_on = asyncio.Event()
         self._handed_on.set()
         partitions = self._source.partitions
@@ -139,11 +139,12 @@ class WindowStage:
             await place_in_line.previous_done.wait()
             for shard, caused in events.items():
                 for taken, size in in_slices(caused):
-                    await self._budget.take(size)
+                    await self._scoring.room()
+                    self._scoring.add(size)
                     closing = Closing(plan, self._status.scope, shard.store, self._windows.session_idle)
                     for event in taken:
                         closing.take(event)
-                    group.create_task(self._score(closing, self._budget, size))
+                    group.create_task(self._score(closing, self._scoring, size))
                     await self._hand_on(shard, closing)
             if self._outlet and marks:
                 await self._outlet.flush(marks)
@@ -159,6 +160,6 @@ class WindowStage:
             closing.for_sessions = []
             await self._outlet.flush()
 
-    async def _score(self, closing: Closing, budget: Budget, size: int) -> None:
+    async def _score(self, closing: Closing, scoring: Load, size: int) -> None:
         await self._scorer.score(closing.finish(self._scorer.funnels))
-        budget.give_back(size)
+        scoring.remove(size)

@@ -8,7 +8,7 @@ from aiokafka.errors import KafkaError
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
 from spanscore.config.kafka import Cluster
-from spanscore.publisher import Publisher
+from spanscore.kafka.publisher import Publisher
 from spanscore.throttle import Throttle
 
 log = structlog.get_logger()

@@ -1,5 +1,6 @@
 """Turns stored spans and rows into work: the one way in for `preview`, `eval` and `backfill`."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -21,15 +22,13 @@ def unsampled(plan: Plan) -> Plan:
 
 
 def skim_records(
-    payloads: Iterable[bytes], passed_over: Counter[str], max_size: int | None = None
+    payloads: Iterable[bytes], passed_over: Counter[str], max_size: float = math.inf
 ) -> list[SpanGroup]:
     """The spans of Kafka records. As in the daemon, a bad record is counted and stops nothing."""
     groups = []
     for payload in payloads:
         try:
-            if max_size and len(payload) > max_size:
-                raise BadPayload("too_large", "it is larger than kafka.max_record_size")
-            groups += skim(payload)
+            groups += skim(payload, max_size)
         except BadPayload as error:
             passed_over[f"bad records ({error.reason})"] += 1
     return groups

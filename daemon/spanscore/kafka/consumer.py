@@ -1,15 +1,17 @@
-"""aiokafka's consumer, tuned and given what it lacks. All use of its private parts is here."""
+"""aiokafka's consumer, tuned and given what it lacks."""
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager
+from typing import TypeAlias
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, OffsetAndMetadata, TopicPartition
 from aiokafka.consumer.fetcher import FetchError
 
 from spanscore.config.kafka import Kafka
-from spanscore.kafka import client_options
-from spanscore.stream.stage import Checkpoint
+from spanscore.kafka.clients import client_options
+
+Checkpoint: TypeAlias = OffsetAndMetadata
 
 FETCH_BYTES = 4 * 2**20
 _PREFETCH_BYTES = 16 * 2**20

@@ -4,11 +4,12 @@ import asyncio
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError, ProducerClosed, RecordListTooLargeError
 
 from spanscore.config.kafka import Cluster
-from spanscore.kafka import abandon_producer, make_producer
+from spanscore.kafka.clients import client_options
 
+_REQUEST_SECONDS = 10
 _DEADLINE_SECONDS = 30
 
 
@@ -52,4 +53,28 @@ class Publisher:
     async def _drop(self, producer: AIOKafkaProducer | None) -> None:
         if producer and producer is self._producer:
             self._producer = None
-            await abandon_producer(producer)
+            await _abandon(producer)
+
+
+def make_producer(cluster: Cluster, **options: Any) -> AIOKafkaProducer:
+    """A producer, not yet started, whose sends fail with a KafkaError once the broker is silent for 10 s.
+
+    It is not idempotent: that mode retries without a deadline, so an outage would go unreported, and it
+    never renews its sequence numbers, so one refused batch can block a partition for good.
+    """
+    defaults = {
+        "acks": "all",
+        "request_timeout_ms": _REQUEST_SECONDS * 1000,
+        "max_request_size": 2**26,  # The topic's own limit decides.
+    }
+    return AIOKafkaProducer(**client_options(cluster) | defaults | options)
+
+
+async def _abandon(producer: AIOKafkaProducer) -> None:
+    """Closes a producer at once. Its own `stop` first waits for unsent records, broker or no broker."""
+    producer._message_accumulator.fail_all(ProducerClosed())  # aiokafka has no public way to give up.
+    sender = producer._sender.sender_task
+    while sender and not sender.done():  # The first cancellation only makes it wait for its requests.
+        sender.cancel()
+        await asyncio.sleep(0)
+    await producer.stop()

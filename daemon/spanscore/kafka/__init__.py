@@ -1,0 +1,1 @@
+"""Talks to Kafka, and knows nothing of spans. All use of aiokafka's private parts is in this package."""
