@@ -6,6 +6,7 @@ from itertools import takewhile
 from types import EllipsisType
 from typing import TypeAlias
 
+from spanscore.spans.conventions.flattened import numbered_items
 from spanscore.spans.values import parse_json, unflatten
 from spanscore.subject import Value
 
@@ -48,6 +49,8 @@ def walk(value: Value, steps: Steps) -> Value:
     if isinstance(value, Mapping):
         if steps[0] is EVERY:
             return _walk_each(list(value.values()), steps[1:])
+        if not _can_be_in_a_key(steps[0]):
+            return _walk_list(numbered_items(value), steps[0], steps[1:])
         return look_up(value.get, lambda prefix: _under(value, prefix), steps)
     return None
 

@@ -1,6 +1,6 @@
 """Chats that are spread over many numbered attributes, of which an SDK keeps only so many."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from spanscore.spans.envelopes import Prompt
 from spanscore.spans.messages import REDACTED, listed
@@ -15,9 +15,12 @@ _NOT_USER = (b"\x0a\x09assistant", b"\x0a\x04tool")
 
 def flat_list(span: SpanView, prefix: str) -> list[Value]:
     found = unflatten(span.attributes_under(prefix), prefix)
-    if type(found) is dict:  # A named key, such as `gen_ai.prompt.name`, is no item.
-        found = unflatten({key: item for key, item in found.items() if key.isdecimal()}, "")
-    return listed(found)
+    return numbered_items(found) if type(found) is dict else listed(found)
+
+
+def numbered_items(members: Mapping[str, Value]) -> list[Value]:
+    """A named key, such as `gen_ai.prompt.prompt_filter_results`, may stand beside a list's items."""
+    return listed(unflatten({key: item for key, item in members.items() if key.isdecimal()}, ""))
 
 
 def whole_list(span: SpanView, prefix: str) -> list[Value] | None:
