@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from spanscore_sandbox.plain_data import fields_of, metadata_of, scalar
+from spanscore_sandbox.plain_data import MAX_METADATA_DEPTH, fields_of, metadata_of, scalar
 from spanscore_sandbox.protocol import MAX_OUTCOME_BYTES, MAX_SCORES, dropped_metadata
 from spanscore_sandbox.results import Failure, Outcome, Result, failed
 from spanscore_sandbox.text import shortened, well_formed
@@ -43,6 +43,7 @@ def encode_value(value: Any) -> bytes:
                 and (metadata is None or type(metadata) is dict)
                 and len(value) == 1 + (label is not None) + (explanation is not None) + (metadata is not None)
                 and len(line := _encode(((score, label, explanation, None, metadata or None),))) <= MAX_LABEL
+                and (not metadata or line.count(b"[") + line.count(b"{") <= MAX_METADATA_DEPTH)
             ):
                 return line
         elif kind is bool:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import Enum
 from typing import Any
 
@@ -60,7 +61,7 @@ def _plain(value: Any, depth: int) -> Any:
     if value is None or type(value) in (bool, int, float):
         return value
     if (fields := None if isinstance(value, tuple) else fields_of(value)) is not None:
-        return {well_formed(str(scalar(key))): _plain(field, depth - 1) for key, field in fields.items()}
+        return {_key_text(scalar(key)): _plain(field, depth - 1) for key, field in fields.items()}
     if isinstance(value, list | tuple | set | frozenset) or hasattr(value, "shape"):
         if len(value) > MAX_METADATA_BYTES:
             raise ValueError(f"it is over {MAX_METADATA_BYTES // 1024} KB")
@@ -69,3 +70,11 @@ def _plain(value: Any, depth: int) -> Any:
         return msgspec.to_builtins(value)
     except TypeError:
         return well_formed(str(value))
+
+
+def _key_text(key: Any) -> str:
+    """As the JSON encoder spells it, so that a key is the same in a short result and a long one."""
+    if not isinstance(key, str):
+        with suppress(TypeError):
+            (key,) = msgspec.json.decode(msgspec.json.encode({key: None}))
+    return well_formed(str(key))
