@@ -7,13 +7,13 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from spanscore.spans import wire
+from spanscore.spans.arena import decode_span
 from spanscore.spans.errors import BadSpan
 from spanscore.spans.values import decode_attributes, decode_value, parse_if_json, unquote
 from spanscore.subject import Value
 
 _Result = TypeVar("_Result")
 
-_parse_span = wire.Span.FromString
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 _STATUS_CODES = {1: "OK", 2: "ERROR"}
 _KNOWS_IF_PARENT_IS_REMOTE, _PARENT_IS_REMOTE = 0x100, 0x200
@@ -27,7 +27,7 @@ class SpanView:
 
     def __init__(self, encoded: bytes, resource: Mapping[str, Value]) -> None:
         try:
-            self.message = message = _parse_span(encoded)
+            self.message = message = decode_span(encoded)
         except DecodeError:
             raise BadSpan("the span cannot be decoded") from None
         self.trace_id: bytes = message.trace_id
