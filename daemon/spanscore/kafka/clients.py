@@ -1,14 +1,14 @@
 """Connects aiokafka's clients to a configured cluster."""
 
+import ssl
 from typing import Any
 
-from aiokafka.errors import KafkaConnectionError
+from aiokafka.conn import collect_hosts
+from aiokafka.errors import KafkaConnectionError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
 
 from spanscore.config.kafka import Cluster, Sasl
-from spanscore.kafka.connection import mend_connections
+from spanscore.kafka.connection import failures
 from spanscore.kafka.oauth import ClientCredentials
-
-mend_connections()
 
 
 def client_options(cluster: Cluster) -> dict[str, Any]:
@@ -24,10 +24,17 @@ def client_options(cluster: Cluster) -> dict[str, Any]:
 
 
 def explain(error: BaseException, cluster: Cluster) -> str:
-    if isinstance(error, KafkaConnectionError):
-        brokers = ", ".join(cluster.brokers)
-        return f"no broker answers at {brokers}; check kafka.brokers, and the TLS and SASL settings"
-    return str(error) or type(error).__name__
+    """In words that hold no secret."""
+    if not isinstance(error, KafkaConnectionError):
+        return str(error) or type(error).__name__
+    for host, port, _ in collect_hosts(list(cluster.brokers), randomize=False):
+        match failures.get((host, port)):
+            case ssl.SSLCertVerificationError() as cause:
+                return f"{host}:{port} is not trusted ({cause.verify_message}); check tls.ca_file"
+            case SaslAuthenticationFailed() | UnsupportedSaslMechanismError() as cause:
+                return f"{host}:{port} refuses the login ({type(cause).__name__}); check the sasl settings"
+    brokers = ", ".join(cluster.brokers)
+    return f"no broker answers at {brokers}; check kafka.brokers, and the TLS and SASL settings"
 
 
 def _sasl_options(sasl: Sasl) -> dict[str, Any]:

@@ -6,9 +6,10 @@ from contextlib import asynccontextmanager
 from typing import TypeAlias
 
 from aiokafka import AIOKafkaConsumer, OffsetAndMetadata, TopicPartition
-from aiokafka.consumer.fetcher import FetchError
+from aiokafka.consumer import fetcher
 
 from spanscore.config.kafka import Kafka
+from spanscore.kafka.checksums import CheckedRecords
 from spanscore.kafka.clients import client_options
 
 Checkpoint: TypeAlias = OffsetAndMetadata
@@ -20,6 +21,8 @@ _COORDINATOR_SECONDS = 45
 """aiokafka would retry without end. A new connection may do better."""
 _NEVER_MS = 2**31 - 1
 
+fetcher.MemoryRecords = CheckedRecords
+
 
 class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
     def __init__(self, kafka: Kafka, group: str | None, poll_ms: int) -> None:
@@ -29,6 +32,7 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
             enable_auto_commit=False,
             auto_offset_reset="none",  # Any reset would skip records without a word.
             isolation_level="read_committed",
+            check_crcs=False,  # CheckedRecords does.
             fetch_max_wait_ms=poll_ms,
             fetch_max_bytes=FETCH_BYTES,
             max_partition_fetch_bytes=FETCH_BYTES,
@@ -76,7 +80,7 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
             for partition in assignment.tps
             if (state := assignment.state_value(partition)).has_valid_position
             # aiokafka steps over a record that it could not fetch before it raises the error.
-            and not isinstance(fetched.get(partition), FetchError)
+            and not isinstance(fetched.get(partition), fetcher.FetchError)
         }
 
     async def close(self) -> None:

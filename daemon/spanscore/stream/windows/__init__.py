@@ -18,5 +18,5 @@ Read in this order:
 3. Receiving. `stage` feeds each partition's records to its `shard`, and scores what closes.
 4. Taking over. `shards` restores a shard from `snapshots`, and from the records since, by `rereading` them.
 
-`formats` has the encoding of records and checkpoints, which docs/traces-and-sessions.md describes.
+`formats` has the encoding of records and checkpoints, which docs/kafka.md describes.
 """
