@@ -47,10 +47,8 @@ def test_a_refused_evaluator_exits_2_with_its_file_and_line(folder):
 
 def test_a_missing_config_exits_2_without_a_traceback(tmp_path):
     result = spanscore("run", cwd=tmp_path)
-    assert (result.returncode, result.stderr) == (
-        2,
-        "spanscore.yaml: cannot be read: No such file or directory\n",
-    )
+    assert result.returncode == 2
+    assert result.stderr.startswith("spanscore.yaml: there is no such file; name the config with -c")
 
 
 def test_a_built_ins_data_file_lies_beside_the_config(tmp_path):
@@ -60,3 +58,23 @@ def test_a_built_ins_data_file_lies_beside_the_config(tmp_path):
         " examples: [{given: {output: basalt}, expect: {score: 1}}]}}"
     )
     assert "1 of 1 examples pass" in spanscore("check", "-c", tmp_path / "spanscore.yaml").stdout
+
+
+def test_a_number_as_a_key_of_a_param_stays_a_number(tmp_path):
+    (tmp_path / "weigh.py").write_text("def evaluate(status, weights):\n    return weights.get(status, 1)\n")
+    (tmp_path / "spanscore.yaml").write_text("""
+evaluators:
+  weigh:
+    python: weigh.py
+    params: {weights: {404: 0.25, "500": 0.5}}
+    examples:
+      - {given: {status: 404}, expect: {score: 0.25}}
+      - {given: {status: "500"}, expect: {score: 0.5}}
+  shape:
+    builtin: json_schema
+    params: {schema: {properties: {2024: {type: string}}}}
+    examples: [{given: {output: '{"2024": 1}'}, expect: {score: 0}}]
+""")
+    result = spanscore("check", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert "2 of 2 examples pass" in result.stdout

@@ -52,6 +52,7 @@ def changed(old, new):
             changed("[valid]", "[vaild]"),
             "evaluators[0] is vaild; no evaluator has that name; did you mean valid?",
         ),
+        (changed("[valid]", "[no_pii]"), "add `no_pii: {builtin: no_pii}` under evaluators"),
         (
             changed("[valid]", "[valid, valid]"),
             ":6: tasks.support-policy.evaluators: 2 entries are named valid",

@@ -42,6 +42,7 @@ def test_eval_names_the_columns_when_a_variable_finds_none(folder):
         (["--task", "mian"], "did you mean main?"),
         (["--fail-under", "0.9"], "write it like policy=0.9"),
         (["--map", "output=a"], "go with --evaluator"),
+        (["--evaluator", "gone.py"], "--evaluator is gone.py; there is no file gone.py"),
         (["gone.csv"], "gone.csv cannot be read"),
     ],
 )

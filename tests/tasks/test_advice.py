@@ -26,3 +26,10 @@ def test_a_condition_that_will_not_match_is_noted(tmp_path, condition, note):
 
 def test_a_sound_filter_is_not(tmp_path):
     assert advice(tmp_path, "span_kind IN ('LLM', 'TOOL') AND span_kind LIKE 'L%' AND NOT refusal") == []
+
+
+@pytest.mark.parametrize(("path", "notes"), [("outptu", 1), ("attributes.outptu", 0), ("answer", 0)])
+def test_a_bare_name_that_is_nearly_a_field_is_noted(tmp_path, path, notes):
+    task = f"t: {{sample: 1%, evaluators: [{{use: e, variables: {{output: {path}}}}}]}}"
+    given = list(advice_on(plan_from(tmp_path, task, e=lambda output: ())))
+    assert ["did you mean the field output?" in note for note in given] == [True] * notes

@@ -90,16 +90,19 @@ class _Reader:
             raise BadConfig([self.document.problem(keys, limit)])
         if isinstance(node, MappingNode):
             entries = self._entries(node, keys).items()
-            return {key: self.value(value, (*keys, key), at) for key, (value, at) in entries}
+            return {
+                self._key(key, keys): self.value(value, (*keys, name), key.start_mark.line + 1)
+                for name, (key, value) in entries
+            }
         if isinstance(node, SequenceNode):
             return [
                 self.value(item, (*keys, i), item.start_mark.line + 1) for i, item in enumerate(node.value)
             ]
         return self._scalar(node, keys)
 
-    def _entries(self, node: MappingNode, keys: Keys, depth: int = 0) -> dict[str, tuple[Node, int]]:
-        merged: dict[str, tuple[Node, int]] = {}
-        own: dict[str, tuple[Node, int]] = {}
+    def _entries(self, node: MappingNode, keys: Keys, depth: int = 0) -> dict[str, tuple[Node, Node]]:
+        merged: dict[str, tuple[Node, Node]] = {}
+        own: dict[str, tuple[Node, Node]] = {}
         for key, value in node.value:
             line = key.start_mark.line + 1
             sources = value.value if isinstance(value, SequenceNode) else [value]
@@ -112,12 +115,18 @@ class _Reader:
                 where = f"{dotted(keys)} has a key with no value at column {key.start_mark.column + 1}"
                 self._complain(line, f"{where}; quote text that holds a comma, and put a space after a colon")
             elif (name := _joined_surrogates(key.value)) in own:
-                self._complain(
-                    line, f"{dotted((*keys, name))} is repeated from line {own[name][1]}; keep one"
-                )
+                first = own[name][0].start_mark.line + 1
+                self._complain(line, f"{dotted((*keys, name))} is repeated from line {first}; keep one")
             else:
-                own[name] = (value, line)
+                own[name] = (key, value)
         return merged | own
+
+    def _key(self, node: Node, keys: Keys) -> Any:
+        """A setting's name is text. Inside a param, `{404: 0}` has the number that YAML gives it."""
+        is_in_param = len(keys) > 3 and (keys[0], keys[2]) == ("evaluators", "params")
+        if is_in_param and node.tag in (_TAG + "int", _TAG + "float", _TAG + "bool"):
+            return self._scalar(node, keys)
+        return _joined_surrogates(node.value)
 
     def _scalar(self, node: Node, keys: Keys) -> Any:
         kind = str(node.tag).removeprefix(_TAG)

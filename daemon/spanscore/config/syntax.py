@@ -27,6 +27,8 @@ def parse_yaml(path: Path, yaml: YAML) -> MappingNode:
             return root
         line = 1
         message = "holds no settings; it needs `evaluators:` and `tasks:`, which `spanscore init` writes"
+    except FileNotFoundError:
+        message = "there is no such file; name the config with -c, or write one with `spanscore init`"
     except OSError as error:
         message = f"cannot be read: {error.strerror}"
     except ReaderError as error:

@@ -18,11 +18,13 @@ from spanscore.tasks.filters import parse_filter
 from spanscore.tasks.paths import parse_path
 from spanscore.tasks.plan import DEFAULT_MAX_GROUPS
 from spanscore.tasks.variables import Pick
+from spanscore_sandbox.builtins import builtin_names
 
 _CONTENT = re.compile(
     r"input|output|messages|tool_calls|tools|documents|spans|conversation"
     r"|(attributes\.)?(input|output)\.value|.*\.(content|messages)"
 )
+_DECLARATIONS = {name: f"add `{name}: {{builtin: {name}}}` under evaluators" for name in builtin_names()}
 
 
 def _filter(text: str) -> str:
@@ -78,7 +80,7 @@ VariableMapping = Annotated[
 
 
 class EntrySettings(Section):
-    use: Annotated[str, defined_in("evaluators")]
+    use: Annotated[str, defined_in("evaluators", _DECLARATIONS)]
     """The evaluator's name."""
     name: Name | None = None
     """Names the score. Defaults to `use`."""

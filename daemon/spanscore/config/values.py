@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -74,13 +75,14 @@ def existing_file(path: Path) -> Path:
     raise NoSuchFile(path)
 
 
-def defined_in(section: str) -> AfterValidator:
+def defined_in(section: str, fixes: Mapping[str, str] | None = None) -> AfterValidator:
     """Checked against the file's own keys, so that it is reported together with every other problem."""
 
     def check(name: str, info: ValidationInfo) -> str:
         defined = (info.context or {}).get(section, [name])
         if name not in defined:
-            raise ValueError(f"no {section.removesuffix('s')} has that name; {choose_from(name, defined)}")
+            fix = (fixes or {}).get(name) or choose_from(name, defined)
+            raise ValueError(f"no {section.removesuffix('s')} has that name; {fix}")
         return name
 
     return AfterValidator(check)

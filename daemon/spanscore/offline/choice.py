@@ -109,6 +109,8 @@ def _evaluator_named(written: str, configured: Mapping[str, Any]) -> tuple[str, 
     if written in builtin_names():
         return written, {"builtin": written}
     if found := re.fullmatch(r"(.+\.py)(?::(\w+))?", written):
+        if not Path(found[1]).expanduser().is_file():
+            raise BadInput(f"--evaluator is {written}; there is no file {found[1]}")
         return found[2] or Path(found[1]).stem, {"python": str(Path(written).expanduser().absolute())}
     fix = choose_from(written, [*configured, *builtin_names()])
     raise BadInput(f"{written} is not an evaluator in the config, a built-in or a .py file; {fix}")

@@ -1,6 +1,7 @@
 """The OTLP attributes that describe a score, the same on a span and on a log record."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 import msgspec
 
@@ -14,6 +15,7 @@ EVENT_NAME = b"gen_ai.evaluation.result"
 
 _to_json = msgspec.json.encode
 _FIRST, _SECOND = Field(1), Field(2)
+_SCOPE = _FIRST(_FIRST(OWN_NAME.encode()))
 
 
 class Attributes:
@@ -92,13 +94,17 @@ class Attributes:
 
 def export_request(by_project: Mapping[str | None, list[bytes]]) -> bytes:
     """Puts spans, or log records, under our resource and scope. Both signals number these fields alike."""
-    scope = _FIRST(_FIRST(OWN_NAME.encode()))
     parts = []
     for project, items in by_project.items():
-        resource = wire.text_attribute(1, "service.name", OWN_NAME)
-        if project is not None:
-            resource += wire.text_attribute(1, "openinference.project.name", project)
-        length = len(scope) + sum(map(len, items))
-        head = _FIRST(resource) + _SECOND[length]
-        parts += [_FIRST[len(head) + length], head, scope, *items]
+        length = len(_SCOPE) + sum(map(len, items))
+        head = _resource(project) + _SECOND[length]
+        parts += [_FIRST[len(head) + length], head, _SCOPE, *items]
     return b"".join(parts)
+
+
+@lru_cache(maxsize=64)
+def _resource(project: str | None) -> bytes:
+    attributes = wire.text_attribute(1, "service.name", OWN_NAME)
+    if project is not None:
+        attributes += wire.text_attribute(1, "openinference.project.name", project)
+    return _FIRST(attributes)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import lru_cache
 
 from xxhash import xxh3_128_digest
 
@@ -43,6 +44,7 @@ def encode_carriers(scores: Scores, extra: Callable[[Origin, Target, Outcome], b
     return export_request(by_project)
 
 
+@lru_cache(maxsize=1024)
 def _shared_fields(origin: Origin) -> bytes:
     return (
         _NAME(f"evaluate {origin.entry}".encode())

@@ -6,7 +6,9 @@ from spanscore.hints import nearest
 from spanscore.spans.kinds import KINDS
 from spanscore.tasks.comparisons import kind_of
 from spanscore.tasks.filters import Filter
+from spanscore.tasks.paths import FIELDS
 from spanscore.tasks.plan import Plan
+from spanscore.tasks.variables import Variable
 
 _FIELD_KINDS = {
     **dict.fromkeys(("latency_ms", "input_tokens", "output_tokens"), "number"),
@@ -28,13 +30,21 @@ def advice_on(plan: Plan) -> Iterator[str]:
         for condition in filter(None, (task.filter, task.always)):
             yield from (f"{task.name}: {doubt}" for doubt in _doubts_about(condition))
     for entry in plan.entries():
+        title = f"{entry.origin.task}/{entry.origin.entry}"
         for variable in entry.variables:
-            is_bare = [(path.root, path.text) for path in variable.paths] == [("attributes", variable.name)]
-            if is_bare and variable.required:
-                yield (
-                    f"{entry.origin.task}/{entry.origin.entry} reads {variable.name} from an attribute "
-                    f"or column of that name; to read a field, add `variables: {{{variable.name}: output}}`"
-                )
+            yield from (f"{title} {doubt}" for doubt in _doubts_about_variable(variable))
+
+
+def _doubts_about_variable(variable: Variable) -> Iterator[str]:
+    bare = [path.text for path in variable.paths if path.root == "attributes" and path.steps == (path.text,)]
+    if bare == [variable.name] and len(variable.paths) == 1 and variable.required:
+        yield (
+            f"reads {variable.name} from an attribute or column of that name; "
+            f"to read a field, add `variables: {{{variable.name}: output}}`"
+        )
+    for text in bare:
+        if text != variable.name and (guess := nearest(text, FIELDS, cutoff=0.75)):
+            yield f"reads an attribute or column named {text}; did you mean the field {guess}?"
 
 
 def _doubts_about(condition: Filter) -> Iterator[str]:

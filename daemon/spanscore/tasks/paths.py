@@ -9,7 +9,7 @@ from operator import methodcaller
 from spanscore.hints import nearest
 from spanscore.spans.fields import FIELD_NAMES
 from spanscore.subject import Subject, Value
-from spanscore.tasks.walk import EVERY, Step, Steps, look_up, splits, walk
+from spanscore.tasks.walk import EVERY, Step, Steps, look_up, splits, walk, whole_key
 
 WINDOW_FIELDS = frozenset({"spans", "conversation"})
 FIELDS = frozenset(FIELD_NAMES) | WINDOW_FIELDS
@@ -93,20 +93,30 @@ def _reader(root: str, steps: Steps) -> Callable[[Subject], Value]:
     if root == "attributes":
         return _attribute_reader(steps)
     if root == "resource":
-        return lambda subject: walk(subject.resource, steps) if steps else dict(subject.resource)
+        return _resource_reader(steps)
     if steps:
         return lambda subject: walk(subject.field(root), steps)
     return methodcaller("field", root)
 
 
+def _resource_reader(steps: Steps) -> Callable[[Subject], Value]:
+    key = whole_key(steps)
+
+    def read(subject: Subject) -> Value:
+        if key and (value := subject.resource.get(key)) is not None:
+            return value
+        return walk(subject.resource, steps) if steps else dict(subject.resource)
+
+    return read
+
+
 def _attribute_reader(steps: Steps) -> Callable[[Subject], Value]:
     if not splits(steps):
         return lambda subject: walk(dict(subject.attributes_under("")), steps)
-    key, rest = splits(steps)[0]
+    key = whole_key(steps)
 
     def read(subject: Subject) -> Value:
-        # Most paths are exactly one key, which is worth a short cut.
-        if not rest and (value := subject.attribute(key)) is not None:
+        if key and (value := subject.attribute(key)) is not None:
             return value
         return look_up(subject.attribute, subject.attributes_under, steps)
 

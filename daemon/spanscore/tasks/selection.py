@@ -1,6 +1,6 @@
 """Decides which subjects of one batch each task scores, and with what arguments."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
@@ -74,7 +74,7 @@ class TaskSelection:
         self.calls = [Calls(entry) for entry in task.entries]
         self.not_sampled = 0
         self.filtered = 0
-        self.skipped: Counter[Skip] = Counter()
+        self.skipped: dict[Skip, int] = defaultdict(int)
         """For the rarer reasons."""
         self._witness = witness
 

@@ -24,6 +24,11 @@ def splits(steps: Steps) -> tuple[tuple[str, Steps], ...]:
     return tuple((".".join(parts[:length]), steps[length:]) for length in range(len(parts), 0, -1))
 
 
+def whole_key(steps: Steps) -> str | None:
+    """The one key that all the steps spell. Most paths are such a key, which is worth a short cut."""
+    return next((key for key, rest in splits(steps) if not rest), None)
+
+
 def look_up(get: Callable[[str], Value], under: Callable[[str], Mapping[str, Value]], steps: Steps) -> Value:
     """The longest key that exists wins. Where it leads nowhere, a longer flattened key may."""
     candidates = splits(steps)
