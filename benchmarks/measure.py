@@ -17,6 +17,8 @@ class Cost:
 
     cpu_seconds: float
     wall_seconds: float
+    start_up_seconds: float
+    """Of CPU, before that."""
 
 
 def cpu_seconds(process: psutil.Process) -> float:
@@ -48,7 +50,7 @@ def consume(command, kafka, topic, group, timeout=600) -> Cost:
                 if process.poll() is not None or time.monotonic() - began > timeout:
                     raise RuntimeError(f"{command} did not finish:\n{''.join(said)}")
                 time.sleep(0.25)
-            return Cost(cpu_seconds(process) - start_up, time.monotonic() - began)
+            return Cost(cpu_seconds(process) - start_up, time.monotonic() - began, start_up)
         finally:
             process.terminate()
             process.wait()

@@ -1,10 +1,11 @@
 """The daemon on traffic and settings other than the headline's, against the baseline where that can run."""
 
 import argparse
+import statistics
 from dataclasses import replace
 
 from benchmarks import traffic
-from benchmarks.rig import Job, race
+from benchmarks.rig import Job, race, run_daemon
 from tests.support.kafka import ApacheKafka
 from tests.support.otlp import TRACES
 
@@ -74,12 +75,16 @@ def tasks(kafka, show):
         print(f"100 tasks take {one.rate / many.rate:.2f}x the CPU of one")
 
 
-def growth(kafka, show):
-    small, large = (
-        show(f"{spans:,} spans", job_of(kafka, spans, traffic.requests(spans)), against_baseline=False)
-        for spans in (60_000, 600_000)
-    )
-    print(f"ten times the input takes {10 * small.rate / large.rate:.1f} times the CPU")
+def growth(kafka, _show):
+    """The two sizes take turns, so that the machine's drift falls on both."""
+    jobs = [job_of(kafka, spans, traffic.requests(spans)) for spans in (60_000, 600_000)]
+    small, large = zip(*([run_daemon(kafka, job)[0] for job in jobs] for _ in range(5)), strict=True)
+    for title, seconds in [
+        ("once it has joined", lambda cost: cost.cpu_seconds),
+        ("with start-up", lambda cost: cost.cpu_seconds + cost.start_up_seconds),
+    ]:
+        few, many = (statistics.median(map(seconds, costs)) for costs in (small, large))
+        print(f"ten times the input, {title}: {many:.2f} s of CPU against {few:.2f} s, {many / few:.1f}x")
 
 
 def main():

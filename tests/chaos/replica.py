@@ -66,6 +66,10 @@ class Replica:
     def has_died(self):
         return self.daemon.process.poll() is not None and not self.ended_by_us
 
+    def silent_connections(self):
+        """How often it replaced a connection that answered and yet delivered nothing."""
+        return self.daemon.log_text().count("the connection delivers none")
+
     def problems(self):
         if self.has_died:
             yield f"{self.name} exited by itself, with status {self.daemon.process.returncode}"

@@ -44,6 +44,7 @@ def disturbed(folder, broker, backlog, expected, seed):
         f"seed {seed}: {'FAILED' if problems else 'passed'} in {time.monotonic() - began:.0f} s; "
         f"{cluster.receiver.repeats:,} scores repeated; "
         f"{paid.total() - len(paid)} of {len(paid)} judge calls paid twice; "
+        f"{sum(replica.silent_connections() for replica in cluster.replicas)} silent connections; "
         f"{sum(replica.scrapes for replica in cluster.replicas)} scrapes of the funnels"
     )
     return problems

@@ -41,6 +41,31 @@ def test_every_codec_and_both_encodings(project):
 
 
 @pytest.mark.parametrize(
+    "other",
+    [
+        {"seed": "another"},
+        {"always": "output = 'rare'"},
+        {"scope": "trace", "sample": "60%"},
+        {"scope": "session", "sample": "60%"},
+    ],
+)
+def test_json_gives_every_task_the_sample_that_protobuf_does(kafka_project, other):
+    project, scores = kafka_project, []
+    request = make_request([answer(("usual", "rare")[n % 2], {"session.id": f"s{n}"}) for n in range(100)])
+    project.configure(
+        tasks={"all": {"sample": "20%"}, "other": {"sample": "20%", "evaluators": ["length"], **other}}
+    )
+    for number, record in enumerate([request, as_json(request)]):
+        topic = project.broker.create_topic(partitions=1)
+        project.broker.produce(topic, [record])
+        project.configure(kafka={"topics": [topic], "group": f"{project.group}-{number}"})
+        project.drain()
+        scores.append(sorted((s["task"], s["id"]) for s in project.scores()[sum(map(len, scores)) :]))
+    assert scores[0] == scores[1]
+    assert {task for task, _ in scores[0]} == {"all", "other"}
+
+
+@pytest.mark.parametrize(
     ("listener", "mechanism"),
     [("MTLS", None), ("SASL_PLAINTEXT", "PLAIN"), ("SASL_SSL", "SCRAM-SHA-512")],
 )
@@ -59,7 +84,7 @@ def test_a_wrong_password_is_reported_and_not_repeated(kafka_project):
     sasl = {"mechanism": "PLAIN", "username": USERNAME, "password": "wrong-8675309"}
     kafka_project.configure(kafka={"brokers": kafka_project.broker.addresses["SASL_PLAINTEXT"], "sasl": sasl})
     daemon = kafka_project.start(ready=False)
-    wait_until(lambda: "SASL" in daemon.get("/readyz")[1])
+    wait_until(lambda: "refuses the login" in daemon.get("/readyz")[1])
     assert daemon.get("/readyz")[0] == 503
     assert "Invalid username or password" in daemon.log_text()
     assert "8675309" not in daemon.log_text()

@@ -13,7 +13,10 @@ class Repeats:
     def __init__(self) -> None:
         self.count = 0
         self._database = sqlite3.connect("")
-        self._database.execute("CREATE TABLE seen (id BLOB PRIMARY KEY) WITHOUT ROWID")
+        self._database.executescript(
+            "PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768;"
+            "CREATE TABLE seen (id BLOB PRIMARY KEY) WITHOUT ROWID"
+        )
 
     def without(self, groups: Iterable[SpanGroup]) -> list[SpanGroup]:
         return [SpanGroup(list(filter(self._is_new, g.spans)), g.encoded_resource, g.own) for g in groups]

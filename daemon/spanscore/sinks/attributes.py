@@ -6,7 +6,8 @@ from functools import lru_cache
 import msgspec
 
 from spanscore.sinks import wire
-from spanscore.sinks.wire import Field, TextAttribute, pack_double
+from spanscore.sinks.wire import TextAttribute
+from spanscore.spans.encoding import Field, pack_double
 from spanscore.subject import OWN_NAME, Target
 from spanscore.tasks.scores import Judged, Origin, Usage
 from spanscore_sandbox.results import Result

@@ -7,7 +7,8 @@ from functools import lru_cache
 from xxhash import xxh3_128_digest
 
 from spanscore.sinks.attributes import EVENT_NAME, Attributes, export_request
-from spanscore.sinks.wire import Field, pack_fixed64, text_attribute
+from spanscore.sinks.wire import text_attribute
+from spanscore.spans.encoding import Field, pack_fixed64
 from spanscore.subject import Target
 from spanscore.tasks.scores import Origin, Scores
 from spanscore_sandbox.results import Outcome

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from spanscore.sinks.attributes import EVENT_NAME, Attributes, export_request
-from spanscore.sinks.wire import Field, pack_fixed64
+from spanscore.spans.encoding import Field, pack_fixed64
 from spanscore.tasks.scores import Scores
 
 _RECORD, _TRACE_ID, _SPAN_ID = Field(2), Field(9), Field(10)

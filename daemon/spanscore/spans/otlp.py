@@ -9,7 +9,9 @@ from google.protobuf.message import DecodeError
 from msgspec import Struct
 
 from spanscore.spans import otlp_json, wire
+from spanscore.spans.arena import decode_request
 from spanscore.spans.errors import BAD_PAYLOAD_REASONS, BadPayload
+from spanscore.spans.otlp_json import Wanted
 from spanscore.spans.values import decode_attributes
 from spanscore.subject import OWN_NAME, Value
 
@@ -19,7 +21,6 @@ JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?[ \t\r\n]*(?:\{[ \t\r\n]*["}]|\[[ \t
 
 _OWN_NAME = OWN_NAME.encode()
 _MAX_CACHED_RESOURCE_BYTES = 8192
-_parse_request = wire.Request.FromString
 
 
 class SpanGroup(Struct, gc=False):
@@ -38,8 +39,11 @@ class SpanGroup(Struct, gc=False):
         return self._resource
 
 
-def skim(payload: bytes, max_size: float = math.inf) -> list[SpanGroup]:
-    """The spans of a request in protobuf or OTLP/JSON. Raises BadPayload unless there is at least one."""
+def skim(payload: bytes, max_size: float = math.inf, wanted: Wanted | None = None) -> list[SpanGroup]:
+    """The spans of a request in protobuf or OTLP/JSON. Raises BadPayload unless there is at least one.
+
+    A span whose trace is not `wanted` may come back as its trace id alone, which is enough to count it.
+    """
     if len(payload) > max_size:
         raise BadPayload("too_large", f"its {len(payload)} bytes pass kafka.max_record_size, {max_size}")
     # Protobuf starts with a newline, and may go on with a brace: only parsing tells it from JSON.
@@ -49,7 +53,8 @@ def skim(payload: bytes, max_size: float = math.inf) -> list[SpanGroup]:
         except BadPayload:
             if not JSON_START.match(payload):
                 raise
-    return [_group(spans, resource, scope) for resource, scope, spans in otlp_json.convert(payload)]
+    converted = otlp_json.convert(payload, wanted)
+    return [_group(spans, resource, scope) for resource, scope, spans in converted]
 
 
 def decode_resource(encoded: bytes) -> Mapping[str, Value]:
@@ -69,7 +74,7 @@ def _cached_resource(encoded: bytes) -> Mapping[str, Value]:
 
 def _skim_protobuf(payload: bytes) -> list[SpanGroup]:
     try:
-        request = _parse_request(payload)
+        request = decode_request(payload)
     except DecodeError:
         raise _why_unreadable(payload) from None
     groups = []
@@ -118,7 +123,7 @@ def _resembles_span(item: bytes) -> bool:
 
 def _is_spanless(payload: bytes) -> bool:
     """Whether it is a true request with nothing in it, rather than foreign fields that happen to parse."""
-    request = _parse_request(payload)
+    request = decode_request(payload)
     size = request.ByteSize()
     request.DiscardUnknownFields()
     return bool(request.ByteSize() == size)

@@ -4,21 +4,28 @@ Each span is decoded alone, so that a bad one cannot cost its neighbours. Protob
 use here: it is slow, and silently reads hex ids as base64.
 """
 
-import struct
+import re
 from base64 import b64decode
+from binascii import unhexlify
 from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from spanscore.spans import wire
+from spanscore.spans.encoding import Field, pack_double, varint
 from spanscore.spans.errors import BadPayload
 from spanscore.spans.values import mend_surrogates
 
+Wanted: TypeAlias = Callable[[bytes], bool]
+"""Whether any task may want the spans of this trace id."""
+
+_LEADING_TRACE_ID = re.compile(rb'\{\s*"traceId"\s*:\s*"([0-9a-fA-F]{32})"')
+_FIRST, _SECOND, _ON_EVENT, _ARRAY, _PAIRS, _BYTES, _ON_SPAN = map(Field, (1, 2, 3, 5, 6, 7, 9))
 _UNREADABLE_SPAN = b"\xff"
 """No protobuf at all, so whoever opens it gets BadSpan."""
 
@@ -105,15 +112,15 @@ _decode_attribute = msgspec.json.Decoder(_KeyValue, strict=False).decode
 _UNCONVERTIBLE = (ValueError, RecursionError)
 
 
-def convert(payload: bytes) -> list[tuple[bytes, bytes, list[bytes]]]:
+def convert(payload: bytes, wanted: Wanted | None) -> list[tuple[bytes, bytes, list[bytes]]]:
     """Each scope's encoded resource, scope and spans."""
     groups = []
     for resource_spans in read_request(payload):
-        resource = _readable_attributes(b"\x0a", (resource_spans.resource or _Resource()).attributes)
+        resource = _readable_attributes(_FIRST, (resource_spans.resource or _Resource()).attributes)
         for scope_spans in resource_spans.scope_spans or ():
             if scope_spans.spans:
-                scope = _field(b"\x0a", ((scope_spans.scope or _Scope()).name or "").encode())
-                groups.append((resource, scope, list(map(_span, scope_spans.spans))))
+                scope = _FIRST(((scope_spans.scope or _Scope()).name or "").encode())
+                groups.append((resource, scope, [_span(raw, wanted) for raw in scope_spans.spans]))
     return groups
 
 
@@ -142,18 +149,20 @@ def _decode(payload: bytes) -> _Request:
         raise BadPayload("not_otlp", str(error)) from None
 
 
-def _readable_attributes(tag: bytes, attributes: Sequence[Raw] | None) -> bytes:
+def _readable_attributes(field: Field, attributes: Sequence[Raw] | None) -> bytes:
     encoded = []
     for attribute in attributes or ():
         with suppress(*_UNCONVERTIBLE):
-            encoded.append(_attributes(tag, [_decode_attribute(attribute)]))
+            encoded.append(_attributes(field, [_decode_attribute(attribute)]))
     return b"".join(encoded)
 
 
-def _span(raw: Raw) -> bytes:
+def _span(raw: Raw, wanted: Wanted | None) -> bytes:
+    if wanted and (found := _LEADING_TRACE_ID.match(raw)) and not wanted(trace_id := unhexlify(found[1])):
+        return _FIRST(trace_id)
     try:
         span = _decode_span(raw)
-        return _head(span) + _attributes(b"\x4a", span.attributes)
+        return _head(span) + _attributes(_ON_SPAN, span.attributes)
     except ValueError:
         return _span_without_bad_attributes(raw)
     except RecursionError:
@@ -164,7 +173,7 @@ def _span_without_bad_attributes(raw: Raw) -> bytes:
     """JavaScript, for one, writes 1e21 as an intValue."""
     try:
         span = _decode_span_around_attributes(raw)
-        return _head(span) + _readable_attributes(b"\x4a", span.attributes)
+        return _head(span) + _readable_attributes(_ON_SPAN, span.attributes)
     except _UNCONVERTIBLE:
         return _UNREADABLE_SPAN
 
@@ -205,15 +214,15 @@ def _status(status: _Status) -> dict[str, object]:
 
 def _event(event: _Event) -> bytes:
     head = wire.Event(time_unix_nano=event.time_unix_nano, name=(event.name or "").encode())
-    return bytes(head.SerializeToString()) + _attributes(b"\x1a", event.attributes)
+    return bytes(head.SerializeToString()) + _attributes(_ON_EVENT, event.attributes)
 
 
-def _attributes(tag: bytes, attributes: Sequence[_KeyValue] | None) -> bytes:
+def _attributes(field: Field, attributes: Sequence[_KeyValue] | None) -> bytes:
     pieces: list[bytes] = []
-    for pair in attributes or ():  # `_field` is written out here, where most of the time goes.
+    for pair in attributes or ():
         key, value = pair.key.encode(), _any_value(pair.value)
-        body = b"".join((b"\x0a", _VARINTS[len(key)], key, b"\x12", _VARINTS[len(value)], value))
-        pieces += tag, _VARINTS[len(body)], body
+        body = b"".join((_FIRST[len(key)], key, _SECOND[len(value)], value))
+        pieces += field[len(body)], body
     return b"".join(pieces)
 
 
@@ -222,35 +231,19 @@ def _any_value(value: _AnyValue | None) -> bytes:
         return b""
     if value.string_value is not None:
         text = value.string_value.encode()
-        return b"\x0a" + _VARINTS[len(text)] + text
+        return _FIRST[len(text)] + text
     if value.int_value is not None:
         fits = -(2**63) <= value.int_value < 2**63
-        return b"\x18" + _VARINTS[value.int_value % 2**64] if fits else b""
+        return b"\x18" + varint(value.int_value % 2**64) if fits else b""
     if value.double_value is not None:
-        return b"\x21" + struct.pack("<d", value.double_value)
+        return b"\x21" + pack_double(value.double_value)
     if value.bool_value is not None:
         return b"\x10\x01" if value.bool_value else b"\x10\x00"
     if value.array_value is not None:
-        items = [_field(b"\x0a", _any_value(item)) for item in value.array_value.values or ()]
-        return _field(b"\x2a", b"".join(items))
+        items = [_FIRST(_any_value(item)) for item in value.array_value.values or ()]
+        return _ARRAY(b"".join(items))
     if value.kvlist_value is not None:
-        return _field(b"\x32", _attributes(b"\x0a", value.kvlist_value.values))
+        return _PAIRS(_attributes(_FIRST, value.kvlist_value.values))
     if value.bytes_value is not None:
-        return _field(b"\x3a", b64decode(value.bytes_value + "==", altchars=b"-_"))
+        return _BYTES(b64decode(value.bytes_value + "==", altchars=b"-_"))
     return b""
-
-
-def _field(tag: bytes, content: bytes) -> bytes:
-    return tag + _VARINTS[len(content)] + content
-
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
-
-
-class _Varints(dict[int, bytes]):
-    def __missing__(self, number: int) -> bytes:
-        return _varint(number)
-
-
-_VARINTS = _Varints({size: _varint(size) for size in range(2048)})

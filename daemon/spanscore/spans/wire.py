@@ -33,7 +33,7 @@ _MESSAGES = {
         "Status status 15",
         "fixed32 flags 16",
     ],
-    "Spans": ["repeated Span spans 1"],
+    "Shared": ["repeated Request requests 1", "repeated Span spans 2"],
     "SpanHead": [
         "bytes trace_id 1",
         "bytes span_id 2",
@@ -75,7 +75,7 @@ Request = _CLASSES["Request"]
 Resource = _CLASSES["Resource"]
 Scope = _CLASSES["Scope"]
 Span = _CLASSES["Span"]
-Spans = _CLASSES["Spans"]
+Shared = _CLASSES["Shared"]
 SpanHead = _CLASSES["SpanHead"]
 Event = _CLASSES["Event"]
 AttributeList = _CLASSES["AttributeList"]

@@ -1,6 +1,8 @@
 """The stage that reads the source topics and scores single spans."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TypeAlias
 
 import structlog
 from aiokafka import ConsumerRecord, TopicPartition
@@ -18,6 +20,11 @@ from spanscore.tasks.selection import Calls
 from spanscore.tasks.span_selection import SpanSelection
 from spanscore.throttle import Throttle
 from spanscore.waiting import all_of
+from spanscore.windows.gaps import keeper, wanted_traces
+
+Skim: TypeAlias = Callable[[bytes], list[SpanGroup]]
+Refused: TypeAlias = list[tuple[ConsumerRecord, str]]
+"""Records for the dead-letter topic, each with its reason."""
 
 _RECENT_PER_BATCH = 8
 
@@ -54,14 +61,15 @@ class SpanStage:
         if not batch.records:
             return self._router.route(batch, {}, plan) if self._router else None
         selection = SpanSelection(plan.in_scope("span"))
-        refused: list[tuple[ConsumerRecord, str]] = []
+        read = partial(skim, max_size=self._kafka.max_record_size, wanted=keeper(wanted_traces(plan.tasks)))
+        refused: Refused = []
         skimmed: dict[TopicPartition, list[list[SpanGroup]]] = {}
         for partition, records in batch.records.items():
             if self._router:
-                skimmed[partition] = [self._select(record, selection, refused) for record in records]
+                skimmed[partition] = [self._select(record, read, selection, refused) for record in records]
             else:  # Each record's spans are freed while they are still in the cache.
                 for record in records:
-                    self._select(record, selection, refused)
+                    self._select(record, read, selection, refused)
             for record in records[-_RECENT_PER_BATCH:]:
                 self._intake.recent.add(record.value or b"")
         work = selection.finish(self._scorer.funnels)
@@ -75,12 +83,12 @@ class SpanStage:
         return Checkpoint(position, self._router.metadata(partition) if self._router else "")
 
     def _select(
-        self, record: ConsumerRecord, selection: SpanSelection, refused: list[tuple[ConsumerRecord, str]]
+        self, record: ConsumerRecord, read: Skim, selection: SpanSelection, refused: Refused
     ) -> list[SpanGroup]:
         bad_before = selection.bad
         groups: list[SpanGroup] = []
         try:
-            groups = skim(record.value or b"", self._kafka.max_record_size)
+            groups = read(record.value or b"")
             selection.add(groups)
         except BadPayload as error:
             self._intake.bad_records[error.reason] += 1
@@ -97,9 +105,7 @@ class SpanStage:
                 event, topic=record.topic, partition=record.partition, offset=record.offset, **details
             )
 
-    async def _deliver(
-        self, work: list[Calls], refused: Sequence[tuple[ConsumerRecord, str]], routed: Work | None
-    ) -> None:
+    async def _deliver(self, work: list[Calls], refused: Refused, routed: Work | None) -> None:
         letters = [self._dead_letter(record, reason) for record, reason in refused]
         await all_of([self._scorer.score(work), *letters, *([routed] if routed else [])])
 

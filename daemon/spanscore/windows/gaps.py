@@ -1,6 +1,6 @@
 """What was left out and when, so that a window that may have lost items is never taken for whole."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 from typing import Final, TypeAlias
 
@@ -15,6 +15,7 @@ Gaps: TypeAlias = dict[Coverage, int]
 """For each coverage, the last time at which an item outside it was left out."""
 
 NOTHING: Final[Coverage] = "{}"
+EVERYTHING: Final[Coverage] = '{"":1.0}'
 _MOST_GAPS = 8
 
 
@@ -55,3 +56,8 @@ def onward(of_traces: Gaps) -> Gaps:
 
 def may_have_lost(gaps: Gaps, key: bytes, began: int) -> bool:
     return any(began <= until and not keeper(coverage)(key) for coverage, until in gaps.items())
+
+
+def wanted_traces(tasks: Collection[Task]) -> Coverage:
+    """Any trace may turn out to belong to a session that is sampled."""
+    return EVERYTHING if any(task.scope == "session" for task in tasks) else coverage_of(tasks)

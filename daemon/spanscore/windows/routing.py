@@ -8,11 +8,10 @@ from spanscore.spans.fields import session_id
 from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.span import BadSpan, Span, trace_id_of
 from spanscore.tasks.plan import Plan
-from spanscore.windows.gaps import coverage_of, keeper
+from spanscore.windows.gaps import keeper, wanted_traces
 from spanscore.windows.items import Item, in_parts
 from spanscore.windows.session import session_key
 
-_EVERYTHING = '{"":1.0}'
 _LONGEST_EXPORT_MS = 300_000
 """A span that seems to have taken longer to reach Kafka has a clock that cannot be trusted."""
 
@@ -24,8 +23,7 @@ class Routing:
 
     def __init__(self, plan: Plan) -> None:
         self._has_sessions = bool(plan.in_scope("session"))
-        # Any trace may turn out to belong to a session that is sampled.
-        self.coverage = _EVERYTHING if self._has_sessions else coverage_of(plan.in_scope("trace"))
+        self.coverage = wanted_traces([task for task in plan.tasks if task.scope != "span"])
         self.routed = self.not_sampled = self.bad = 0
         self._keeps = keeper(self.coverage)
 
