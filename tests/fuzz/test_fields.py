@@ -78,3 +78,8 @@ def test_a_named_key_beside_numbered_ones_changes_no_field():
         plain, with_named = make_view(attributes), make_view(attributes | named)
         for name in COMMON_FIELDS:
             assert with_named.field(name) == plain.field(name), (name, named)
+
+
+def test_a_tools_result_is_not_taken_for_the_models_reply():
+    span = make_view({"gen_ai.completion.0.role": "tool", "gen_ai.completion.0.content": "42 in stock"})
+    assert (span.field("span_kind"), span.field("output")) == ("LLM", None)

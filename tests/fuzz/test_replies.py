@@ -36,10 +36,11 @@ from tests.support.scores import origin, target
 
 NUMBERS = [b"0", b"1", b"-0.0", b"0.5", b"1e308", b"-1e308", b"9" * 40]
 TEXTS = [b'""', b'"true"', b'"tone"', rb'"\u0000\n\r"', '"é\u2028"'.encode(), b'"%b"' % (b"x" * 20_000)]
+TEXTS += [b'"\xff"']
 OBJECTS = [b"{}", b'{"spanscore":1}', *(b'{"a":%b}' % (b"[" * n + b"]" * n) for n in (97, 99, 101, 700))]
 OBJECTS += [b'{"a":%b}' % number for number in NUMBERS]
 ERRORS = [b'{"type":"memory","message":""}', b'{"type":"x","message":"y"}', rb'{"\u0074ype":"","message":""}']
-ODD = [b"true", b"NaN", b"1e999", b"9" * 5000, rb'"\ud800"', b'"\xff"', b"[]", b"[" * 5000 + b"]" * 5000]
+ODD = [b"true", b"NaN", b"1e999", b"9" * 5000, rb'"\ud800"', b"[]", b"[" * 5000 + b"]" * 5000]
 SLOTS = [NUMBERS, TEXTS, TEXTS, TEXTS, OBJECTS, ERRORS, ODD]
 
 

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Mapping
 
 from spanscore.spans.envelopes import Prompt
-from spanscore.spans.messages import REDACTED, listed
+from spanscore.spans.messages import REDACTED, listed, read_message
 from spanscore.spans.values import decode_value, unflatten
 from spanscore.spans.view import SpanView
 from spanscore.subject import Value
 
 _QUICK_MESSAGES = 64
 _USER = b"\x0a\x04user"
-_NOT_USER = (b"\x0a\x09assistant", b"\x0a\x04tool")
+_ASSISTANT = b"\x0a\x09assistant"
+_NOT_USER = (_ASSISTANT, b"\x0a\x04tool")
 
 
 def flat_list(span: SpanView, prefix: str) -> list[Value]:
@@ -38,6 +39,7 @@ class FlatChat:
         self._roles = [f"{start}{infix}role" for start in starts]
         self._contents = [f"{start}{infix}content" for start in starts]
         self._answer = f"{outputs}0.{infix}content"
+        self._answer_role = f"{outputs}0.{infix}role"
 
     def prompt(self, span: SpanView) -> Prompt | None:
         if not (items := flat_list(span, self._inputs)):
@@ -86,6 +88,10 @@ class FlatChat:
         return in_order and encoded.rfind(starts[last + 1]) < 0
 
     def quick_output(self, span: SpanView) -> str | None:
+        raw, role = span.raw, self._answer_role
+        is_unusual = role in raw and raw[role] != _ASSISTANT
+        if is_unusual and read_message({"role": span.attribute(role)}).role == "tool":
+            return None
         return _plain_text(span, self._answer)
 
 
