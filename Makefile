@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench interop chaos schema clean
+.PHONY: demo test lint bench interop chaos fuzz schema clean
 
 demo: .venv/.product
 	$(BIN)/spanscore demo $(if $(DURATION),--duration $(DURATION))
@@ -21,6 +21,9 @@ bench: .venv/.tools
 
 chaos: .venv/.tools
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+fuzz: .venv/.tools
+	FUZZ=60 $(BIN)/pytest --timeout=0 tests/fuzz $(ARGS)
 
 interop: .venv/.tools
 	$(BIN)/pytest -m interop tests/interop $(ARGS)

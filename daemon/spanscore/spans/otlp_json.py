@@ -55,10 +55,10 @@ class _KeyValue(_Message):
     value: _AnyValue | None = None
 
 
-class _Event(_Message):
+class _Event(_Message, Generic[_Item]):
     time_unix_nano: int | None = None
     name: str | None = None
-    attributes: list[_KeyValue] | None = None
+    attributes: list[_Item] | None = None
 
 
 class _Status(_Message):
@@ -76,7 +76,7 @@ class _Span(_Message, Generic[_Item]):
     end_time_unix_nano: int | None = None
     attributes: list[_Item] | None = None
     dropped_attributes_count: int | None = None
-    events: list[_Event] | None = None
+    events: list[_Event[_Item]] | None = None
     dropped_events_count: int | None = None
     status: _Status | None = None
     flags: int | None = None
@@ -162,7 +162,7 @@ def _span(raw: Raw, wanted: Wanted | None) -> bytes:
         return _FIRST(trace_id)
     try:
         span = _decode_span(raw)
-        return _head(span) + _attributes(_ON_SPAN, span.attributes)
+        return _encoded(span, _attributes)
     except ValueError:
         return _span_without_bad_attributes(raw)
     except RecursionError:
@@ -173,13 +173,13 @@ def _span_without_bad_attributes(raw: Raw) -> bytes:
     """JavaScript, for one, writes 1e21 as an intValue."""
     try:
         span = _decode_span_around_attributes(raw)
-        return _head(span) + _readable_attributes(_ON_SPAN, span.attributes)
+        return _encoded(span, _readable_attributes)
     except _UNCONVERTIBLE:
         return _UNREADABLE_SPAN
 
 
-def _head(span: _Span[_Item]) -> bytes:
-    encoded: bytes = wire.Span(
+def _encoded(span: _Span[_Item], attributes: Callable[[Field, Sequence[_Item] | None], bytes]) -> bytes:
+    head: bytes = wire.Span(
         trace_id=_id(span.trace_id),
         span_id=_id(span.span_id),
         parent_span_id=_id(span.parent_span_id or ""),
@@ -188,12 +188,12 @@ def _head(span: _Span[_Item]) -> bytes:
         start_time_unix_nano=span.start_time_unix_nano,
         end_time_unix_nano=span.end_time_unix_nano,
         dropped_attributes_count=span.dropped_attributes_count,
-        events=list(map(_event, span.events or ())),
+        events=[_event_head(event) + attributes(_ON_EVENT, event.attributes) for event in span.events or ()],
         dropped_events_count=span.dropped_events_count,
         status=span.status and _status(span.status),
         flags=span.flags,
     ).SerializeToString()
-    return encoded
+    return head + attributes(_ON_SPAN, span.attributes)
 
 
 def _id(text: str) -> bytes:
@@ -212,9 +212,9 @@ def _status(status: _Status) -> dict[str, object]:
     return {"message": (status.message or "").encode(), "code": code}
 
 
-def _event(event: _Event) -> bytes:
+def _event_head(event: _Event[_Item]) -> bytes:
     head = wire.Event(time_unix_nano=event.time_unix_nano, name=(event.name or "").encode())
-    return bytes(head.SerializeToString()) + _attributes(_ON_EVENT, event.attributes)
+    return bytes(head.SerializeToString())
 
 
 def _attributes(field: Field, attributes: Sequence[_KeyValue] | None) -> bytes:

@@ -139,6 +139,11 @@ def unflatten(flat: Mapping[str, Value], prefix: str) -> Value:
     return _grown(root) if root else None
 
 
+def numbered_items(members: Mapping[str, Value]) -> list[Value]:
+    """A named key, such as `gen_ai.prompt.prompt_filter_results`, may stand beside a list's items."""
+    return [members[key] for key in sorted(filter(str.isdecimal, members), key=_numeric_order)]
+
+
 _MAX_KEY_PARTS = 32
 
 

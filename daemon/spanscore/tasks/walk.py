@@ -6,8 +6,7 @@ from itertools import takewhile
 from types import EllipsisType
 from typing import TypeAlias
 
-from spanscore.spans.conventions.flattened import numbered_items
-from spanscore.spans.values import parse_json, unflatten
+from spanscore.spans.values import numbered_items, parse_json, unflatten
 from spanscore.subject import Value
 
 EVERY = ...

@@ -62,10 +62,11 @@ def _bounded(line: bytes) -> bytes:
 
 
 def _with_known_error(result: Result) -> Result:
-    """An error's type becomes a metric's label, so a worker cannot make one up."""
-    if result.error is None or result.error.type in _ERROR_TYPES:
+    """An error's type becomes a metric's label, so a worker cannot make one up, nor send a score with it."""
+    if result.error is None:
         return result
-    return Result(name=result.name, error=Failure("bad_result", result.error.message))
+    kind = result.error.type if result.error.type in _ERROR_TYPES else "bad_result"
+    return Result(name=result.name, error=Failure(kind, result.error.message))
 
 
 def _shallow(result: Result) -> Result:

@@ -1,10 +1,10 @@
 """Chats that are spread over many numbered attributes, of which an SDK keeps only so many."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from spanscore.spans.envelopes import Prompt
 from spanscore.spans.messages import REDACTED, listed, read_message
-from spanscore.spans.values import decode_value, unflatten
+from spanscore.spans.values import decode_value, numbered_items, unflatten
 from spanscore.spans.view import SpanView
 from spanscore.subject import Value
 
@@ -17,11 +17,6 @@ _NOT_USER = (_ASSISTANT, b"\x0a\x04tool")
 def flat_list(span: SpanView, prefix: str) -> list[Value]:
     found = unflatten(span.attributes_under(prefix), prefix)
     return numbered_items(found) if type(found) is dict else listed(found)
-
-
-def numbered_items(members: Mapping[str, Value]) -> list[Value]:
-    """A named key, such as `gen_ai.prompt.prompt_filter_results`, may stand beside a list's items."""
-    return listed(unflatten({key: item for key, item in members.items() if key.isdecimal()}, ""))
 
 
 def whole_list(span: SpanView, prefix: str) -> list[Value] | None:
