@@ -66,15 +66,18 @@ def test_a_number_as_a_key_of_a_param_stays_a_number(tmp_path):
 evaluators:
   weigh:
     python: weigh.py
-    params: {weights: {404: 0.25, "500": 0.5}}
+    params: {weights: {404: 0.25, "500": 0.5, 3.1: 0, 3.10: 0.75, 007: 0, true: 0, other: 0}}
     examples:
       - {given: {status: 404}, expect: {score: 0.25}}
       - {given: {status: "500"}, expect: {score: 0.5}}
+      - {given: {status: "3.10"}, expect: {score: 0.75}}
+      - {given: {status: 7}, expect: {score: 1}}
   shape:
     builtin: json_schema
     params: {schema: {properties: {2024: {type: string}}}}
     examples: [{given: {output: '{"2024": 1}'}, expect: {score: 0}}]
 """)
-    result = spanscore("check", cwd=tmp_path)
+    override = {"SPANSCORE_EVALUATORS__WEIGH__PARAMS__WEIGHTS__OTHER": "1"}
+    result = spanscore("check", cwd=tmp_path, env=override)
     assert result.returncode == 0, result.stderr
-    assert "2 of 2 examples pass" in result.stdout
+    assert "4 of 4 examples pass" in result.stdout

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from spanscore.evaluators.sandbox.replies import read_outcomes
+from spanscore.tasks.paths import parse_path
 from spanscore_sandbox.mailbox import Mailbox, new_memory
-from tests.support.otlp import as_json, make_request, make_span, views_of
+from tests.support.otlp import as_json, make_request, make_span, make_view, views_of
 
 
 @pytest.mark.parametrize("value", [{"intValue": 1e21}, {"doubleValue": "1e999"}, {"stringValue": 1}])
@@ -24,3 +25,8 @@ def test_a_workers_error_carries_no_score():
     mailbox.put_reply(b'[[0, "fail", null, null, null, {"type": "exception", "message": ""}]]\n')
     [(result,)] = read_outcomes(mailbox, 1)
     assert (result.score, result.label, result.error.type) == (None, None, "exception")
+
+
+def test_a_flattened_list_with_a_named_key_keeps_its_order():
+    span = make_view({f"prompt.{n}.content": n for n in range(12)} | {"prompt.name": "greeting"})
+    assert parse_path("attributes.prompt[*].content").read(span) == list(range(12))

@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaConsumer
 from aiokafka.errors import KafkaError
 
 from spanscore.config.kafka import Cluster
-from spanscore.kafka.clients import client_options
+from spanscore.kafka.clients import client_options, explain
 from spanscore.kafka.publisher import make_producer
 from tests.support.kafka import PASSWORD, USERNAME, EmbeddedKafka
 from tests.support.otlp_server import Reply
@@ -109,6 +109,21 @@ async def test_a_failed_grant_is_a_kafka_error(server, reply):
 
     with pytest.raises(KafkaError, match="token_url"):
         await token_provider(server).token()
+
+
+async def test_a_refused_grant_is_named_and_not_asked_for_again_at_once(apache_kafka, server, monkeypatch):
+    monkeypatch.setattr("spanscore.kafka.oauth._PAUSE_SECONDS", 3600)
+    server.default = Reply(401)
+    cluster = Cluster(brokers=apache_kafka.addresses["SASL_PLAINTEXT"], sasl=oauth(server))
+    for _ in range(3):
+        with pytest.raises(KafkaError) as raised:
+            await send(cluster, "any")
+
+    assert explain(raised.value, cluster) == "the OAuth token_url answered 401; check sasl.oauth"
+    assert len(server.requests) == 1
+    monkeypatch.setattr("spanscore.kafka.oauth._PAUSE_SECONDS", 0)
+    server.default = grant()
+    assert await round_trip(apache_kafka, cluster) == b"hello"
 
 
 async def test_the_embedded_broker_serves_a_group_in_silence(capfd):

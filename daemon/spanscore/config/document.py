@@ -121,11 +121,11 @@ class _Reader:
                 own[name] = (key, value)
         return merged | own
 
-    def _key(self, node: Node, keys: Keys) -> Any:
-        """A setting's name is text. Inside a param, `{404: 0}` has the number that YAML gives it."""
+    def _key(self, node: Node, keys: Keys) -> str | int:
+        """Inside a param, `{404: 0}` has a number for a key. `007` and `1.10` would not survive as one."""
         is_in_param = len(keys) > 3 and (keys[0], keys[2]) == ("evaluators", "params")
-        if is_in_param and node.tag in (_TAG + "int", _TAG + "float", _TAG + "bool"):
-            return self._scalar(node, keys)
+        if is_in_param and node.tag == _TAG + "int" and re.fullmatch("0|-?[1-9][0-9]{0,17}", node.value):
+            return int(node.value)
         return _joined_surrogates(node.value)
 
     def _scalar(self, node: Node, keys: Keys) -> Any:

@@ -8,7 +8,7 @@ from aiokafka.errors import KafkaConnectionError, SaslAuthenticationFailed, Unsu
 
 from spanscore.config.kafka import Cluster, Sasl
 from spanscore.kafka.connection import failures
-from spanscore.kafka.oauth import ClientCredentials
+from spanscore.kafka.oauth import ClientCredentials, NoToken
 
 
 def client_options(cluster: Cluster) -> dict[str, Any]:
@@ -33,6 +33,8 @@ def explain(error: BaseException, cluster: Cluster) -> str:
                 return f"{host}:{port} is not trusted ({cause.verify_message}); check tls.ca_file"
             case SaslAuthenticationFailed() | UnsupportedSaslMechanismError() as cause:
                 return f"{host}:{port} refuses the login ({type(cause).__name__}); check the sasl settings"
+            case NoToken() as cause:
+                return f"{cause.args[0]}; check sasl.oauth"
     brokers = ", ".join(cluster.brokers)
     return f"no broker answers at {brokers}; check kafka.brokers, and the TLS and SASL settings"
 

@@ -11,6 +11,8 @@ from spanscore.kafka.consumer import Consumer
 
 _PATIENCE_SECONDS = 30
 _POLL_MS = 500
+_AT_ONCE = 64
+"""A small fetch can decompress to gigabytes."""
 
 
 async def bounds(consumer: Consumer, partition: TopicPartition) -> tuple[int, int]:
@@ -32,5 +34,8 @@ async def read_to(
             position, moved_at = reached, time.monotonic()
         elif time.monotonic() - moved_at > _PATIENCE_SECONDS:
             raise KafkaTimeoutError(f"{partition.topic} gave no record for {_PATIENCE_SECONDS} s")
-        fetched = await consumer.getmany(timeout_ms=_POLL_MS, max_records=end - position)
-        yield [record for record in fetched.get(partition, ()) if record.offset < end]
+        fetched = await consumer.getmany(timeout_ms=_POLL_MS, max_records=min(end - position, _AT_ONCE))
+        records = fetched.get(partition, [])
+        if records and records[-1].offset >= end:  # Offsets have gaps, and the caller may read on from `end`.
+            consumer.seek(partition, end)
+        yield [record for record in records if record.offset < end]

@@ -153,9 +153,8 @@ class _Branch(dict[str, Value]):
 
 def _grown(branch: _Branch) -> Value:
     children = {key: _grown(child) if type(child) is _Branch else child for key, child in branch.items()}
-    if all(map(str.isdecimal, children)):
-        return [children[key] for key in sorted(children, key=_numeric_order)]
-    return children
+    numbered = {key: children.pop(key) for key in sorted(filter(str.isdecimal, branch), key=_numeric_order)}
+    return numbered | children if children else list(numbered.values())
 
 
 def _numeric_order(digits: str) -> tuple[int, str]:

@@ -21,7 +21,10 @@ _SERVER, _CONSUMER = 2, 5
 
 
 class SpanView:
-    """Only the constructor can raise. After it, whatever cannot be decoded is missing."""
+    """Only the constructor can raise. After it, whatever cannot be decoded is missing.
+
+    It shares memory with the spans that were decoded around it, so to keep one for long, keep `encoded`.
+    """
 
     __slots__ = ("_memo", "encoded", "message", "raw", "resource", "span_id", "trace_id")
 
