@@ -34,6 +34,7 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
             isolation_level="read_committed",
             check_crcs=False,  # CheckedRecords does.
             fetch_max_wait_ms=poll_ms,
+            consumer_timeout_ms=1000,  # How often the fetcher wakes with nothing to do.
             fetch_max_bytes=FETCH_BYTES,
             max_partition_fetch_bytes=FETCH_BYTES,
             session_timeout_ms=int(kafka.session_timeout * 1000),

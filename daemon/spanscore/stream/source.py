@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import structlog
 from aiokafka import TopicPartition
@@ -20,6 +20,12 @@ class Source:
     topics: tuple[str, ...]
     group: str
     start: Literal["latest", "earliest"]
+    is_internal: bool = False
+
+    @classmethod
+    def internal(cls, name: str, topic: str) -> Self:
+        """One of the daemon's own topics, whose group has the same name."""
+        return cls(name, (topic,), topic, "earliest", is_internal=True)
 
 
 async def starting_points(

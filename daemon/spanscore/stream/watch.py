@@ -15,6 +15,8 @@ from spanscore.stream.stall import Stall
 from spanscore.waiting import within
 
 _INTERVAL_SECONDS = 1
+_INTERNAL_SECONDS = 3
+"""An idle source's clock moves only when we ask. Our own topics' ends feed nothing but the lag."""
 _ANSWER_SECONDS = 5
 _RECONNECT_SECONDS = 20
 """After this long the configured brokers are tried afresh, as the known ones may all have moved."""
@@ -36,7 +38,8 @@ async def watch_broker(consumer: Consumer, member: Member, source: Source, statu
             raise KafkaConnectionError("no broker answers")
         else:
             report(status, "no broker answers")
-        await within(_INTERVAL_SECONDS, member.began.wait())
+        is_calm = source.is_internal and not status.trouble
+        await within(_INTERNAL_SECONDS if is_calm else _INTERVAL_SECONDS, member.began.wait())
         member.began.clear()
 
 

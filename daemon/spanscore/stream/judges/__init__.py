@@ -26,8 +26,6 @@ async def open_judge_stages(parts: Parts, upstream: Sequence[Runner]) -> AsyncIt
         topics = {provider: stage.topic for provider, stage in stages.items()}
         parts.scorer.hand_on = JobQueue(topics, parts.topics, parts.writer).hand_on
         yield [
-            parts.runner(
-                Source(f"judges.{provider}", (stage.topic,), stage.topic, "earliest"), stage, upstream
-            )
+            parts.runner(Source.internal(f"judges.{provider}", stage.topic), stage, upstream)
             for provider, stage in stages.items()
         ]

@@ -39,6 +39,7 @@ class Pacer:
         self._limits = limits
         self._time_in = time_in
         self._leads: dict[TopicPartition, _Lead] = defaultdict(_Lead)
+        self._may_be_ahead = asyncio.Event()
 
     def sent(self, place: TopicPartition, time: int, items: Sequence[Item]) -> None:
         if items:
@@ -46,9 +47,11 @@ class Pacer:
             share = max(len(items) * WAITING_BYTES / limits.max_memory, size / limits.max_disk)
             lead.sent.append((time, share))
             lead.share += share
+            self._may_be_ahead.set()
 
     async def run(self, consumer: Consumer) -> None:
         while True:
+            await self._may_be_ahead.wait()
             await asyncio.sleep(_CHECK_SECONDS)
             everything = consumer.partitions_of(consumer.subscription())
             if self._ahead(consumer, len(everything)):
@@ -56,6 +59,8 @@ class Pacer:
             ahead = self._ahead(consumer, len(everything))
             consumer.resume(*consumer.assignment() - ahead)
             consumer.pause(*ahead)
+            if not ahead:
+                self._may_be_ahead.clear()
 
     def _ahead(self, consumer: Consumer, partitions: int) -> set[TopicPartition]:
         allowed = _SHARE_AHEAD / max(partitions, 1)

@@ -43,7 +43,7 @@ class WindowStages:
         if self.router:
             spans.duties.append(self.router.pacer.run)
         for (link, stage), shards in zip(self.stages, self._shards, strict=True):
-            source = Source(f"{shards.status.scope}s", (link.topic,), link.topic, "earliest")
+            source = Source.internal(f"{shards.status.scope}s", link.topic)
             runners.append(self._parts.runner(source, stage, runners[-1:]))
             runners[-1].before_draining = link.close_windows
             runners[-1].duties.append(stage.pacer.run)
