@@ -47,8 +47,8 @@ def test_a_refused_evaluator_exits_2_with_its_file_and_line(folder):
 
 def test_a_missing_config_exits_2_without_a_traceback(tmp_path):
     result = spanscore("run", cwd=tmp_path)
-    assert result.returncode == 2
-    assert result.stderr.startswith("spanscore.yaml: there is no such file; name the config with -c")
+    fix = "name the config with -c, or write one with `spanscore init`"
+    assert (result.returncode, result.stderr) == (2, f"spanscore.yaml: there is no such file; {fix}\n")
 
 
 def test_a_built_ins_data_file_lies_beside_the_config(tmp_path):
@@ -74,7 +74,7 @@ evaluators:
       - {given: {status: 7}, expect: {score: 1}}
   shape:
     builtin: json_schema
-    params: {schema: {properties: {2024: {type: string}}}}
+    params: {schema: {properties: {2024: {type: string}, size: {maximum: .inf}}}}
     examples: [{given: {output: '{"2024": 1}'}, expect: {score: 0}}]
 """)
     override = {"SPANSCORE_EVALUATORS__WEIGH__PARAMS__WEIGHTS__OTHER": "1"}

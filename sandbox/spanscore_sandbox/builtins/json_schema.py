@@ -14,9 +14,11 @@ from ._values import Verdict, from_json, verdict
 
 class JsonSchema:
     def __init__(self, schema: Any, allow_fence: bool = False, check_formats: bool = False) -> None:
-        try:
+        if not isinstance(schema, str):
             # Through JSON, since YAML reads the name of a property such as 2024 as a number.
-            schema = from_json(schema if isinstance(schema, str) else json.dumps(schema))
+            schema = json.loads(json.dumps(schema, default=str))
+        try:
+            schema = from_json(schema)
         except ValueError as error:
             raise ValueError(f"params.schema is not JSON ({error}); write it as a mapping") from None
         self.validator = validator_for(schema, "params.schema", flag("check_formats", check_formats))
