@@ -1,5 +1,6 @@
 """Evaluates calls and delivers their scores, with a bound on each."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -65,6 +66,7 @@ class Scorer:
         evaluating = self._evaluating[entry.origin.evaluator]
         await evaluating.room()
         with evaluating.holding(len(arguments)):
+            await asyncio.sleep(0)  # Results that have just come count only once their delivery starts.
             await self._undelivered.room()
             evaluated = await entry.evaluator.evaluate(arguments)
         for watcher in self.watchers:
