@@ -106,6 +106,7 @@ def test_the_budget_holds_across_replicas_and_a_crash_loop(project, provider):
     provider.default = GOOD
     last = project.start()
     wait_until(lambda: last.metric("skipped_total", reason="budget") >= 198)
+    wait_until(lambda: len(provider.calls) >= 60)  # The skips can be counted before the last calls arrive.
     assert len(provider.calls) == last.metric("judge_budget_used", unit="calls") == 60
 
 

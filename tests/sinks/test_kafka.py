@@ -1,5 +1,4 @@
 import asyncio
-import signal
 
 import pytest
 
@@ -91,10 +90,10 @@ async def test_leaving_does_not_wait_for_a_frozen_broker(apache_kafka, monkeypat
     try:
         async with to_topic(apache_kafka, apache_kafka.create_topic()) as delivery:
             await delivery.deliver(passes(1))
-            apache_kafka.process.send_signal(signal.SIGSTOP)
+            apache_kafka.freeze()
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(delivery.deliver(passes(1)), 0.3)
     finally:
-        apache_kafka.process.send_signal(signal.SIGCONT)
+        apache_kafka.thaw()
 
     await eventually(lambda: asyncio.all_tasks() == tasks, timeout=5)

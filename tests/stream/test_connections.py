@@ -1,5 +1,4 @@
 import asyncio
-import signal
 
 import pytest
 import uvloop
@@ -48,10 +47,10 @@ def test_a_tls_connection_ends_without_an_answer_from_the_broker(apache_kafka):
         try:
             async with connect(kafka) as consumer:
                 connection = await consumer._client._get_conn(consumer._client.get_random_node())
-                apache_kafka.process.send_signal(signal.SIGSTOP)
+                apache_kafka.freeze()
             return connection.connected()
         finally:
-            apache_kafka.process.send_signal(signal.SIGCONT)
+            apache_kafka.thaw()
 
     assert uvloop.run(close_while_frozen()) is False
 

@@ -1,5 +1,6 @@
 """Brokers for tests and benchmarks. Each is a context manager."""
 
+import os
 import shutil
 import signal
 import socket
@@ -94,6 +95,14 @@ class ApacheKafka(Topics):
 
     def kill(self):
         self._end(signal.SIGKILL)
+
+    def freeze(self):
+        """Returns once every thread has stopped: for a moment after the signal, some still answer."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
 
     def restart(self):
         self.stop()
