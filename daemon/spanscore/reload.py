@@ -74,7 +74,7 @@ class Reloader:
         stamps = self._look()
         try:
             self._latest = await asyncio.to_thread(self._read)
-            stamps = {path: stamps.get(path, stamp) for path, stamp in self._look().items()}
+            stamps = self._look_keeping(stamps)
             plan = await self._load(self._latest)
         except Exception as error:  # Whatever is wrong with the new plan, the old one still works.
             self._refuse(error)
@@ -90,7 +90,7 @@ class Reloader:
             log.warning(
                 "these settings take effect only after a restart", settings=self._status.needs_restart
             )
-        return {path: stamps.get(path, stamp) for path, stamp in self._look().items()}
+        return self._look_keeping(stamps)
 
     def _refuse(self, error: Exception) -> None:
         self._status.failed += 1
@@ -107,6 +107,10 @@ class Reloader:
             for path in evaluator.signature.files
         ]
         return stamps_of(self._latest, [*read, *self._awaited])
+
+    def _look_keeping(self, earlier: Stamps) -> Stamps:
+        """The files that matter now. Each keeps its earlier stamp, so that a change meanwhile is noticed."""
+        return {path: earlier.get(path, stamp) for path, stamp in self._look().items()}
 
     async def _retire(self, plan: Plan) -> None:
         while True:

@@ -38,8 +38,8 @@ def _override(document: Document, variable: str, value: Any) -> None:
 
 def _key_in(section: dict[str, Any], word: str) -> str:
     """A variable's name cannot hold the dash of a task such as `support-policy`."""
-    spelled = {re.sub(r"\W", "_", str(key)).upper(): key for key in reversed(section)}
-    return spelled.get(word.upper(), word.lower())
+    alike = (key for key in section if re.sub(r"\W", "_", str(key)).upper() == word.upper())
+    return next(alike, word.lower())
 
 
 def _value(text: str) -> Any:

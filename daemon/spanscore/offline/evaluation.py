@@ -88,10 +88,11 @@ def _read_config(choice: Choice, send: bool, rows: bool) -> Config:
 
 def _why_no_column(row: Row, variable: Variable) -> str:
     why = f"in row {row.number}, {variable.why_missing(row)}; the columns are {row.columns_in_words()}"
-    is_header = not row.has_column(variable.name) and row.looks_like_a_header(variable.name)
-    if is_header:
+    if row.has_column(variable.name):
+        return why
+    if row.looks_like_a_header(variable.name):
         return f"{why}; if that row is the header, delete the title above it"
-    return why if row.has_column(variable.name) else f"{why}; map it to one, or give it as a param"
+    return f"{why}; map it to one, or give it as a param"
 
 
 class _Run:

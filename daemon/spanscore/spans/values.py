@@ -141,7 +141,7 @@ def unflatten(flat: Mapping[str, Value], prefix: str) -> Value:
 
 def numbered_items(members: Mapping[str, Value]) -> list[Value]:
     """A named key, such as `gen_ai.prompt.prompt_filter_results`, may stand beside a list's items."""
-    return [members[key] for key in sorted(filter(str.isdecimal, members), key=_numeric_order)]
+    return [members[key] for key in _numbers_among(members)]
 
 
 _MAX_KEY_PARTS = 32
@@ -153,8 +153,12 @@ class _Branch(dict[str, Value]):
 
 def _grown(branch: _Branch) -> Value:
     children = {key: _grown(child) if type(child) is _Branch else child for key, child in branch.items()}
-    numbered = {key: children.pop(key) for key in sorted(filter(str.isdecimal, branch), key=_numeric_order)}
+    numbered = {key: children.pop(key) for key in _numbers_among(branch)}
     return numbered | children if children else list(numbered.values())
+
+
+def _numbers_among(keys: Iterable[str]) -> list[str]:
+    return sorted(filter(str.isdecimal, keys), key=_numeric_order)
 
 
 def _numeric_order(digits: str) -> tuple[int, str]:

@@ -1,7 +1,9 @@
 """The envelope of every record in an internal topic: one byte for its version, and then MessagePack."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 import msgspec
 from aiokafka import ConsumerRecord
@@ -10,6 +12,7 @@ from spanscore.errors import Failed
 from spanscore.windows.items import source_name
 
 _T = TypeVar("_T")
+_decoder_of: Callable[[Any], Any] = cache(msgspec.msgpack.Decoder)
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,8 @@ class Format:
         found = record.value[0] if record.value else None
         try:
             if found == self.version:
-                return msgspec.msgpack.decode(memoryview(record.value)[1:], type=kind)
+                content: _T = _decoder_of(kind).decode(memoryview(record.value)[1:])
+                return content
         except (msgspec.DecodeError, UnicodeDecodeError):
             found = None
         place = source_name(record.topic, record.partition)

@@ -1,4 +1,4 @@
-"""Notices a connection that answers and yet delivers nothing, as aiokafka's can after a broker's restart."""
+"""Notices a connection that answers and yet delivers nothing."""
 
 _PATIENCE_SECONDS = 30
 

@@ -16,7 +16,7 @@ from spanscore.waiting import within
 
 _INTERVAL_SECONDS = 1
 _INTERNAL_SECONDS = 3
-"""An idle source's clock moves only when we ask. Our own topics' ends feed nothing but the lag."""
+"""An idle source's clock moves only when we ask. No clock waits for the ends of our own topics."""
 _ANSWER_SECONDS = 5
 _RECONNECT_SECONDS = 20
 """After this long the configured brokers are tried afresh, as the known ones may all have moved."""

@@ -15,7 +15,7 @@ Gaps: TypeAlias = dict[Coverage, int]
 """For each coverage, the last time at which an item outside it was left out."""
 
 NOTHING: Final[Coverage] = "{}"
-EVERYTHING: Final[Coverage] = '{"":1.0}'
+_EVERYTHING: Final[Coverage] = '{"":1.0}'
 _MOST_GAPS = 8
 
 
@@ -60,4 +60,4 @@ def may_have_lost(gaps: Gaps, key: bytes, began: int) -> bool:
 
 def wanted_traces(tasks: Collection[Task]) -> Coverage:
     """Any trace may turn out to belong to a session that is sampled."""
-    return EVERYTHING if any(task.scope == "session" for task in tasks) else coverage_of(tasks)
+    return _EVERYTHING if any(task.scope == "session" for task in tasks) else coverage_of(tasks)
