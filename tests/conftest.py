@@ -5,8 +5,11 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.support.certificates import Certificates
+from tests.support.daemon import Project
 from tests.support.kafka import ApacheKafka, EmbeddedKafka
 from tests.support.kafka_jars import KafkaUnavailable
+from tests.support.otlp_server import OtlpServer
 
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its threads write past pytest's capture.
 
@@ -39,3 +42,28 @@ def broker(_kafka_or_reason):
             yield embedded
     else:
         yield _kafka_or_reason
+
+
+@pytest.fixture
+def project(tmp_path, broker):
+    with Project(tmp_path, broker) as made:
+        yield made
+
+
+@pytest.fixture
+def kafka_project(tmp_path, apache_kafka):
+    """For what the embedded broker cannot do."""
+    with Project(tmp_path, apache_kafka) as made:
+        yield made
+    apache_kafka.start()
+
+
+@pytest.fixture
+def server():
+    with OtlpServer() as running:
+        yield running
+
+
+@pytest.fixture
+def certificates(tmp_path):
+    return Certificates(tmp_path)

@@ -15,7 +15,7 @@ from spanscore.cli import app
 from spanscore.config.compile import compile_plan
 from spanscore.config.settings import Settings
 from spanscore_sandbox.policy.approved import BUNDLED, STANDARD
-from tests.deploy.tools import output_of
+from tests.helm.tools import output_of
 from tests.support.daemon import answer, spanscore
 from tests.support.otlp import make_request
 from tests.support.plans import InProcess, config_from, plan_from

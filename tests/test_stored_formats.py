@@ -9,16 +9,16 @@ import msgspec
 import pytest
 from aiokafka import TopicPartition
 
-from spanscore.offline.bookmark import read_bookmark
-from spanscore.offline.output import decode_scores
-from spanscore.stream.judges import records as judges
-from spanscore.stream.windows import formats as windows
-from spanscore.stream.windows.progress import Progress
-from spanscore.stream.windows.shard import Saved
-from spanscore.stream.windows.snapshots import Chunk
+from spanscore.commands.backfill.bookmark import read_bookmark
+from spanscore.runtime.judge_stages import records as judges
+from spanscore.sources.score_files import decode_scores
 from spanscore.windows.items import Parcel
 from spanscore.windows.session import Turn
 from spanscore.windows.state import State
+from spanscore.windows.stream import formats as windows
+from spanscore.windows.stream.partitions import Saved
+from spanscore.windows.stream.router import Progress
+from spanscore.windows.stream.snapshots import Chunk
 from spanscore.windows.trace import spans_from
 
 STORED = json.loads((Path(__file__).parent / "data" / "format-1.json").read_text())

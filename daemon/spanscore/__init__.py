@@ -3,17 +3,18 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from spanscore.errors import BadInput, Failed
+from spanscore.util.errors import BadInput, Failed
 
 __all__ = ["BadInput", "Evaluation", "Failed", "Score", "Summary", "evaluate", "evaluate_async"]
 
 if TYPE_CHECKING:
-    from spanscore.offline.api import evaluate, evaluate_async
-    from spanscore.offline.results import Evaluation, Score, Summary
+    from spanscore.analysis.results import Evaluation, Score, Summary
+    from spanscore.commands.api import evaluate, evaluate_async
 else:
 
     def __getattr__(name: str) -> object:
         """The API is imported on first use, so that every command starts quickly."""
         if name not in __all__:
             raise AttributeError(f"module 'spanscore' has no attribute {name!r}")
-        return getattr(import_module(f"spanscore.offline.{'api' if name.islower() else 'results'}"), name)
+        module = "spanscore.commands.api" if name.islower() else "spanscore.analysis.results"
+        return getattr(import_module(module), name)

@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 from hypothesis import given, note
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from spanscore.sinks.wire import varint
+from spanscore.sinks.otlp.attributes import varint
 from spanscore.spans.otlp import BadPayload, skim
 from spanscore.spans.span import BadSpan, Span, trace_id_of
 from tests.fuzz.mutations import damaged, mutated, span_parts

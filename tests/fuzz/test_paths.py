@@ -6,8 +6,8 @@ import msgspec
 from hypothesis import example, given, note
 from hypothesis import strategies as st
 
-from spanscore.offline.rows import Row
-from spanscore.preview.fields import Census
+from spanscore.commands.preview.fields import Census
+from spanscore.sources.rows import Row
 from spanscore.tasks.paths import ROOTS, parse_path
 from spanscore.tasks.walk import EVERY
 from spanscore.windows.trace import Trace

@@ -19,11 +19,10 @@ from prometheus_client import generate_latest
 from spanscore.config.sinks import LangfuseSink, PhoenixSink
 from spanscore.evaluators.sandbox.replies import read_loaded, read_outcomes, read_seconds
 from spanscore.observe.metrics import make_registry
-from spanscore.sinks.carriers import encode_carriers
-from spanscore.sinks.feedback import encode_carriers_with_feedback
 from spanscore.sinks.langfuse import Langfuse
 from spanscore.sinks.lines import encode_lines
-from spanscore.sinks.log_records import encode_log_records
+from spanscore.sinks.otlp.log_records import encode_log_records
+from spanscore.sinks.otlp.spans import encode_carriers, encode_carriers_with_feedback
 from spanscore.sinks.phoenix import Phoenix
 from spanscore.tasks.scores import Scores
 from spanscore_sandbox.mailbox import REPLY_END, Mailbox, new_memory

@@ -8,7 +8,7 @@ import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tests.deploy.tools import run, unavailable
+from tests.helm.tools import run, unavailable
 from tests.support.environments import python_with
 from tests.support.servers import Watchdog, free_ports
 from tests.support.wait import wait_until

@@ -7,7 +7,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from tests.deploy.tools import output_of
+from tests.helm.tools import output_of
 from tests.support.daemon import merged
 from tests.support.wait import wait_until
 

@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from ruamel.yaml import YAML
 
-from tests.deploy.tools import REPOSITORY
+from tests.helm.tools import REPOSITORY
 from tests.interop.otel_collector import Collector
 from tests.support.daemon import Daemon, Project, merged
 from tests.support.wait import wait_until

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from spanscore.config.load import load_config
-from spanscore.evaluators.judges.judge import load_judge
-from spanscore.evaluators.judges.judging import Judging
+from spanscore.judges.evaluator import load_judge
+from spanscore.judges.executor import Judging
 from tests.interop.llama_server import CONTEXT_TOKENS, KEY, MODEL, serving
 from tests.support.daemon import Project, answer, spanscore
 from tests.support.provider import judge

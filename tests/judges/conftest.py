@@ -3,8 +3,8 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from spanscore.evaluators.judges.judge import load_judge
-from spanscore.evaluators.judges.judging import Judging
+from spanscore.judges.evaluator import load_judge
+from spanscore.judges.executor import Judging
 from tests.support.plans import config_from
 from tests.support.provider import Provider, judge
 

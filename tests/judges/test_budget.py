@@ -4,8 +4,8 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanscore.evaluators.judges.budget import Amounts, Claim, Limits, MemoryLog, Refund, settle
-from spanscore.evaluators.judges.purse import Purse
+from spanscore.judges.budget import Amounts, Claim, Limits, MemoryLog, Refund, settle
+from spanscore.judges.lease import Purse
 
 HOUR, DAY = 3600, 86_400
 

@@ -7,11 +7,11 @@ from anthropic.types.message_create_params import MessageCreateParamsNonStreamin
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
 
 from spanscore.config.presets import PRESETS
-from spanscore.errors import BadInput
-from spanscore.evaluators.judges import judge as judge_module
-from spanscore.subject import OWN_TRACE_PREFIX
+from spanscore.judges import judge as judge_module
+from spanscore.spans.subject import OWN_TRACE_PREFIX
 from spanscore.tasks.paths import FIELDS
 from spanscore.tasks.scores import Usage
+from spanscore.util.errors import BadInput
 from tests.support.otlp_server import OtlpServer
 from tests.support.provider import GOOD, Answer
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from spanscore.config.problems import BadConfig
-from spanscore.scoring import Scorer
+from spanscore.runtime.scorer import Scorer
 from spanscore.sinks.lines import encode_lines
 from spanscore.tasks.funnel import Funnels
 from spanscore.tasks.selection import Selection

@@ -2,10 +2,10 @@ import time
 
 from spanscore.config.compile import compile_plan
 from spanscore.observe.metrics import make_registry
-from spanscore.observe.vitals import Vitals
-from spanscore.subject import Target
+from spanscore.observe.status import Vitals
+from spanscore.spans.subject import Target
 from spanscore.tasks.funnel import HANDED_ON
-from spanscore.tasks.live import LivePlan
+from spanscore.tasks.plan import LivePlan
 from spanscore.tasks.selection import Calls
 from spanscore_sandbox.results import Result
 from tests.support.plans import InProcess, config_from

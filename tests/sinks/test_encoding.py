@@ -7,11 +7,10 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from spanscore.sinks.carriers import encode_carriers
-from spanscore.sinks.feedback import encode_carriers_with_feedback
 from spanscore.sinks.lines import encode_lines
-from spanscore.sinks.log_records import encode_log_records
-from spanscore.subject import Target
+from spanscore.sinks.otlp.log_records import encode_log_records
+from spanscore.sinks.otlp.spans import encode_carriers, encode_carriers_with_feedback
+from spanscore.spans.subject import Target
 from spanscore.tasks.scores import Scores
 from spanscore_sandbox.results import Result, failed
 from tests.support.otlp_server import spans_of

@@ -56,7 +56,7 @@ async def test_only_a_score_too_large_for_the_topic_is_passed_over(apache_kafka)
 
 
 async def test_scores_wait_for_their_topic(apache_kafka, monkeypatch):
-    monkeypatch.setattr("spanscore.kafka.publisher._REQUEST_SECONDS", 1)
+    monkeypatch.setattr("spanscore.kafka.producer._REQUEST_SECONDS", 1)
     topic, scores = unique_name("later"), passes(3)
     async with to_topic(apache_kafka, topic) as delivery:
         call = asyncio.create_task(delivery.deliver(scores))
@@ -68,7 +68,7 @@ async def test_scores_wait_for_their_topic(apache_kafka, monkeypatch):
 
 
 async def test_a_broker_restart_loses_nothing(apache_kafka, monkeypatch):
-    monkeypatch.setattr("spanscore.kafka.publisher._REQUEST_SECONDS", 1)
+    monkeypatch.setattr("spanscore.kafka.producer._REQUEST_SECONDS", 1)
     topic, before, during = apache_kafka.create_topic(), passes(10), passes(10)
     async with to_topic(apache_kafka, topic) as delivery:
         await delivery.deliver(before)
@@ -85,7 +85,7 @@ async def test_a_broker_restart_loses_nothing(apache_kafka, monkeypatch):
 
 
 async def test_leaving_does_not_wait_for_a_frozen_broker(apache_kafka, monkeypatch):
-    monkeypatch.setattr("spanscore.kafka.publisher._REQUEST_SECONDS", 3600)
+    monkeypatch.setattr("spanscore.kafka.producer._REQUEST_SECONDS", 3600)
     tasks = asyncio.all_tasks()
     try:
         async with to_topic(apache_kafka, apache_kafka.create_topic()) as delivery:

@@ -12,7 +12,7 @@ from pathlib import Path
 from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
-from spanscore.dev.broker import EmbeddedBroker
+from spanscore.commands.dev.broker import EmbeddedBroker
 from tests.support.certificates import Certificates
 from tests.support.kafka_jars import kafka_jars
 from tests.support.kafka_topics import TIMEOUT, Topics, unique_name

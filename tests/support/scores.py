@@ -8,7 +8,7 @@ from xxhash import xxh3_128_digest
 
 from spanscore.config.sinks import Sinks
 from spanscore.sinks.delivery import Delivery
-from spanscore.subject import Target
+from spanscore.spans.subject import Target
 from spanscore.tasks.scores import Origin, Scores
 from spanscore_sandbox.results import Result
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from spanscore.scoring import Scorer
+from spanscore.runtime.scorer import Scorer
 from spanscore.spans.otlp import skim
 from spanscore.tasks.funnel import Funnels
 from spanscore.tasks.selection import Selection

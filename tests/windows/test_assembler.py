@@ -6,7 +6,7 @@ from spanscore.windows.assembler import Assembler, Closed
 from spanscore.windows.closing import announcement
 from spanscore.windows.gaps import NOTHING, may_have_lost, widened
 from spanscore.windows.items import PART_BYTES, Item, Mark, Parcel, in_parts, joined
-from spanscore.windows.log_time import LogTime
+from spanscore.windows.record_time import LogTime
 from spanscore.windows.state import Rules, State
 from spanscore.windows.store import Store
 

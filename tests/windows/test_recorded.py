@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from spanscore.preview import preview_payloads
+from spanscore.commands.preview import preview_payloads
 from spanscore.spans.span import Span
 from spanscore.windows.trace import Trace
 from spanscore_sandbox.builtins.no_tool_loop import NoToolLoop

@@ -10,14 +10,14 @@ from spanscore.cli.common import (
     DEFAULT_MAX_CALLS,
     ConfigOption,
     MaxCallsOption,
+    TasksOption,
     reporting_errors,
     run_async,
 )
-from spanscore.cli.selecting import TasksOption
 
 if TYPE_CHECKING:
-    from spanscore.offline.backfill import Request
-    from spanscore.offline.choice import Choice
+    from spanscore.commands.backfill.run import Request
+    from spanscore.commands.choice import Choice
 
 
 def backfill(
@@ -41,8 +41,8 @@ def backfill(
     max_calls: MaxCallsOption = DEFAULT_MAX_CALLS,
 ) -> None:
     """Score a past range of the topics. After an interruption, the same command resumes."""
-    from spanscore.offline.backfill import Request
-    from spanscore.offline.choice import Choice
+    from spanscore.commands.backfill.run import Request
+    from spanscore.commands.choice import Choice
 
     with reporting_errors():
         request = Request(since, until, limit, state)
@@ -51,11 +51,11 @@ def backfill(
 
 
 async def _score(choice: "Choice", request: "Request") -> None:
-    from spanscore.offline.backfill import open_backfill
-    from spanscore.offline.display.progress import ProgressBar
-    from spanscore.offline.display.summary import summary_of
-    from spanscore.offline.display.text import console, show
-    from spanscore.tuning import tune_for_throughput
+    from spanscore.cli.display.progress import ProgressBar
+    from spanscore.cli.display.summary import summary_of
+    from spanscore.cli.display.text import console, show
+    from spanscore.commands.backfill.run import open_backfill
+    from spanscore.util.tuning import tune_for_throughput
 
     bar = ProgressBar("span")
     async with open_backfill(choice, request, bar, delivers=True) as job:
@@ -66,9 +66,9 @@ async def _score(choice: "Choice", request: "Request") -> None:
 
 
 async def _estimate(choice: "Choice", request: "Request") -> None:
-    from spanscore.offline.backfill import open_backfill
-    from spanscore.offline.display.progress import ProgressBar
-    from spanscore.wording import plural
+    from spanscore.cli.display.progress import ProgressBar
+    from spanscore.commands.backfill.run import open_backfill
+    from spanscore.util.wording import plural
 
     bar = ProgressBar("span")
     async with open_backfill(choice, request, bar, delivers=False) as job:

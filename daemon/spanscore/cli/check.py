@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from spanscore.cli.common import DEFAULT_CONFIG, DEFAULT_MAX_CALLS, ConfigOption, MaxCallsOption, run_async
-from spanscore.errors import Failed
-from spanscore.terminal import printable
+from spanscore.util.errors import Failed
+from spanscore.util.wording import printable
 
 
 def check(
@@ -24,9 +24,9 @@ def check(
 async def _check(path: Path, max_calls: int) -> None:
     from spanscore.config.load import load_config
     from spanscore.evaluators.examples import run_examples
-    from spanscore.evaluators.judges.judging import Judging
     from spanscore.evaluators.loading import load_plan
     from spanscore.evaluators.sandbox import Sandbox
+    from spanscore.judges.executor import Judging
     from spanscore.tasks.advice import advice_on
 
     config = load_config(path)

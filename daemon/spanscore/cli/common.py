@@ -2,12 +2,13 @@
 
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, TypeVar
 
 import typer
 
-from spanscore.terminal import printable
+from spanscore.util.wording import printable
 
 _T = TypeVar("_T")
 
@@ -45,7 +46,7 @@ def give_up(message: object, status: int = BAD_INPUT) -> NoReturn:
 @contextmanager
 def reporting_errors() -> Iterator[None]:
     """Ends with a message and a status, not a traceback, for what the user can mend."""
-    from spanscore.errors import BadInput, Failed
+    from spanscore.util.errors import BadInput, Failed
 
     try:
         yield
@@ -61,8 +62,22 @@ def reporting_errors() -> Iterator[None]:
 def run_async(work: Coroutine[Any, Any, _T]) -> _T:
     import uvloop
 
-    from spanscore.logs import configure_logs
+    from spanscore.util.logs import configure_logs
 
     configure_logs()
     with reporting_errors():
         return uvloop.run(work)
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSONL = "jsonl"
+
+
+TasksOption = Annotated[
+    list[str] | None, typer.Option("--task", metavar="NAME", help="Only this task. May be repeated.")
+]
+SampledOption = Annotated[
+    bool, typer.Option("--sampled", help="Apply each task's sample, as the daemon does.")
+]
+FormatOption = Annotated[Format, typer.Option("--format", help="What goes to stdout.")]

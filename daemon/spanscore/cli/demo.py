@@ -22,6 +22,6 @@ DurationOption = Annotated[
 
 def demo(duration: DurationOption = None) -> None:
     """Watch a sample app's spans being scored. Needs no network, key or service."""
-    from spanscore.dev.demo import run_demo
+    from spanscore.commands.dev.demo import run_demo
 
     run_async(run_demo(duration))

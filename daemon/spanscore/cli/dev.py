@@ -31,8 +31,8 @@ def dev(
 
 
 async def _dev(path: Path, port: int, send: bool, max_calls: int) -> None:
-    from spanscore.dev.settings import read_for_dev
-    from spanscore.dev.studio import open_inlet, open_studio
+    from spanscore.commands.dev.server import open_inlet, open_studio
+    from spanscore.commands.dev.settings import read_for_dev
 
     async with open_inlet(port) as inlet:
         endpoint = f"OTEL_EXPORTER_OTLP_ENDPOINT={inlet.url}"

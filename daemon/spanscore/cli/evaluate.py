@@ -11,19 +11,22 @@ import typer
 from spanscore.cli.common import (
     DEFAULT_MAX_CALLS,
     FAILED,
+    Format,
+    FormatOption,
     MaxCallsOption,
+    SampledOption,
     SendOption,
+    TasksOption,
     give_up,
     reporting_errors,
     run_async,
 )
-from spanscore.cli.selecting import Format, FormatOption, SampledOption, TasksOption
-from spanscore.errors import BadInput
+from spanscore.util.errors import BadInput
 
 if TYPE_CHECKING:
-    from spanscore.offline.choice import Choice
-    from spanscore.offline.evaluation import Ends
-    from spanscore.offline.gates import Gates
+    from spanscore.analysis.gates import Gates
+    from spanscore.commands.choice import Choice
+    from spanscore.commands.evaluate import Ends
 
 _T = TypeVar("_T")
 _Pairs = list[str] | None
@@ -80,9 +83,9 @@ def evaluate(
     max_calls: MaxCallsOption = DEFAULT_MAX_CALLS,
 ) -> None:
     """Score OTLP files or datasets offline."""
-    from spanscore.offline.choice import Choice
-    from spanscore.offline.evaluation import Ends
-    from spanscore.offline.gates import Gates
+    from spanscore.analysis.gates import Gates
+    from spanscore.commands.choice import Choice
+    from spanscore.commands.evaluate import Ends
 
     with reporting_errors():
         variables, values = _pairs("--map", maps, str), _pairs("--param", params, _json_or_text)
@@ -93,12 +96,12 @@ def evaluate(
 
 
 def _run(paths: list[Path], choice: "Choice", ends: "Ends", gates: "Gates", streams: bool) -> None:
-    from spanscore.offline.display.progress import ProgressBar
-    from spanscore.offline.display.summary import summary_of
-    from spanscore.offline.display.text import console, show
-    from spanscore.offline.evaluation import run_evaluation
-    from spanscore.offline.inputs import Inputs
-    from spanscore.tuning import tune_for_throughput
+    from spanscore.cli.display.progress import ProgressBar
+    from spanscore.cli.display.summary import summary_of
+    from spanscore.cli.display.text import console, show
+    from spanscore.commands.evaluate import run_evaluation
+    from spanscore.sources.inputs import Inputs
+    from spanscore.util.tuning import tune_for_throughput
 
     inputs = Inputs(paths)
     tune_for_throughput()

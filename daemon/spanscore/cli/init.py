@@ -8,7 +8,7 @@ import typer
 
 from spanscore.cli.common import give_up
 
-_STARTER = Path(__file__).parent.parent / "starter"
+_STARTER = Path(__file__).parent / "starter"
 _FILES = ("spanscore.yaml", "evaluators/policy.py")
 
 

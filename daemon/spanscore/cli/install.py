@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, TypeAlias
 import typer
 
 from spanscore.cli.common import DEFAULT_CONFIG, ConfigOption, reporting_errors
-from spanscore.errors import Failed
-from spanscore.terminal import printable
+from spanscore.util.errors import Failed
+from spanscore.util.wording import printable
 
 if TYPE_CHECKING:
     from spanscore.config.load import Config

@@ -6,11 +6,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spanscore.cli.common import DEFAULT_CONFIG, ConfigOption, run_async
-from spanscore.cli.selecting import Format, FormatOption, SampledOption, TasksOption
+from spanscore.cli.common import (
+    DEFAULT_CONFIG,
+    ConfigOption,
+    Format,
+    FormatOption,
+    SampledOption,
+    TasksOption,
+    run_async,
+)
 
 if TYPE_CHECKING:
-    from spanscore.offline.choice import Choice
+    from spanscore.commands.choice import Choice
 
 
 def preview(
@@ -31,7 +38,7 @@ def preview(
     ] = 3,
 ) -> None:
     """Show what each task matches, and why anything is skipped. Runs no evaluator."""
-    from spanscore.offline.choice import Choice
+    from spanscore.commands.choice import Choice
 
     choice = Choice(config, tasks or (), sampled)
     if fields:
@@ -41,9 +48,9 @@ def preview(
 
 
 async def _preview(choice: "Choice", paths: list[Path], records: int, examples: int, streams: bool) -> None:
-    from spanscore.offline.display.preview import preview_of
-    from spanscore.offline.display.text import console, show
-    from spanscore.offline.previewing import preview_data
+    from spanscore.cli.display.preview import preview_of
+    from spanscore.cli.display.text import console, show
+    from spanscore.commands.preview.run import preview_data
 
     report = await preview_data(
         choice, paths, records, 0 if streams else examples, _write if streams else None
@@ -53,9 +60,9 @@ async def _preview(choice: "Choice", paths: list[Path], records: int, examples: 
 
 
 async def _list_fields(choice: "Choice", paths: list[Path], records: int, streams: bool) -> None:
-    from spanscore.offline.display.preview import fields_of
-    from spanscore.offline.display.text import console, show
-    from spanscore.offline.previewing import take_census
+    from spanscore.cli.display.preview import fields_of
+    from spanscore.cli.display.text import console, show
+    from spanscore.commands.preview.run import take_census
 
     census = await take_census(choice, paths, records)
     if streams:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from spanscore.cli.common import DEFAULT_CONFIG, ConfigOption, run_async
-from spanscore.errors import Failed
+from spanscore.util.errors import Failed
 
 if TYPE_CHECKING:
     from spanscore.config.load import Config
@@ -25,7 +25,7 @@ def run(
 async def _run(path: Path, drain: bool) -> None:
     import structlog
 
-    from spanscore.service import open_daemon
+    from spanscore.commands.run import open_daemon
 
     async with open_daemon(lambda: _read(path)) as daemon:
         if not daemon.vitals.sinks:

@@ -10,8 +10,7 @@ from spanscore.config.evaluators import EvaluatorSettings
 from spanscore.config.load import Config
 from spanscore.config.problems import BadConfig, Keys, Problem, dotted
 from spanscore.config.tasks import EntrySettings, TaskSettings, VariableSettings
-from spanscore.hints import choose_from
-from spanscore.subject import Scope
+from spanscore.spans.subject import Scope
 from spanscore.tasks.conditions import Condition, parse_condition
 from spanscore.tasks.evaluator import Evaluator, Parameter, Signature
 from spanscore.tasks.filters import Filter, parse_filter
@@ -20,6 +19,7 @@ from spanscore.tasks.plan import Entry, Plan, Task
 from spanscore.tasks.sampling import Sampler
 from spanscore.tasks.scores import Origin
 from spanscore.tasks.variables import NO_DEFAULT, Variable
+from spanscore.util.wording import choose_from
 from spanscore_sandbox.results import Result
 
 _SCOPES_OF_FIELD = {"spans": ("trace", "session"), "conversation": ("session",)}

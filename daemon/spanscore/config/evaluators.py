@@ -8,8 +8,8 @@ from pydantic import AfterValidator, Field, FiniteFloat, PlainValidator, Validat
 
 from spanscore.config.judges import JudgeSettings
 from spanscore.config.values import OneOrMore, Section, Text, beside_config, existing_file
-from spanscore.hints import choose_from
 from spanscore.tasks.plan import DEFAULT_BUCKETS
+from spanscore.util.wording import choose_from
 from spanscore_sandbox.builtins import builtin_names
 
 

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 from spanscore.config.document import Document
 from spanscore.config.problems import Keys, Problem, dotted
 from spanscore.config.settings import Settings
-from spanscore.hints import choose_from
+from spanscore.util.wording import choose_from
 
 _MAPPING = "write `key: value` lines under it"
 _WHOLE_NUMBER = "write a whole number"

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from spanscore.config.presets import PRESETS
 from spanscore.config.sinks import Credential, Headers, Url
 from spanscore.config.values import Duration, Section, Size, defined_in
-from spanscore.hints import choose_from
+from spanscore.util.wording import choose_from
 from spanscore_sandbox.builtins._sensitive import KINDS
 
 PLACEHOLDER = re.compile(r"\{\{|\}\}|\{\s*([A-Za-z_][\w.]*)\s*\}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from spanscore.errors import BadInput
+from spanscore.util.errors import BadInput
 
 Keys: TypeAlias = tuple[str | int, ...]
 """The way from the top of the config to one value."""

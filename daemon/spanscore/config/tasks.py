@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from spanscore.config.values import Name, OneOrMore, Percent, Section, Text, defined_in
-from spanscore.subject import Scope
+from spanscore.spans.subject import Scope
 from spanscore.tasks.filters import parse_filter
 from spanscore.tasks.paths import parse_path
 from spanscore.tasks.plan import DEFAULT_MAX_GROUPS

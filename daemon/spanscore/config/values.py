@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, WithJsonSchema
 
-from spanscore.hints import choose_from
+from spanscore.util.wording import choose_from
 
 _T = TypeVar("_T")
 

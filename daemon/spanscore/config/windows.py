@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from spanscore.config.values import Duration, Section, Size
-from spanscore.subject import Scope
+from spanscore.spans.subject import Scope
 from spanscore.windows.state import Rules
 
 

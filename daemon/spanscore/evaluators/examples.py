@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from spanscore.config.evaluators import Example, Expectation
 from spanscore.config.load import Config
 from spanscore.config.problems import BadConfig, Problem, dotted
-from spanscore.hints import choose_from
 from spanscore.tasks.evaluator import Evaluator, Signature
 from spanscore.tasks.funnel import Skipped
+from spanscore.util.wording import choose_from
 from spanscore_sandbox.results import Outcome, Result
 
 _TOLERANCE = 1e-6

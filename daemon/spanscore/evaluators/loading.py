@@ -8,10 +8,10 @@ from spanscore.config.compile import compile_plan
 from spanscore.config.evaluators import EvaluatorSettings
 from spanscore.config.load import Config
 from spanscore.config.problems import BadConfig, Problem
-from spanscore.evaluators.judges.judge import load_judge
-from spanscore.evaluators.judges.judging import Judging
 from spanscore.evaluators.sandbox import Sandbox
 from spanscore.evaluators.source import PythonSource
+from spanscore.judges.evaluator import load_judge
+from spanscore.judges.executor import Judging
 from spanscore.tasks.evaluator import CannotLoad, Evaluator
 from spanscore.tasks.plan import Plan
 from spanscore_sandbox.builtins import builtin_path

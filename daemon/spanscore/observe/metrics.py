@@ -7,12 +7,12 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from spanscore.observe.families import counter, gauge, histogram
-from spanscore.observe.judge_metrics import judge_metrics
+from spanscore.judges.metrics import judge_metrics
+from spanscore.observe.status import Vitals
 from spanscore.observe.tallies import ERROR_TYPES, Series
-from spanscore.observe.vitals import Vitals
 from spanscore.spans.otlp import BAD_PAYLOAD_REASONS
 from spanscore.tasks.funnel import Skip
+from spanscore.util.prometheus import counter, gauge, histogram
 
 _ENTRY = ("task", "evaluator")
 

@@ -8,9 +8,9 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from spanscore.config.settings import Address
-from spanscore.errors import BadInput
 from spanscore.observe.metrics import make_registry
-from spanscore.observe.vitals import Vitals
+from spanscore.observe.status import Vitals
+from spanscore.util.errors import BadInput
 
 
 class CannotListen(BadInput):

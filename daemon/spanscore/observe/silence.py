@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 import structlog
 
 from spanscore.tasks.funnel import Funnel, Funnels, Skip
-from spanscore.tasks.live import LivePlan
-from spanscore.tasks.plan import Entry
+from spanscore.tasks.plan import Entry, LivePlan
 
 _CHECK_SECONDS = 1
 _ENOUGH_MATCHES = 20

@@ -1,54 +1,40 @@
-"""Plain numbers that the working parts keep, for the metrics and the health checks to read."""
+"""All that can be seen of a running daemon, gathered for the metrics, the health checks and the page."""
 
-from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from spanscore.observe.recent import RecentRecords
+from prometheus_client.core import Metric
+
+from spanscore.judges.executor import Judging
+from spanscore.observe.silence import Silence
+from spanscore.observe.tallies import Tallies
+from spanscore.runtime.status import Intake, Reloads, StreamStatus
+from spanscore.sinks.delivery import SinkStats
+from spanscore.tasks.funnel import Funnels
+from spanscore.tasks.plan import LivePlan
 
 
 @dataclass
-class StreamStatus:
-    stage: str
-    trouble: str | None = "connecting to Kafka"
-    """Why Kafka cannot be used now."""
-    joined: bool = False
-    """It has its partitions, and its place in each is committed."""
-    lag: dict[tuple[str, int], int] = field(default_factory=dict)
-    """For each topic and partition that is owned, the records that are not yet acknowledged."""
-    buffered_bytes: int = 0
-    records: int = 0
-    record_bytes: int = 0
-    lost_records: int = 0
-    """Deleted by retention before they were read."""
-    rebalances: int = 0
-    failed_commits: int = 0
+class Vitals:
+    plans: LivePlan
+    sinks: Mapping[str, SinkStats]
+    judging: Judging = field(default_factory=lambda: Judging({}))
+    funnels: Funnels = field(default_factory=Funnels)
+    tallies: Tallies = field(default_factory=Tallies)
+    intake: Intake = field(default_factory=Intake)
+    reloads: Reloads = field(default_factory=Reloads)
+    streams: list[StreamStatus] = field(default_factory=list)
+    collectors: list[Callable[[], Iterable[Metric]]] = field(default_factory=list)
+    """The metrics of the stages that only some configs have."""
+    stopping: bool = False
+    silence: Silence = field(init=False)
 
-    @property
-    def kafka_up(self) -> bool:
-        return self.trouble is None
+    def __post_init__(self) -> None:
+        self.silence = Silence(self.plans, self.funnels)
 
     @property
     def not_ready(self) -> str | None:
-        return self.trouble or (None if self.joined else "joining the consumer group")
-
-
-@dataclass
-class Intake:
-    """What became of the source's records before any task saw them."""
-
-    spans: int = 0
-    bad_spans: int = 0
-    own_spans: int = 0
-    bad_records: Counter[str] = field(default_factory=Counter)
-    """By reason."""
-    dead_lettered: int = 0
-    recent: RecentRecords = field(default_factory=RecentRecords)
-
-
-@dataclass
-class Reloads:
-    succeeded: int = 0
-    failed: int = 0
-    last_failed: bool = False
-    needs_restart: tuple[str, ...] = ()
-    """The changed settings that only a restart applies."""
+        """Why a span sent now would not be read."""
+        if self.stopping:
+            return "shutting down"
+        return next(filter(None, (stream.not_ready for stream in self.streams)), None)

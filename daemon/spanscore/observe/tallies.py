@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from itertools import compress, product
 from typing import NamedTuple
 
-from spanscore.observe.histogram import Histogram
-from spanscore.subject import Target
+from spanscore.spans.subject import Target
 from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.plan import Entry, Plan
 from spanscore.tasks.selection import Calls
+from spanscore.util.prometheus import Histogram
 from spanscore_sandbox.results import Outcome, Result
 
 OTHER = "other"

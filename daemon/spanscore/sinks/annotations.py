@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from spanscore.subject import Target
+from spanscore.spans.subject import Target
 from spanscore.tasks.scores import Judged, Origin
 from spanscore_sandbox.results import Result
 

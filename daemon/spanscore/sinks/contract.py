@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from spanscore.errors import BadInput
-from spanscore.subject import Scope, Target
+from spanscore.spans.subject import Scope, Target
 from spanscore.tasks.scores import Scores
+from spanscore.util.errors import BadInput
 
 Encoding: TypeAlias = Callable[[Scores], bytes]
 """A pure function whose results can be joined end to end. Sinks that share one share its work."""

@@ -7,9 +7,9 @@ from typing import Self
 
 from spanscore.config.kafka import Cluster
 from spanscore.config.sinks import Sinks
+from spanscore.sinks.chunks import slices
 from spanscore.sinks.contract import Encoded, Encoding, Sink, SinkUnusable
 from spanscore.sinks.outbox import Outbox
-from spanscore.sinks.parcels import slices
 from spanscore.sinks.status import SinkStats
 from spanscore.tasks.scores import Scores
 
@@ -71,7 +71,7 @@ def _configured(sinks: Sinks, cluster: Cluster | None) -> Iterator[tuple[str, Si
 
         yield "kafka", Kafka(sinks.kafka, cluster)
     if sinks.otlp:
-        from spanscore.sinks.otlp import otlp_sinks
+        from spanscore.sinks.otlp.sink import otlp_sinks
 
         yield from otlp_sinks(sinks.otlp, os.environ)
     if sinks.phoenix:

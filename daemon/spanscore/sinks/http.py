@@ -13,8 +13,8 @@ from pydantic import SecretStr
 from yarl import URL
 
 from spanscore.config.tls import Tls
-from spanscore.retry_after import retry_after
 from spanscore.sinks.contract import Rejected, TryLater
+from spanscore.util.waiting import retry_after
 
 _MAX_ANSWER_SIZE = 2**20
 _BAD_DATA = (400, 413, 422)

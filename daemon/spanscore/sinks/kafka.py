@@ -6,9 +6,9 @@ from aiokafka.errors import KafkaError
 
 from spanscore.config.kafka import Cluster
 from spanscore.config.sinks import KafkaSink
-from spanscore.kafka.publisher import Publisher, TooLarge
-from spanscore.sinks.carriers import encode_carriers
+from spanscore.kafka.producer import Publisher, TooLarge
 from spanscore.sinks.contract import Encoded, Rejected, Sink, SinkUnusable, TryLater, joined
+from spanscore.sinks.otlp.spans import encode_carriers
 
 
 class Kafka(Sink):

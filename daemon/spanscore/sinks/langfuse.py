@@ -12,7 +12,7 @@ from spanscore.sinks.annotations import Annotation
 from spanscore.sinks.contract import Encoded, Rejected
 from spanscore.sinks.lines import end_time
 from spanscore.sinks.platform import PlatformSink, json_array
-from spanscore.subject import Scope, Target
+from spanscore.spans.subject import Scope, Target
 
 _PATH = "/api/public/scores"
 _MAX_TEXT_VALUE = 500

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from spanscore.subject import Scope, Target
+from spanscore.spans.subject import Scope, Target
 from spanscore.tasks.scores import Judged, Origin, Scores, Usage
 from spanscore_sandbox.results import Failure, Result
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_random_exponential
 
+from spanscore.sinks.chunks import Parcel, Receipt
 from spanscore.sinks.contract import Encoded, Rejected, Sink, TooEarly, TryLater
-from spanscore.sinks.parcels import Parcel, Receipt
 from spanscore.sinks.status import Status
-from spanscore.subject import Target
+from spanscore.spans.subject import Target
 
 _BACKOFF = wait_random_exponential(multiplier=0.2, min=0.05, max=5)
 _LONGEST_RETRY_AFTER = 600

@@ -8,7 +8,7 @@ from spanscore.config.sinks import PhoenixSink
 from spanscore.sinks.annotations import Annotation
 from spanscore.sinks.contract import Encoded, Rejected, TooEarly
 from spanscore.sinks.platform import PlatformSink, json_array
-from spanscore.subject import Scope, Target
+from spanscore.spans.subject import Scope, Target
 
 _MISSING = re.compile(r"\w+ with IDs (.*) do not exist", re.DOTALL)
 _SEPARATOR = ", "

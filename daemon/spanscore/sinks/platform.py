@@ -10,7 +10,7 @@ from spanscore.config.sinks import Platform
 from spanscore.sinks.annotations import Annotation, annotation
 from spanscore.sinks.contract import Encoded, Sink, joined
 from spanscore.sinks.http import HttpClient
-from spanscore.subject import Scope, Target
+from spanscore.spans.subject import Scope, Target
 from spanscore.tasks.scores import Scores
 
 _encoder = msgspec.json.Encoder()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import structlog
 
-from spanscore.throttle import Throttle
+from spanscore.util.waiting import Throttle
 
 
 @dataclass

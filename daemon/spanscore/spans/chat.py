@@ -5,9 +5,9 @@ from spanscore.spans.conventions.openinference import KIND_KEY, OPENINFERENCE
 from spanscore.spans.envelopes import Prompt, Reply
 from spanscore.spans.listings import read_tools, tools_in
 from spanscore.spans.messages import Message, ToolCall, pick, read_message
+from spanscore.spans.subject import Value
 from spanscore.spans.values import as_text, parse_if_json
 from spanscore.spans.view import SpanView
-from spanscore.subject import Value
 
 # Applications copy `input.value` and `output.value` onto other libraries' spans, where they count least.
 _ORDERS = (sorted(CONVENTIONS, key=lambda convention: convention is OPENINFERENCE), CONVENTIONS)

@@ -5,8 +5,8 @@ import re
 from msgspec import Struct
 
 from spanscore.spans.messages import Message, listed, pick, read_message
+from spanscore.spans.subject import Value
 from spanscore.spans.values import as_text, parse_if_json
-from spanscore.subject import Value
 
 _ENVELOPE_KEYS = ("role", "messages", "model", "usage", "choices", "candidates", "generations", "contents")
 _CUT_ENVELOPE = re.compile(rf'[\[\s]*\{{\s*["\'](?:id|tools|lc|{"|".join(_ENVELOPE_KEYS)})["\']')

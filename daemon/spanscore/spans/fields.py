@@ -7,9 +7,9 @@ from spanscore.spans.conventions import CONVENTIONS, first_found
 from spanscore.spans.envelopes import token_counts
 from spanscore.spans.kinds import span_kind
 from spanscore.spans.messages import REDACTED, pick
+from spanscore.spans.subject import Value
 from spanscore.spans.values import decode_value, unquote
 from spanscore.spans.view import SpanView
-from spanscore.subject import Value
 
 _Field = Callable[[SpanView], Value]
 

@@ -1,8 +1,8 @@
 """Reads the tools offered to a model, and the documents that a search found, in any library's shape."""
 
 from spanscore.spans.messages import is_redacted, listed, pick
+from spanscore.spans.subject import Value
 from spanscore.spans.values import parse_if_json
-from spanscore.subject import Value
 
 
 def tools_in(request: Value) -> Value:

@@ -6,8 +6,8 @@ Anthropic, Bedrock, Gemini, LangChain, the Vercel AI SDK and OpenTelemetry's own
 
 from msgspec import Struct, field
 
+from spanscore.spans.subject import Value
 from spanscore.spans.values import as_text, parse_json
-from spanscore.subject import Value
 
 REDACTED = frozenset(
     (

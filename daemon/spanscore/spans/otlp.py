@@ -12,8 +12,8 @@ from spanscore.spans import otlp_json, wire
 from spanscore.spans.arena import decode_request
 from spanscore.spans.errors import BAD_PAYLOAD_REASONS, BadPayload
 from spanscore.spans.otlp_json import Wanted
+from spanscore.spans.subject import OWN_NAME, Value
 from spanscore.spans.values import decode_attributes
-from spanscore.subject import OWN_NAME, Value
 
 __all__ = ["BAD_PAYLOAD_REASONS", "BadPayload", "SpanGroup", "decode_resource", "skim"]
 

@@ -6,8 +6,8 @@ from spanscore.spans import wire
 from spanscore.spans.errors import BadSpan
 from spanscore.spans.fields import FIELDS, session_id
 from spanscore.spans.missing import why_missing
+from spanscore.spans.subject import Target, Value
 from spanscore.spans.view import SpanView
-from spanscore.subject import Target, Value
 
 __all__ = ["BadSpan", "Span", "trace_id_of"]
 

@@ -4,9 +4,9 @@ from spanscore.spans.conventions import CONVENTIONS, first_found
 from spanscore.spans.envelopes import Prompt, read_reply
 from spanscore.spans.listings import read_documents
 from spanscore.spans.messages import is_redacted, listed, pick, read_message
+from spanscore.spans.subject import Value
 from spanscore.spans.values import as_text, parse_if_json
 from spanscore.spans.view import SpanView
-from spanscore.subject import Value
 
 _INPUTS = [convention.own_input for convention in CONVENTIONS]
 _OUTPUTS = [convention.own_output for convention in CONVENTIONS]

@@ -10,7 +10,7 @@ import msgspec
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
-from spanscore.subject import Value
+from spanscore.spans.subject import Value
 
 MAX_DEPTH = 200
 """Text nested deeper does not count as JSON: it would overflow the stack of whatever reads it next."""

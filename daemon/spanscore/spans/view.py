@@ -9,8 +9,8 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from spanscore.spans import wire
 from spanscore.spans.arena import decode_span
 from spanscore.spans.errors import BadSpan
+from spanscore.spans.subject import Value
 from spanscore.spans.values import decode_attributes, decode_value, parse_if_json, unquote
-from spanscore.subject import Value
 
 _Result = TypeVar("_Result")
 

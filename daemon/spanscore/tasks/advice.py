@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from spanscore.hints import nearest
 from spanscore.spans.kinds import KINDS
 from spanscore.tasks.comparisons import kind_of
 from spanscore.tasks.filters import Filter
 from spanscore.tasks.paths import FIELDS
 from spanscore.tasks.plan import Plan
 from spanscore.tasks.variables import Variable
+from spanscore.util.wording import nearest
 
 _FIELD_KINDS = {
     **dict.fromkeys(("latency_ms", "input_tokens", "output_tokens"), "number"),

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import TypeAlias
 
-from spanscore.subject import Value
+from spanscore.spans.subject import Value
 
 Compare: TypeAlias = Callable[[Value, Value], bool]
 

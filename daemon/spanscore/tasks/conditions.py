@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from spanscore.hints import choose_from
-from spanscore.subject import Value
+from spanscore.spans.subject import Value
 from spanscore.tasks.filters import Filter, parse_filter
 from spanscore.tasks.paths import Path, steps_of
 from spanscore.tasks.walk import Steps, walk
+from spanscore.util.wording import choose_from
 from spanscore_sandbox.results import Outcome, Result
 
 _PARTS = ("score", "label", "explanation", "metadata", "error")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
-from spanscore.subject import Value
+from spanscore.spans.subject import Value
 from spanscore_sandbox.results import Outcome
 
 Arguments: TypeAlias = dict[str, Value]

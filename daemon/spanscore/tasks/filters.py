@@ -9,7 +9,7 @@ from lark import Token, Transformer, Tree, v_args
 from lark.exceptions import VisitError
 
 from spanscore.spans.fields import POSSIBLE_VALUES
-from spanscore.subject import Subject, Value, Window
+from spanscore.spans.subject import Subject, Value, Window
 from spanscore.tasks import comparisons
 from spanscore.tasks.filter_syntax import parse_tree
 from spanscore.tasks.paths import Path, parse_path

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cache
 from operator import methodcaller
 
-from spanscore.hints import nearest
 from spanscore.spans.fields import FIELD_NAMES
-from spanscore.subject import Subject, Value
+from spanscore.spans.subject import Subject, Value
 from spanscore.tasks.walk import EVERY, Step, Steps, look_up, splits, walk, whole_key
+from spanscore.util.wording import nearest
 
 WINDOW_FIELDS = frozenset({"spans", "conversation"})
 FIELDS = frozenset(FIELD_NAMES) | WINDOW_FIELDS

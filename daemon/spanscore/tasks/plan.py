@@ -1,10 +1,13 @@
 """The plan: a config, compiled. It never changes; a reload makes a new one."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Coroutine, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
-from spanscore.subject import Scope
+from spanscore.spans.subject import Scope
 from spanscore.tasks.conditions import Condition
 from spanscore.tasks.evaluator import Evaluator
 from spanscore.tasks.filters import Filter
@@ -63,3 +66,37 @@ class Plan:
 
     def in_scope(self, scope: Scope) -> list[Task]:
         return [task for task in self.tasks if task.scope == scope]
+
+
+def assembled_for(tasks: Iterable[Task]) -> tuple[Scope, ...]:
+    """In the order of their stages: a session is made of traces."""
+    scopes = {task.scope for task in tasks}
+    if "session" in scopes:
+        return "trace", "session"
+    return ("trace",) if "trace" in scopes else ()
+
+
+class LivePlan:
+    def __init__(self, plan: Plan) -> None:
+        self.current = plan
+        self._users: Counter[Plan] = Counter()
+
+    def in_use(self, plan: Plan) -> bool:
+        return plan in self._users
+
+    def under_current(self, work: Coroutine[Any, Any, None]) -> Coroutine[Any, Any, None]:
+        """Keeps today's plan and its evaluators alive for as long as the work runs."""
+
+        async def held(plan: Plan) -> None:
+            with self.holding(plan):
+                await work
+
+        return held(self.current)
+
+    @contextmanager
+    def holding(self, plan: Plan) -> Iterator[None]:
+        self._users[plan] += 1
+        try:
+            yield
+        finally:
+            self._users -= Counter([plan])

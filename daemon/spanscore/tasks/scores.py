@@ -6,7 +6,7 @@ from functools import cached_property
 import msgspec
 from xxhash import xxh3_64_digest, xxh3_128_hexdigest
 
-from spanscore.subject import Scope, Target
+from spanscore.spans.subject import Scope, Target
 from spanscore_sandbox.results import Outcome, Result
 
 

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 from msgspec.structs import replace
 
+from spanscore.spans.subject import OWN_TRACE_PREFIX, Subject, Target, Value
 from spanscore.spans.values import parse_json
-from spanscore.subject import OWN_TRACE_PREFIX, Subject, Target, Value
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.filters import Test
 from spanscore.tasks.funnel import Funnels, Skip

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.span import BadSpan, Span, trace_id_of
-from spanscore.subject import Value
+from spanscore.spans.subject import Value
 from spanscore.tasks.funnel import Funnels, Skip
 from spanscore.tasks.plan import Task
 from spanscore.tasks.selection import Calls, Selection, TaskSelection, Witness

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Literal, TypeAlias, cast
 
-from spanscore.subject import Subject, Value, Window
+from spanscore.spans.subject import Subject, Value, Window
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.filters import Filter
 from spanscore.tasks.paths import Path

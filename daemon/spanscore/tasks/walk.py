@@ -6,8 +6,8 @@ from itertools import takewhile
 from types import EllipsisType
 from typing import TypeAlias
 
+from spanscore.spans.subject import Value
 from spanscore.spans.values import numbered_items, parse_json, unflatten
-from spanscore.subject import Value
 
 EVERY = ...
 """The step written `[*]`."""

@@ -19,6 +19,6 @@ Read in this order:
 4. `closing`: offers each closed window to the tasks, and makes a turn of each trace.
 5. `trace` and `session`: what a path reads. They share `composite`; `tree` and `dialogue` find the answer.
 
-Three callers drive this: `spanscore.stream.windows` for the daemon, `local` for `backfill`, and `files` for
+Three callers drive this: `spanscore.windows.stream` for the daemon, `local` for `backfill`, and `files` for
 `eval` and `preview`.
 """

@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from spanscore.spans.errors import BadSpan
-from spanscore.subject import Scope
+from spanscore.spans.subject import Scope
 from spanscore.tasks.funnel import Skip
 from spanscore.tasks.plan import Plan
 from spanscore.tasks.selection import Selection, TaskSelection, Witness

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from spanscore.spans.fields import FIELDS
 from spanscore.spans.span import Span
-from spanscore.subject import Subject, Value
+from spanscore.spans.subject import Subject, Value
 
 
 class Composite(ABC):

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from spanscore.spans.kinds import span_kind
 from spanscore.spans.span import Span
-from spanscore.subject import Value
+from spanscore.spans.subject import Value
 from spanscore.windows.tree import Tree
 
 _TALKERS = ("AGENT", "CHAIN", "LLM", "UNKNOWN", None)

@@ -11,15 +11,14 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from spanscore.spans.otlp import SpanGroup
-from spanscore.subject import Scope, Subject
-from spanscore.tasks.plan import Plan
+from spanscore.spans.subject import Scope, Subject
+from spanscore.tasks.plan import Plan, assembled_for
 from spanscore.tasks.selection import Witness
 from spanscore.windows.assembler import Assembler, Closed, Event
 from spanscore.windows.closing import Closing, announcement, in_slices
+from spanscore.windows.disk_sort import Spool
 from spanscore.windows.items import Mark, lone_parcel
 from spanscore.windows.routing import Routing
-from spanscore.windows.scopes import assembled_for
-from spanscore.windows.spool import Spool
 from spanscore.windows.state import RulesFor, State
 from spanscore.windows.store import BODIES_IN_MEMORY, Store
 from spanscore.windows.trace import Trace

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import TypeAlias
 
-from spanscore.subject import Scope
-from spanscore.tasks.plan import Plan
+from spanscore.spans.subject import Scope
+from spanscore.tasks.plan import Plan, assembled_for
 from spanscore.windows.assembler import Assembler, Closed
 from spanscore.windows.closing import Closing, in_slices
 from spanscore.windows.gaps import onward
 from spanscore.windows.items import Mark, Parcel, lone_parcel
 from spanscore.windows.routing import Routing
-from spanscore.windows.scopes import assembled_for
 from spanscore.windows.state import RulesFor
 from spanscore.windows.store import BODIES_IN_MEMORY, Store
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from xxhash import xxh3_128_digest
 
 from spanscore.spans.span import Span
-from spanscore.subject import Target, Value
+from spanscore.spans.subject import Target, Value
 from spanscore.tasks.paths import Path
 from spanscore.tasks.plan import Task
 from spanscore.windows.composite import Composite, chained, first_present, milliseconds

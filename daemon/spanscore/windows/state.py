@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from msgspec import Struct, field
 
-from spanscore.subject import Scope
+from spanscore.spans.subject import Scope
 from spanscore.windows.gaps import Gaps
 from spanscore.windows.items import Item
 

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable
 from functools import cached_property
 
-from spanscore.errors import Failed
+from spanscore.util.errors import Failed
 
 BODIES_IN_MEMORY = 16 * 2**20
 

@@ -8,7 +8,7 @@ import msgspec
 from spanscore.spans.fields import session_id
 from spanscore.spans.otlp import decode_resource
 from spanscore.spans.span import Span
-from spanscore.subject import Target, Value
+from spanscore.spans.subject import Target, Value
 from spanscore.windows.composite import Composite, chained, first_present, milliseconds
 from spanscore.windows.dialogue import Dialogue
 from spanscore.windows.tree import Tree

@@ -16,7 +16,7 @@ from spanscore.observe.page.health import checks
 from spanscore.observe.page.history import History
 from spanscore.observe.page.preview import render_preview
 from spanscore.observe.page.render import render
-from spanscore.observe.vitals import Vitals
+from spanscore.observe.status import Vitals
 from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.selection import Calls
 from spanscore_sandbox.results import Outcome

@@ -9,10 +9,10 @@ from urllib.parse import quote
 
 import msgspec
 
-from spanscore.subject import Target, Value
+from spanscore.spans.subject import Target, Value
 from spanscore.tasks.plan import Entry
 from spanscore.tasks.selection import Calls
-from spanscore.throttle import Throttle
+from spanscore.util.waiting import Throttle
 from spanscore_sandbox.results import Outcome, Result
 
 KEPT = 6

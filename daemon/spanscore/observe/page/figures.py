@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from spanscore.observe.histogram import Histogram
+from spanscore.observe.status import Vitals
 from spanscore.observe.tallies import Series, Tallies
-from spanscore.observe.vitals import Vitals
 from spanscore.tasks.funnel import Funnel, Skip
 from spanscore.tasks.plan import Entry, Task
+from spanscore.util.prometheus import Histogram
 
 _UNWANTED = (Skip.NOT_SAMPLED, Skip.FILTERED)
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from spanscore.observe.vitals import Vitals
-from spanscore.wording import plural
+from spanscore.observe.status import Vitals
+from spanscore.util.wording import plural
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING
 
-from spanscore import wording
 from spanscore.observe.page import charts
 from spanscore.observe.page.examples import KEPT, Example, Shelf, low_below, shown_variables
 from spanscore.observe.page.figures import TaskFigures
 from spanscore.observe.page.history import GROUPS_DRAWN, SCORES_SHOWN
-from spanscore.terminal import printable
+from spanscore.util import wording
+from spanscore.util.wording import printable
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -10,8 +10,8 @@ from spanscore.spans.conventions.mlflow import MLFLOW
 from spanscore.spans.conventions.openinference import OPENINFERENCE
 from spanscore.spans.conventions.openllmetry import OPENLLMETRY
 from spanscore.spans.conventions.vercel import VERCEL
+from spanscore.spans.subject import Value
 from spanscore.spans.view import SpanView
-from spanscore.subject import Value
 
 CONVENTIONS = (OPENINFERENCE, GENAI, VERCEL, LANGFUSE, MLFLOW, OPENLLMETRY, GENAI_EVENTS)
 

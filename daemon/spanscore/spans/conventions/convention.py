@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
 from spanscore.spans.envelopes import Prompt, Reply
+from spanscore.spans.subject import Value
 from spanscore.spans.view import SpanView
-from spanscore.subject import Value
 
 _Found = TypeVar("_Found")
 Reader: TypeAlias = Callable[[SpanView], _Found | None]

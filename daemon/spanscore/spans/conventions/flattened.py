@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from spanscore.spans.envelopes import Prompt
 from spanscore.spans.messages import REDACTED, listed, read_message
+from spanscore.spans.subject import Value
 from spanscore.spans.values import decode_value, numbered_items, unflatten
 from spanscore.spans.view import SpanView
-from spanscore.subject import Value
 
 _QUICK_MESSAGES = 64
 _USER = b"\x0a\x04user"

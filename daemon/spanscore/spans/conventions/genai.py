@@ -11,9 +11,9 @@ from spanscore.spans.conventions.convention import Convention
 from spanscore.spans.conventions.flattened import flat_list
 from spanscore.spans.envelopes import Prompt, Reply
 from spanscore.spans.messages import Message, is_redacted, listed, pick, read_message
+from spanscore.spans.subject import Value
 from spanscore.spans.values import parse_if_json
 from spanscore.spans.view import SpanView
-from spanscore.subject import Value
 
 _DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 _INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"

@@ -3,9 +3,9 @@
 from spanscore.spans.conventions.convention import Convention
 from spanscore.spans.envelopes import Prompt, Reply, recorded_prompt, recorded_reply
 from spanscore.spans.messages import parts_or_text, pick, read_message, result_text
+from spanscore.spans.subject import Value
 from spanscore.spans.values import parse_if_json
 from spanscore.spans.view import SpanView
-from spanscore.subject import Value
 
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _BLOCK_KEYS = (

@@ -2,8 +2,8 @@
 
 from spanscore.spans.conventions.convention import Convention
 from spanscore.spans.envelopes import recorded_prompt, recorded_reply
+from spanscore.spans.subject import Value
 from spanscore.spans.view import SpanView
-from spanscore.subject import Value
 
 _INPUT, _OUTPUT = "mlflow.spanInputs", "mlflow.spanOutputs"
 _SAME_KINDS = (

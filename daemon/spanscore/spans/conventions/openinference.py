@@ -4,8 +4,8 @@ from spanscore.spans.conventions.convention import Convention
 from spanscore.spans.conventions.flattened import FlatChat, flat_list, whole_list
 from spanscore.spans.envelopes import Prompt, Reply, recorded_prompt, recorded_reply
 from spanscore.spans.messages import listed, parts_or_text, pick, read_message
+from spanscore.spans.subject import Value
 from spanscore.spans.view import SpanView
-from spanscore.subject import Value
 
 KIND_KEY = "openinference.span.kind"
 

@@ -4,8 +4,8 @@ from spanscore.spans.conventions.convention import Convention
 from spanscore.spans.conventions.flattened import FlatChat, whole_list
 from spanscore.spans.envelopes import Prompt, Reply
 from spanscore.spans.messages import parts_or_text, pick, read_message
+from spanscore.spans.subject import Value
 from spanscore.spans.view import SpanView
-from spanscore.subject import Value
 
 
 def _as_message(item: Value) -> Value:

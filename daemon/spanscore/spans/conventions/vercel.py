@@ -3,8 +3,8 @@
 from spanscore.spans.conventions.convention import Convention
 from spanscore.spans.envelopes import Prompt, Reply, read_prompt
 from spanscore.spans.messages import read_message
+from spanscore.spans.subject import Value
 from spanscore.spans.view import SpanView
-from spanscore.subject import Value
 
 _ANSWERS = ("ai.response.text", "ai.response.object", "ai.result.text", "ai.result.object")
 _INNER_CALLS = {

@@ -1,0 +1,67 @@
+"""The pieces that every report is made of. Users' text reaches the terminal only through `plain`."""
+
+from collections.abc import Mapping
+
+import msgspec
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from spanscore.spans.subject import Value
+from spanscore.util.wording import plural, printable
+
+_PIPED_WIDTH = 200
+_LONGEST = 1000
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A pipe gets long lines, so that a log can be searched."""
+    made = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not made.is_terminal:
+        made.width = _PIPED_WIDTH
+    return made
+
+
+def show(on: Console, renderable: RenderableType) -> None:
+    """Without the spaces that pad a table's rows, and with ? for what the locale cannot encode."""
+    with on.capture() as captured:
+        on.print(renderable)
+    for line in captured.get().encode(on.encoding, "replace").decode(on.encoding).splitlines():
+        print(line.rstrip(), file=on.file)
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text[: 4 * _LONGEST], width=_LONGEST), style)
+
+
+def one_line(*parts: Text | str) -> Text:
+    return Text.assemble(*parts, no_wrap=True, overflow="ellipsis")
+
+
+def value_of(value: Value) -> Text:
+    """As JSON, so that the text "6" and the number 6 look different."""
+    return plain(msgspec.json.encode(value).decode())
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.{4 if abs(value) >= 1 else 3}g}"
+
+
+def read_in_words(spans: int, rows: int, passed_over: Mapping[str, int]) -> Text:
+    text = Text(f"Read {plural(rows, 'row') if rows else plural(spans, 'span')}", "dim")
+    if passed_over:
+        text.append("; passed over " + ", ".join(f"{what}: {count:,}" for what, count in passed_over.items()))
+    return text
+
+
+def facts(label_width: int = 9) -> Table:
+    """Two columns: a short label, and what there is to say."""
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="dim", min_width=label_width, no_wrap=True)
+    table.add_column(overflow="fold")
+    return table
+
+
+def indented(renderable: RenderableType) -> Padding:
+    return Padding(renderable, (0, 0, 0, 2), expand=False)

@@ -1,0 +1,1 @@
+"""`spanscore backfill`: scores a past range of the topics."""

@@ -1,0 +1,114 @@
+"""Writes records to the embedded broker no faster than the daemon commits them, so that none is evicted."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from aiokafka import TopicPartition
+
+from spanscore.commands.dev.broker import EmbeddedBroker
+from spanscore.config.kafka import Kafka
+from spanscore.kafka.consumer import Consumer, connect
+from spanscore.kafka.producer import Writer
+
+_PARTITIONS = 16
+"""Enough to hold the backlog and the largest request at once."""
+_PARTITION_BYTES = 4 * 2**20
+"""The broker evicts the oldest beyond 5 MB, but never a partition's only record."""
+_BACKLOG_BYTES = 16 * 2**20
+_WAITING_BYTES = 64 * 2**20
+RECORD_OVERHEAD = 200
+_PATIENCE_SECONDS = 5
+"""Half of an exporter's usual timeout, so that it hears the answer."""
+_POLL_SECONDS = 0.05
+
+
+class Busy(Exception):
+    """Nothing was taken: send it again later."""
+
+
+@dataclass
+class Backlog:
+    """What one partition holds that is not yet committed."""
+
+    records: deque[tuple[int, int]] = field(default_factory=deque)
+    """Offsets and sizes."""
+    size: int = 0
+
+    def fits(self, size: int) -> bool:
+        return not self.records or self.size + size <= _PARTITION_BYTES
+
+    def add(self, offset: int, size: int) -> None:
+        self.records.append((offset, size))
+        self.size += size
+
+    def release_below(self, offset: int) -> None:
+        while self.records and self.records[0][0] < offset:
+            self.size -= self.records.popleft()[1]
+
+
+class Feed:
+    def __init__(self, topic: str, writer: Writer, group: Consumer) -> None:
+        self._writer = writer
+        self._group = group
+        self._backlogs = {TopicPartition(topic, number): Backlog() for number in range(_PARTITIONS)}
+        self._turn = asyncio.Lock()
+        self._waiting_bytes = 0
+        self._closed = False
+
+    async def put(self, records: Sequence[bytes]) -> None:
+        """Takes all of the records, or raises Busy and takes none."""
+        if self._closed or self._waiting_bytes > _WAITING_BYTES:
+            raise Busy
+        size = sum(map(len, records))
+        self._waiting_bytes += size
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS) as patience, self._turn:
+                await self._backlog_below(_BACKLOG_BYTES)
+                patience.reschedule(None)
+                for record in records:
+                    await self._write(record)
+        except TimeoutError:
+            raise Busy from None
+        finally:
+            self._waiting_bytes -= size
+
+    async def drain(self) -> None:
+        """Takes no more, and returns once the daemon has committed all that was taken."""
+        self._closed = True
+        async with self._turn:
+            await self._backlog_below(1)
+
+    async def _backlog_below(self, limit: int) -> None:
+        while sum(backlog.size for backlog in self._backlogs.values()) >= limit:
+            await catch_up(self._group, self._backlogs)
+
+    async def _write(self, record: bytes) -> None:
+        size = len(record) + RECORD_OVERHEAD
+        while not (roomy := [place for place, backlog in self._backlogs.items() if backlog.fits(size)]):
+            await catch_up(self._group, self._backlogs)
+        offset = await self._writer.write(roomy[0].topic, record, partition=roomy[0].partition)
+        self._backlogs[roomy[0]].add(offset, size)
+
+
+async def catch_up(group: Consumer, backlogs: Mapping[TopicPartition, Backlog]) -> None:
+    """Releases what the group has committed, or else waits a little."""
+    committed = await group.checkpoints(backlogs.keys())
+    before = [backlog.size for backlog in backlogs.values()]
+    for partition, checkpoint in committed.items():
+        backlogs[partition].release_below(checkpoint.offset)
+    if before == [backlog.size for backlog in backlogs.values()]:
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+@asynccontextmanager
+async def open_feed() -> AsyncIterator[tuple[Feed, Kafka]]:
+    """Starts a broker. Yields its feed, and the settings with which a daemon reads it."""
+    with EmbeddedBroker() as broker:
+        kafka = Kafka(brokers=(broker.address,), start="earliest")
+        broker.create_topic(kafka.topics[0], _PARTITIONS)
+        # The consumer subscribes to nothing, so it reads the group's offsets without joining it.
+        async with Writer(kafka) as writer, connect(kafka, kafka.group) as group:
+            yield Feed(kafka.topics[0], writer, group), kafka

@@ -1,0 +1,111 @@
+"""Runs the embedded broker, the receiver and the daemon as one."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+
+import structlog
+
+from spanscore.commands.dev.feed import Feed, open_feed
+from spanscore.commands.dev.pacing import PacedWriter
+from spanscore.commands.dev.receiver import Receiver
+from spanscore.commands.dev.summary import banner, summary
+from spanscore.commands.dev.ticker import Screen, Ticker
+from spanscore.commands.run import Daemon, open_daemon
+from spanscore.config.kafka import Kafka
+from spanscore.config.load import Config
+from spanscore.config.settings import Address
+from spanscore.observe.server import CannotListen, serving
+from spanscore.util.errors import BadInput, Failed
+
+_QUICK_DRAIN_SECONDS = 3
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Inlet:
+    """Takes spans from the moment that it exists, even before there is a daemon."""
+
+    url: str
+    feed: Feed
+    kafka: Kafka
+
+
+@asynccontextmanager
+async def open_inlet(port: int) -> AsyncIterator[Inlet]:
+    async with open_feed() as (feed, kafka), AsyncExitStack() as stack:
+        app = Receiver(feed, kafka.max_record_size).app()
+        try:
+            address = await stack.enter_async_context(serving(app, Address("127.0.0.1", port)))
+        except CannotListen as error:
+            raise BadInput(f"the OTLP receiver {error}; choose another with --port") from None
+        yield Inlet(address.url, feed, kafka)
+
+
+@dataclass
+class Studio:
+    daemon: Daemon
+    asked_to_stop: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def scored(self) -> int:
+        return sum(funnel.scored for funnel in self.daemon.vitals.funnels.values())
+
+    def interrupt(self) -> None:
+        """The first time drains. The second gives up on what is waiting."""
+        if self.asked_to_stop.is_set():
+            self.daemon.stop()
+        self.asked_to_stop.set()
+
+
+@asynccontextmanager
+async def open_studio(
+    inlet: Inlet, read: Callable[[], Config], facts: Mapping[str, str], max_calls: int
+) -> AsyncIterator[Studio]:
+    """Scores while the block runs. Leaving it scores all that the inlet took, and prints a summary."""
+    screen, done = Screen(), asyncio.Event()
+    ticker = Ticker(screen)
+    async with open_daemon(read, [ticker], max_calls, PacedWriter) as daemon:
+        studio, page = Studio(daemon), daemon.addresses["page"]
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, studio.interrupt)
+        ticker.make_room_for(daemon.vitals.plans.current.entries())
+        addresses = {"Status page": page, "Metrics": daemon.addresses["metrics"]}
+        screen.show(banner({**addresses, "Receiver": f"{inlet.url}/v1/traces", **facts}))
+        async with asyncio.TaskGroup() as group:
+            group.create_task(ticker.run(page, studio.asked_to_stop.set, done))
+            running = group.create_task(daemon.run())
+            yield studio
+            studio.asked_to_stop.set()
+            drained = await _drain(inlet.feed, daemon, running)
+            await (running if drained else _abandon(running))
+            done.set()
+        screen.show(summary(daemon.vitals))
+    if not drained:
+        raise Failed("stopped before every span was scored")
+
+
+async def _drain(feed: Feed, daemon: Daemon, running: asyncio.Task[None]) -> bool:
+    async def score_the_rest() -> None:
+        await feed.drain()
+        daemon.drain()
+        await asyncio.wait([running])
+
+    async with asyncio.TaskGroup() as group:
+        draining = group.create_task(score_the_rest())
+        endings: list[asyncio.Task[object]] = [draining, group.create_task(daemon.stopping.wait())]
+        ended, _ = await asyncio.wait(endings, timeout=_QUICK_DRAIN_SECONDS, return_when="FIRST_COMPLETED")
+        if not ended:
+            log.warning("still scoring the spans that were accepted; press Ctrl-C again to give up")
+            ended, _ = await asyncio.wait(endings, return_when="FIRST_COMPLETED")
+        daemon.stop()
+        draining.cancel()
+    return daemon.drained
+
+
+async def _abandon(running: asyncio.Task[None]) -> None:
+    running.cancel()
+    await asyncio.wait([running])

@@ -1,0 +1,121 @@
+"""Watches what one entry of a task is given."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from spanscore.commands.preview.fields import structure_of
+from spanscore.commands.preview.report import EntryReport, Hint, Match, Skipped
+from spanscore.commands.preview.suggestions import KnownPaths
+from spanscore.spans.subject import Subject, Value
+from spanscore.tasks.evaluator import Arguments
+from spanscore.tasks.funnel import Skip
+from spanscore.tasks.plan import Entry
+from spanscore.tasks.selection import Calls
+from spanscore.tasks.variables import Variable
+
+_ENVELOPE_KEYS = frozenset({"choices", "messages", "generations", "candidates", "role", "parts", "contents"})
+_PAYLOAD_KEYS = frozenset({"content", "output", "input"})
+_REQUEST_WORDS = ("input", "prompt", "request")
+
+
+class EntryProbe:
+    def __init__(self, entry: Entry, keep: int) -> None:
+        self._entry = entry
+        self._keep = keep
+        self.overlong_lists = 0
+        """Ready matches whose list for `each` is past its limit."""
+        self._ready = self._items = 0
+        self._skipped: Counter[str] = Counter()
+        self._kept_ready: list[Match] = []
+        self._kept_skipped: list[Match] = []
+        self._unresolved = {variable.name: variable for variable in entry.variables if variable.paths}
+        self._envelopes: dict[str, Hint] = {}
+        self._known = KnownPaths()
+
+    @property
+    def matched(self) -> int:
+        return self._ready + self._skipped.total()
+
+    def observe(self, subject: Subject, filled: Arguments | Variable) -> Match:
+        values = {variable.name: variable.read(subject) for variable in self._entry.variables}
+        present = {name: value for name, value in values.items() if value is not None}
+        self._inspect(subject, present)
+        if isinstance(filled, Variable):
+            skipped = Skipped(Skip.MISSING_VARIABLE.value, filled.why_missing(subject))
+            self._skipped[skipped.detail] += 1
+            match, kept = self._match(subject, present, skipped), self._kept_skipped
+        else:
+            self._ready += 1
+            self._count_items(subject, filled)
+            match, kept = self._match(subject, filled, None), self._kept_ready
+        if len(kept) < self._keep:
+            kept.append(match)
+        return match
+
+    def report(self) -> EntryReport:
+        return EntryReport(
+            self._entry.origin.entry,
+            self._entry.origin.evaluator,
+            {variable.name: [path.text for path in variable.paths] for variable in self._entry.variables},
+            self._ready,
+            dict(self._skipped.most_common()),
+            self._kept_ready + self._kept_skipped,
+            [*self._missing_paths(), *self._envelopes.values()],
+            self._entry.when.filter.text if self._entry.when else None,
+            self._items if self._entry.each else None,
+        )
+
+    def _count_items(self, subject: Subject, arguments: Arguments) -> None:
+        if self._entry.each:
+            calls = Calls(self._entry)
+            calls.add_each(arguments, subject.target(), self._entry.each)
+            self._items += len(calls.targets)
+            self.overlong_lists += calls.skipped_lists.count(Skip.TOO_LARGE)
+
+    def _match(self, subject: Subject, variables: Arguments, skipped: Skipped | None) -> Match:
+        origin, target = self._entry.origin, subject.target()
+        ids = target.trace_id.hex() or None, target.span_id.hex() or None
+        session = target.session_id if origin.scope == "session" else None
+        return Match(
+            origin.task,
+            origin.evaluator,
+            origin.entry,
+            *ids,
+            variables,
+            skipped,
+            target.row,
+            origin.scope,
+            session,
+        )
+
+    def _inspect(self, subject: Subject, present: Arguments) -> None:
+        for variable in self._entry.variables:
+            if (name := variable.name) in present:
+                self._unresolved.pop(name, None)
+                if name not in self._envelopes and (hint := _envelope(variable, present[name], subject)):
+                    self._envelopes[name] = hint
+        if any(variable.required for variable in self._unresolved.values()):
+            self._known.learn(subject)
+
+    def _missing_paths(self) -> Iterator[Hint]:
+        if self._ready or self._skipped:
+            paths = {path.text: path for v in self._unresolved.values() if v.required for path in v.paths}
+            yield from map(self._known.hint, paths.values())
+
+
+def _envelope(variable: Variable, value: Value, subject: Subject) -> Hint | None:
+    """A reply that is itself JSON, such as structured output, is not an envelope."""
+    if not isinstance(value, str) or not _is_envelope(structure_of(value)):
+        return None
+    places = " ".join(path.text for path in variable.paths).lower()
+    field = "input" if any(word in places for word in _REQUEST_WORDS) else "output"
+    text = subject.field(field)
+    fix = f"for the text alone, map it to {field}" if text and text != value else "give a path into it"
+    return Hint("json_envelope", f"{variable.name} holds a JSON envelope, not plain text; {fix}")
+
+
+def _is_envelope(structure: Value) -> bool:
+    first = structure[0] if isinstance(structure, list) and structure else structure
+    if not isinstance(first, dict):
+        return False
+    return bool(first.keys() & _ENVELOPE_KEYS or ("model" in first and first.keys() & _PAYLOAD_KEYS))

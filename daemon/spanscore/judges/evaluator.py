@@ -1,0 +1,103 @@
+"""A judge as an evaluator."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+from xxhash import xxh3_128_hexdigest
+
+from spanscore.config.judges import JudgeSettings
+from spanscore.judges.budget import Limits
+from spanscore.judges.executor import Judging
+from spanscore.judges.question import as_text, question_of, redacted
+from spanscore.judges.request import Case, Terms
+from spanscore.spans.subject import Value
+from spanscore.tasks.evaluator import Arguments, CannotLoad, Evaluated, Parameter, Signature
+from spanscore.tasks.paths import parse_path
+from spanscore.tasks.scores import Judged
+from spanscore_sandbox.results import Outcome, failed
+
+_PATIENCE_SECONDS = 15
+"""How long a command that someone is watching bears with a failing provider."""
+
+
+@dataclass(eq=False)
+class Judge:
+    """`evaluate` calls the provider there and then. The daemon instead queues what `case` makes."""
+
+    terms: Terms
+    judging: Judging
+    suspended = False
+
+    @cached_property
+    def signature(self) -> Signature:
+        question = self.terms.question
+        return Signature(
+            tuple(
+                Parameter(name, True, (name,) if "." in name else ())
+                for name in dict.fromkeys(question.variables)
+            ),
+            takes_any=False,
+            digest=xxh3_128_hexdigest(msgspec.json.encode([question, self.terms.redact], order="sorted")),
+            literals=frozenset(question.choices or ()),
+        )
+
+    def case(self, arguments: Arguments) -> Case | Outcome:
+        """The case to hear, or the outcome of one that needs no call."""
+        terms = self.terms
+        case = Case(terms, {name: as_text(value) for name, value in arguments.items()})
+        if (size := case.prompt_size()) > terms.max_prompt_size:
+            return failed(
+                "judge", f"the prompt has {size} bytes, and max_prompt_size is {terms.max_prompt_size}"
+            )
+        if (skipped := self.judging.out_of_reach(case)) is not None:
+            return skipped
+        if terms.redact:
+            return Case(
+                terms, {name: as_text(redacted(value, terms.redact)) for name, value in arguments.items()}
+            )
+        return case
+
+    async def evaluate(self, calls: Sequence[Arguments]) -> Evaluated:
+        outcomes: list[Outcome] = [()] * len(calls)
+        waiting = iter(enumerate(calls))
+
+        async def work() -> None:
+            for index, arguments in waiting:
+                outcomes[index] = await self._judge(arguments)
+
+        async with asyncio.TaskGroup() as group:
+            for _ in range(min(len(calls), self.judging.providers[self.terms.provider].concurrency)):
+                group.create_task(work())
+        return Evaluated(
+            outcomes, [r.seconds for outcome in outcomes for r in outcome if isinstance(r, Judged)]
+        )
+
+    async def _judge(self, arguments: Arguments) -> Outcome:
+        if not isinstance(case := self.case(arguments), Case):
+            return case
+        gate = self.judging.gates[self.terms.provider]
+        return await self.judging.hear(lambda: case, lambda: gate.failing_since + _PATIENCE_SECONDS)
+
+    async def aclose(self) -> None:
+        """Its connections belong to the process."""
+
+
+def load_judge(name: str, settings: JudgeSettings, params: Mapping[str, Value], judging: Judging) -> Judge:
+    if settings.provider not in judging.providers:
+        raise CannotLoad(f"providers.{settings.provider} is new, and takes a restart")
+    question, budget, price = question_of(settings, params), settings.budget, settings.price
+    for variable in filter(lambda variable: "." in variable, question.variables):
+        try:
+            parse_path(variable)
+        except ValueError as error:
+            raise CannotLoad(f"the template's {{{variable}}}: {error}") from None
+    # Pacing spreads a day's traffic; a run of minutes would only be cut short by it.
+    limits = Limits(budget.calls_per_day, budget.tokens_per_day, budget.pace and judging.max_calls is None)
+    prices = (price.input, price.output) if price else None
+    terms = Terms(
+        name, settings.provider, question, limits, prices, settings.redact, settings.max_prompt_size
+    )
+    return Judge(terms, judging)

@@ -1,0 +1,172 @@
+"""Sees a case through to its outcome: its turn, its budget, the call and any retries."""
+
+import asyncio
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Self, TypeAlias
+
+import structlog
+from msgspec.structs import replace
+
+from spanscore.config.judges import Provider
+from spanscore.judges.attempt import Attempt, Unavailable
+from spanscore.judges.budget import ClaimLog, MemoryLog
+from spanscore.judges.lease import Purse
+from spanscore.judges.limiter import Gate, TooLate
+from spanscore.judges.request import Case
+from spanscore.tasks.funnel import Skip, Skipped
+from spanscore.tasks.scores import Judged, Usage
+from spanscore_sandbox.results import Outcome, failed
+
+if TYPE_CHECKING:
+    from spanscore.judges.client import Line
+
+_MOST_STRIKES = 3
+"""Failures of one case while the provider answers others, after which the case is at fault."""
+_BUDGET_POLL_SECONDS = 1
+
+Record: TypeAlias = Callable[[Judged], Awaitable[None]] | None
+"""Makes a paid result last. It runs within the turn, so a crash loses only the calls in flight."""
+
+log = structlog.get_logger()
+
+
+@dataclass
+class Spending:
+    calls: Counter[str] = field(default_factory=Counter)
+    """By outcome: answered, bad_answer or unavailable."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0.0
+
+    def add(self, outcome: str, usage: Usage | None) -> None:
+        self.calls[outcome] += 1
+        if usage:
+            self.input_tokens += usage.input_tokens
+            self.output_tokens += usage.output_tokens
+            self.cost += usage.cost or 0
+
+
+class Judging:
+    """One for a process. It outlives reloads, so that they reset no limit.
+
+    With `max_calls` it serves a command that someone is watching, and keeps its budgets in memory.
+    """
+
+    def __init__(self, providers: Mapping[str, Provider], max_calls: int | None = None) -> None:
+        self.providers = providers
+        self.max_calls = max_calls
+        self.calls_made = 0
+        self.claims: ClaimLog = MemoryLog()
+        self.gates = {name: Gate(name, p.concurrency, p.requests_per_minute) for name, p in providers.items()}
+        self.spending: dict[str, Spending] = defaultdict(Spending)
+        self._has_said_so = False
+        self._purses: dict[str, Purse] = {}
+        self._lines: dict[str, Line] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.gather(*(line.aclose() for line in self._lines.values()))
+
+    def connect(self, provider: str) -> "Line":
+        """Raises BadInput where a key or an address is missing."""
+        if provider not in self._lines:
+            from spanscore.judges.client import Line  # The SDKs take a second to import.
+
+            self._lines[provider] = Line(provider, self.providers[provider])
+        return self._lines[provider]
+
+    def out_of_reach(self, case: Case) -> Skipped | None:
+        """Why the case cannot be afforded, as far as is known without asking."""
+        if self.max_calls is not None and self.calls_made >= self.max_calls:
+            if not self._has_said_so:
+                log.warning(
+                    "judges have stopped at --max-calls; raise it to judge more", limit=self.max_calls
+                )
+            self._has_said_so = True
+            return Skipped(Skip.MAX_CALLS)
+        is_affordable = self._purse(case).may_afford(case.terms.limits, case.charge())
+        return None if is_affordable else Skipped(Skip.BUDGET)
+
+    async def hear(
+        self, case: Callable[[], Case], deadline: Callable[[], float], record: Record = None
+    ) -> Outcome:
+        """Waits for the provider until the monotonic `deadline`. Raises Closed if its gate closes.
+
+        Both are asked for afresh, as a reload may change the budget and a failure the deadline.
+        """
+        gate = self.gates[case().terms.provider]
+        try:
+            outcome = await self._persist(case, gate, deadline, record)
+        except TooLate:
+            outcome = failed(
+                "judge", f"gave up waiting for the provider: {gate.trouble or 'its limits are low'}"
+            )
+        await self._purse(case()).give_back(case().terms.limits)
+        return outcome
+
+    async def _persist(
+        self, case: Callable[[], Case], gate: Gate, deadline: Callable[[], float], record: Record
+    ) -> Outcome:
+        strikes, struck_at, failure = 0, -math.inf, None
+        while strikes < _MOST_STRIKES:
+            skipped = self.out_of_reach(case())
+            try:
+                outcome = await self._take_turn(case, gate, deadline, record) if skipped is None else skipped
+            except Unavailable as error:
+                if not error.is_overload and gate.worked_at >= struck_at:
+                    strikes, struck_at = strikes + 1, time.monotonic()
+                failure = error
+                continue
+            if failure is None or not isinstance(outcome, Skipped):
+                return outcome
+            if not self._purse(case()).refills_today(case().terms.limits, case().charge()):
+                return failed("judge", f"{failure}, and {outcome.reason} allows no retry")
+            await gate.stand_by(_BUDGET_POLL_SECONDS, deadline)
+        return failed("judge", f"the provider answers other calls, but not this one: {failure}")
+
+    async def _take_turn(
+        self, case: Callable[[], Case], gate: Gate, deadline: Callable[[], float], record: Record
+    ) -> Outcome:
+        async with gate.turn(deadline):
+            began = time.monotonic()
+            attempt = await self._pay_and_call(case())
+            if isinstance(attempt, Skipped):
+                gate.unused()
+                return attempt
+            usage = case().terms.usage(attempt.tokens)
+            self.spending[case().terms.judge].add(attempt.kind, usage)
+            if isinstance(attempt.result, Unavailable):
+                gate.failed(attempt.result)
+                raise attempt.result
+            gate.succeeded(began)
+            result = replace(attempt.result, usage=usage)
+            if record:
+                await record(result)
+            return (result,)
+
+    async def _pay_and_call(self, case: Case) -> Attempt | Skipped:
+        if (skipped := self.out_of_reach(case)) is not None:
+            return skipped
+        line, purse, charge = self.connect(case.terms.provider), self._purse(case), case.charge()
+        self.calls_made += 1
+        if not await purse.reserve(case.terms.limits, charge):
+            self.calls_made -= 1
+            return Skipped(Skip.BUDGET)
+        reserved_at, tokens = time.time(), None
+        try:
+            attempt = await line.call(case)
+            tokens = attempt.tokens
+            return attempt
+        finally:
+            purse.release(charge, charge.tokens if tokens is None else sum(tokens), reserved_at)
+
+    def _purse(self, case: Case) -> Purse:
+        if (judge := case.terms.judge) not in self._purses:
+            self._purses[judge] = Purse(judge, self.claims, time.time)
+        return self._purses[judge]

@@ -1,0 +1,63 @@
+"""Remembers which jobs of one partition have been paid for, so that a replay pays for none again."""
+
+from collections import OrderedDict
+
+from aiokafka import TopicPartition
+
+from spanscore.judges.records import FORMAT, Verdict, read_all
+from spanscore.kafka.consumer import Consumer
+from spanscore.kafka.producer import Writer
+from spanscore.kafka.ranges import bounds
+from spanscore.kafka.stage import Checkpoint
+from spanscore.tasks.scores import Judged
+
+_PREFIX = f"{FORMAT.version}:"
+
+
+class History:
+    """A checkpoint's metadata is an offset among the verdicts: all before it have been delivered."""
+
+    def __init__(self, verdicts: TopicPartition, writer: Writer, remembered: int) -> None:
+        self._verdicts = verdicts
+        self._writer = writer
+        self._remembered = remembered
+        self._taken: OrderedDict[bytes, None] = OrderedDict()
+        self._undelivered: dict[bytes, Judged] = {}
+        self._restored_from = self._replay_ends = self._end = 0
+
+    async def restore(self, consumer: Consumer, checkpoint: Checkpoint) -> None:
+        first, self._end = await bounds(consumer, self._verdicts)
+        mark = checkpoint.metadata.removeprefix(_PREFIX)
+        self._restored_from = min(int(mark), self._end) if mark.isdecimal() else first
+        consumer.seek(self._verdicts, max(first, self._restored_from - self._remembered))
+        async for _, verdict in read_all(consumer, self._verdicts, self._end, Verdict):
+            if verdict.job_offset < checkpoint.offset:
+                self.take(verdict.job_id)
+            else:
+                self._undelivered[verdict.job_id] = verdict.result
+                self._replay_ends = max(self._replay_ends, verdict.job_offset + 1)
+
+    def take(self, job_id: bytes) -> bool:
+        """False for a repeat of a job that is delivered or under way."""
+        if job_id in self._taken:
+            return False
+        self._taken[job_id] = None
+        if len(self._taken) > self._remembered:
+            self._taken.popitem(last=False)
+        return True
+
+    def forget(self, job_id: bytes) -> None:
+        """For a job that got no verdict, and so may be tried again."""
+        self._taken.pop(job_id, None)
+
+    def earlier_result(self, job_id: bytes) -> Judged | None:
+        return self._undelivered.pop(job_id, None)
+
+    async def record(self, verdict: Verdict) -> None:
+        topic, partition = self._verdicts
+        offset = await self._writer.write(topic, FORMAT.encode(verdict), partition=partition)
+        self._end = max(self._end, offset + 1)
+
+    def checkpoint(self, position: int) -> Checkpoint:
+        delivered = self._end if position >= self._replay_ends else self._restored_from
+        return Checkpoint(position, f"{_PREFIX}{delivered}")

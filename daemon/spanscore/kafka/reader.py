@@ -1,0 +1,88 @@
+"""Reads batches of a bounded size, and never passes over a record in silence."""
+
+from collections.abc import Collection, Mapping
+
+import structlog
+from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError, RecordTooLargeError
+
+from spanscore.kafka.consumer import Consumer
+from spanscore.kafka.stage import Batch
+from spanscore.runtime.status import StreamStatus
+
+MOST_BATCH_BYTES = 4 * 2**20
+_IDLE_MS = 500
+_RECORD_OVERHEAD = 200
+"""Roughly what a record costs in memory beyond its value, so that empty ones count too."""
+_SIP_BYTES = 256 * 2**10
+_MOST_IN_A_SIP = 64
+
+log = structlog.get_logger()
+
+
+class Reader:
+    def __init__(self, consumer: Consumer, status: StreamStatus) -> None:
+        self.ends: dict[TopicPartition, tuple[int, int]] = {}
+        self._consumer = consumer
+        self._status = status
+        self._positions: dict[TopicPartition, int] = {}
+        self._sip = 1
+
+    def start_at(self, positions: Mapping[TopicPartition, int]) -> None:
+        self._positions = dict(positions)
+        self._consumer.bound_prefetch(len(positions))
+        for partition, offset in positions.items():
+            self._consumer.seek(partition, offset)
+
+    async def read(self, limit: int = MOST_BATCH_BYTES) -> Batch:
+        """Takes a few records at a time, because a small fetch can decompress to gigabytes."""
+        records: dict[TopicPartition, list[ConsumerRecord]] = {}
+        size = 0
+        lost: Collection[TopicPartition] = ()
+        try:
+            while size < limit and (sip := await self._take_sip(wait=not records)):
+                size += self._add(sip, records)
+        except OffsetOutOfRangeError as error:
+            lost = list(error.args[0])
+            await self._skip_what_is_gone(error.args[0])
+        except (RecordTooLargeError, NoOffsetForPartitionError):
+            owned = self._consumer.assignment()
+            self.start_at({p: offset for p, offset in self._positions.items() if p in owned})
+        self._positions |= {p: at for p, at in self._consumer.positions().items() if p in self._positions}
+        counts = {
+            topic: len(self._consumer.partitions_for_topic(topic) or ())
+            for topic in self._consumer.subscription() or ()
+        }
+        return Batch(records, size, dict(self._positions), lost, self.ends, counts)
+
+    async def _take_sip(self, wait: bool) -> dict[TopicPartition, list[ConsumerRecord]]:
+        return dict(await self._consumer.getmany(timeout_ms=_IDLE_MS * wait, max_records=self._sip))
+
+    def _add(
+        self,
+        sip: dict[TopicPartition, list[ConsumerRecord]],
+        records: dict[TopicPartition, list[ConsumerRecord]],
+    ) -> int:
+        count = size = 0
+        for partition, taken in sip.items():
+            records.setdefault(partition, []).extend(taken)
+            self._positions[partition] = taken[-1].offset + 1
+            count += len(taken)
+            size += sum([len(record.value or b"") for record in taken])
+        self._status.records += count
+        self._status.record_bytes += size
+        size += count * _RECORD_OVERHEAD
+        self._sip = max(1, min(_MOST_IN_A_SIP, _SIP_BYTES * count // size))
+        return size
+
+    async def _skip_what_is_gone(self, wanted: Mapping[TopicPartition, int]) -> None:
+        for partition, first in (await self._consumer.beginning_offsets(list(wanted))).items():
+            offset = wanted[partition]
+            where = {"topic": partition.topic, "partition": partition.partition, "offset": offset}
+            if offset < first:
+                self._status.lost_records += first - offset
+                log.error("retention deleted records before they were read", **where, lost=first - offset)
+            else:
+                log.error("the partition ends before our offset, so it is read from its start", **where)
+            if partition in self._consumer.assignment():
+                self._consumer.seek(partition, first)

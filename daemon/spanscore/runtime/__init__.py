@@ -1,0 +1,1 @@
+"""Runs stages against Kafka: group membership, offsets, backpressure, scoring and reloads."""

@@ -1,0 +1,104 @@
+"""The time for which one set of partitions is ours. The commit order is written here, once."""
+
+import asyncio
+import time
+from functools import partial
+
+import structlog
+from aiokafka import TopicPartition
+from aiokafka.errors import CommitFailedError, KafkaError
+
+from spanscore.kafka.consumer import Consumer
+from spanscore.kafka.reader import MOST_BATCH_BYTES
+from spanscore.kafka.stage import Batch, Checkpoint, Stage
+from spanscore.runtime.offsets import Ledger, Step
+from spanscore.runtime.status import StreamStatus
+
+_SHARE_FOR_COMMIT = 0.2
+_LEAST_BATCH_BYTES = 128 * 2**10
+_QUICK_BATCH_SECONDS = 1
+
+log = structlog.get_logger()
+
+
+class Tenure:
+    def __init__(
+        self,
+        consumer: Consumer,
+        stage: Stage,
+        status: StreamStatus,
+        owner: asyncio.TaskGroup,
+        committed: dict[TopicPartition, Checkpoint],
+    ) -> None:
+        self.ledger = Ledger(committed)
+        self.batch_bytes = _LEAST_BATCH_BYTES
+        """Large batches are cheaper, but where work is slow, small ones are committed sooner."""
+        self.has_lost_work = False
+        """Nothing after that batch can be committed any more."""
+        self._consumer = consumer
+        self._stage = stage
+        self._status = status
+        self._owner = owner
+        self._work: set[asyncio.Task[None]] = set()
+        self._progress = asyncio.Event()
+        self._committing = asyncio.Lock()
+
+    def process(self, batch: Batch) -> None:
+        work = self._stage.process(batch)
+        checkpoints = {p: self._stage.checkpoint(p, position) for p, position in batch.positions.items()}
+        step = self.ledger.begin(checkpoints, batch.size)
+        if work is None:
+            self.ledger.finish(step)
+            self._resize(batch.size, 0)
+            return
+        task = self._owner.create_task(work)
+        task.add_done_callback(partial(self._ended, step, time.monotonic()))
+        self._work.add(task)
+        self._status.buffered_bytes = self.ledger.held_bytes
+
+    async def room_below(self, limit: int) -> None:
+        while self._work and self.ledger.held_bytes >= limit:
+            self._progress.clear()
+            await self._progress.wait()
+
+    async def commit(self) -> None:
+        async with self._committing:
+            if not (checkpoints := self.ledger.uncommitted()):
+                return
+            try:
+                await self._consumer.commit_for_group(checkpoints)
+            except CommitFailedError:
+                self._status.failed_commits += 1  # The next owner repeats the work, with the same ids.
+            else:
+                self.ledger.committed |= checkpoints
+
+    async def end(self, seconds: float) -> None:
+        """Finishes what it can in the time given, and leaves the rest to the partitions' next owner."""
+        try:
+            if self._work:
+                await asyncio.wait(self._work, timeout=seconds * (1 - _SHARE_FOR_COMMIT))
+            if self._work:
+                log.warning("unacknowledged records will be read again", bytes=self.ledger.held_bytes)
+            async with asyncio.timeout(seconds * _SHARE_FOR_COMMIT):
+                await self.commit()
+        except (TimeoutError, KafkaError):
+            self._status.failed_commits += 1
+        finally:
+            for task in self._work:
+                task.cancel()
+
+    def _ended(self, step: Step, began: float, task: asyncio.Task[None]) -> None:
+        self._work.discard(task)
+        self._resize(step.size, time.monotonic() - began)
+        if task.cancelled():
+            self.has_lost_work = True
+        elif task.exception() is None:
+            self.ledger.finish(step)
+        self._status.buffered_bytes = self.ledger.held_bytes if self._work else 0
+        self._progress.set()
+
+    def _resize(self, size: int, seconds: float) -> None:
+        if seconds > _QUICK_BATCH_SECONDS:
+            self.batch_bytes = max(_LEAST_BATCH_BYTES, self.batch_bytes // 2)
+        else:
+            self.batch_bytes = min(MOST_BATCH_BYTES, max(self.batch_bytes, size * 2))

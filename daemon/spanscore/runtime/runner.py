@@ -1,0 +1,129 @@
+"""Runs a stage against Kafka, through lost connections, until it is told to stop or has drained."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaConnectionError, KafkaError
+
+from spanscore.config.kafka import Kafka
+from spanscore.kafka.clients import explain
+from spanscore.kafka.consumer import Consumer, connect
+from spanscore.kafka.internal_topics import InternalTopics
+from spanscore.kafka.stage import Stage, Work
+from spanscore.runtime.member import Member, Source
+from spanscore.runtime.status import StreamStatus
+from spanscore.runtime.watch import report, watch_broker
+from spanscore.util.errors import BadInput, Failed
+from spanscore.util.waiting import within
+from spanscore.util.wording import nearest
+
+_RETRY_SECONDS = 2
+_DRAIN_PATIENCE_SECONDS = 30
+_DRAIN_POLL_SECONDS = 0.05
+_CLOSING_SECONDS = 3
+"""Of the shutdown's time, what is kept for leaving the group and stopping the sandbox."""
+
+
+class Runner:
+    def __init__(
+        self, kafka: Kafka, source: Source, stage: Stage, topics: InternalTopics, upstream: Sequence["Runner"]
+    ) -> None:
+        self.status = StreamStatus(source.name)
+        self.draining = asyncio.Event()
+        """Once set, it ends when all that is then in its topics is done."""
+        self.drained = False
+        self.before_draining: Callable[[], Awaitable[None]] | None = None
+        """May add to its topics, once all upstream is drained."""
+        self.duties: list[Callable[[Consumer], Work]] = []
+        """Each runs for as long as a connection lasts."""
+        self._kafka = kafka
+        self._source = source
+        self._stage = stage
+        self._topics = topics
+        self._upstream = upstream
+        self._newborn: set[str] = set()
+        self._goal: dict[TopicPartition, int] | None = None
+        self._member: Member | None = None
+
+    async def run(self, stop: asyncio.Event, *, drain: bool = False) -> None:
+        """Returns within the shutdown timeout of `stop`, whatever the broker and the sinks do."""
+        if drain:
+            self.draining.set()
+        async with asyncio.TaskGroup() as group:
+            running = group.create_task(self._reconnect(stop, drain))
+            stopped = group.create_task(stop.wait())
+            await asyncio.wait([running, stopped], return_when=asyncio.FIRST_COMPLETED)
+            if self._member:
+                await asyncio.wait([running], timeout=self._kafka.shutdown_timeout)
+            running.cancel()
+            stopped.cancel()
+
+    async def _reconnect(self, stop: asyncio.Event, drain: bool) -> None:
+        began = time.monotonic()
+        while not stop.is_set() and not self.drained:
+            try:
+                async with connect(self._kafka, self._source.group) as consumer:
+                    await self._survey(consumer, drain)
+                    await self._take_part(consumer, stop)
+            except* (KafkaError, OSError) as errors:
+                report(self.status, explain(errors.exceptions[0], self._kafka))
+                await within(_RETRY_SECONDS, stop.wait())
+            if drain and not self.status.rebalances and time.monotonic() - began > _DRAIN_PATIENCE_SECONDS:
+                raise Failed(self.status.trouble)  # A job should not wait for a cluster that is not there.
+
+    async def _survey(self, consumer: Consumer, drain: bool) -> None:
+        await self._topics.ensure(consumer)
+        existing = await consumer.topics()
+        missing = [topic for topic in self._source.topics if topic not in existing]
+        if missing and drain:
+            guess = nearest(missing[0], existing)
+            fix = f"; did you mean {guess}?" if guess else ""
+            raise BadInput(f"topic {missing[0]} does not exist, or may not be read{fix}")
+        self._newborn.update(missing)
+        partitions = await consumer.discover(self._source.topics)
+        if drain and self._goal is None and not self._upstream:
+            self._goal = await consumer.end_offsets(partitions)
+
+    async def _take_part(self, consumer: Consumer, stop: asyncio.Event) -> None:
+        member = Member(consumer, self._kafka, self._source, self._stage, self.status, self._newborn)
+        try:
+            self._member = member
+            async with asyncio.TaskGroup() as group:
+                endings: list[asyncio.Task[object]] = [group.create_task(stop.wait())]
+                endings.append(group.create_task(self._drain(consumer, member)))
+                duties = [
+                    group.create_task(member.read(group)),
+                    group.create_task(member.keep_committing()),
+                    group.create_task(watch_broker(consumer, member, self._source, self.status)),
+                    *(group.create_task(duty(consumer)) for duty in self.duties),
+                ]
+                ended, _ = await asyncio.wait(endings + duties, return_when=asyncio.FIRST_COMPLETED)
+                if any(task.cancelled() for task in ended):
+                    raise KafkaConnectionError("the client cancelled a request")
+                for task in endings + duties:
+                    task.cancel()
+                timeout = self._kafka.shutdown_timeout
+                await member.end_tenure(max(timeout - _CLOSING_SECONDS, timeout / 2))
+        finally:
+            self._member = None
+            self.status.joined = False
+
+    async def _drain(self, consumer: Consumer, member: Member) -> None:
+        """Waits for the whole group, since other replicas may own some of the partitions."""
+        await self.draining.wait()
+        while self._goal is None:
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
+            if all(runner.drained for runner in self._upstream):
+                if self.before_draining:
+                    await self.before_draining()
+                self._goal = await consumer.end_offsets(consumer.partitions_of(self._source.topics))
+        goal = self._goal
+        while not self.drained:
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
+            tenure = member.tenure
+            if tenure and all(at.offset >= goal.get(p, 0) for p, at in tenure.ledger.acknowledged.items()):
+                await tenure.commit()
+                committed = await consumer.checkpoints(goal)
+                self.drained = all(p in committed and committed[p].offset >= end for p, end in goal.items())

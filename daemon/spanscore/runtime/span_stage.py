@@ -1,0 +1,123 @@
+"""The stage that reads the source topics and scores single spans."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TypeAlias
+
+import structlog
+from aiokafka import ConsumerRecord, TopicPartition
+
+from spanscore.config.kafka import Kafka
+from spanscore.kafka.producer import TooLarge, Writer
+from spanscore.kafka.stage import Batch, Checkpoint, Work
+from spanscore.runtime.scorer import Scorer
+from spanscore.runtime.status import Intake
+from spanscore.spans.otlp import BadPayload, SpanGroup, skim
+from spanscore.tasks.plan import LivePlan
+from spanscore.tasks.selection import Calls
+from spanscore.tasks.span_selection import SpanSelection
+from spanscore.util.waiting import Throttle, all_of
+from spanscore.windows.gaps import keeper, wanted_traces
+from spanscore.windows.stream.router import Router
+
+Skim: TypeAlias = Callable[[bytes], list[SpanGroup]]
+Refused: TypeAlias = list[tuple[ConsumerRecord, str]]
+"""Records for the dead-letter topic, each with its reason."""
+
+_RECENT_PER_BATCH = 8
+
+log = structlog.get_logger()
+
+
+class SpanStage:
+    def __init__(
+        self,
+        kafka: Kafka,
+        plans: LivePlan,
+        scorer: Scorer,
+        writer: Writer,
+        intake: Intake,
+        router: Router | None,
+    ) -> None:
+        self._router = router
+        self._intake = intake
+        self._kafka = kafka
+        self._plans = plans
+        self._scorer = scorer
+        self._writer = writer
+        self._complaints = Throttle(per_second=5, burst=100)
+
+    async def assigned(self, checkpoints: Mapping[TopicPartition, Checkpoint]) -> None:
+        if self._router:
+            await self._router.assigned(checkpoints)
+
+    def revoked(self) -> None:
+        """What is under way ends soon by itself."""
+
+    def process(self, batch: Batch) -> Work | None:
+        plan = self._plans.current
+        if not batch.records:
+            return self._router.route(batch, {}, plan) if self._router else None
+        selection = SpanSelection(plan.in_scope("span"))
+        read = partial(skim, max_size=self._kafka.max_record_size, wanted=keeper(wanted_traces(plan.tasks)))
+        refused: Refused = []
+        skimmed: dict[TopicPartition, list[list[SpanGroup]]] = {}
+        for partition, records in batch.records.items():
+            if self._router:
+                skimmed[partition] = [self._select(record, read, selection, refused) for record in records]
+            else:  # Each record's spans are freed while they are still in the cache.
+                for record in records:
+                    self._select(record, read, selection, refused)
+            for record in records[-_RECENT_PER_BATCH:]:
+                self._intake.recent.add(record.value or b"")
+        work = selection.finish(self._scorer.funnels)
+        self._intake.spans += selection.seen
+        self._intake.bad_spans += selection.bad
+        self._intake.own_spans += selection.own
+        routed = self._router.route(batch, skimmed, plan) if self._router else None
+        return self._plans.under_current(self._deliver(work, refused, routed))
+
+    def checkpoint(self, partition: TopicPartition, position: int) -> Checkpoint:
+        return Checkpoint(position, self._router.metadata(partition) if self._router else "")
+
+    def _select(
+        self, record: ConsumerRecord, read: Skim, selection: SpanSelection, refused: Refused
+    ) -> list[SpanGroup]:
+        bad_before = selection.bad
+        groups: list[SpanGroup] = []
+        try:
+            groups = read(record.value or b"")
+            selection.add(groups)
+        except BadPayload as error:
+            self._intake.bad_records[error.reason] += 1
+            self._complain("passed over a bad record", record, reason=error.reason, detail=str(error))
+            if self._kafka.dead_letter_topic:
+                refused.append((record, error.reason))
+        if selection.bad > bad_before:
+            self._complain("passed over bad spans", record, spans=selection.bad - bad_before)
+        return groups
+
+    def _complain(self, event: str, record: ConsumerRecord, **details: object) -> None:
+        if self._complaints.allows():
+            log.warning(
+                event, topic=record.topic, partition=record.partition, offset=record.offset, **details
+            )
+
+    async def _deliver(self, work: list[Calls], refused: Refused, routed: Work | None) -> None:
+        letters = [self._dead_letter(record, reason) for record, reason in refused]
+        await all_of([self._scorer.score(work), *letters, *([routed] if routed else [])])
+
+    async def _dead_letter(self, record: ConsumerRecord, reason: str) -> None:
+        facts = {
+            "reason": reason,
+            "topic": record.topic,
+            "partition": record.partition,
+            "offset": record.offset,
+        }
+        headers = [(f"spanscore.{name}", str(value).encode()) for name, value in facts.items()]
+        topic = str(self._kafka.dead_letter_topic)
+        try:
+            await self._writer.write(topic, record.value or b"", key=record.key, headers=headers)
+        except TooLarge:
+            await self._writer.write(topic, b"", headers=[*headers, ("spanscore.value_omitted", b"true")])
+        self._intake.dead_lettered += 1

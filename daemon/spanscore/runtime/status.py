@@ -1,0 +1,74 @@
+"""Plain numbers that the working parts keep, for the metrics and the health checks to read."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+_MOST_BYTES = 2 * 2**20
+_MOST_RECORDS = 200
+
+
+class RecentRecords:
+    def __init__(self) -> None:
+        self._payloads: deque[bytes] = deque()
+        self._size = 0
+
+    def add(self, payload: bytes) -> None:
+        if len(payload) > _MOST_BYTES:
+            return
+        self._payloads.append(payload)
+        self._size += len(payload)
+        while self._size > _MOST_BYTES or len(self._payloads) > _MOST_RECORDS:
+            self._size -= len(self._payloads.popleft())
+
+    def __iter__(self) -> Iterator[bytes]:
+        """Newest first."""
+        return iter(list(reversed(self._payloads)))
+
+
+@dataclass
+class StreamStatus:
+    stage: str
+    trouble: str | None = "connecting to Kafka"
+    """Why Kafka cannot be used now."""
+    joined: bool = False
+    """It has its partitions, and its place in each is committed."""
+    lag: dict[tuple[str, int], int] = field(default_factory=dict)
+    """For each topic and partition that is owned, the records that are not yet acknowledged."""
+    buffered_bytes: int = 0
+    records: int = 0
+    record_bytes: int = 0
+    lost_records: int = 0
+    """Deleted by retention before they were read."""
+    rebalances: int = 0
+    failed_commits: int = 0
+
+    @property
+    def kafka_up(self) -> bool:
+        return self.trouble is None
+
+    @property
+    def not_ready(self) -> str | None:
+        return self.trouble or (None if self.joined else "joining the consumer group")
+
+
+@dataclass
+class Intake:
+    """What became of the source's records before any task saw them."""
+
+    spans: int = 0
+    bad_spans: int = 0
+    own_spans: int = 0
+    bad_records: Counter[str] = field(default_factory=Counter)
+    """By reason."""
+    dead_lettered: int = 0
+    recent: RecentRecords = field(default_factory=RecentRecords)
+
+
+@dataclass
+class Reloads:
+    succeeded: int = 0
+    failed: int = 0
+    last_failed: bool = False
+    needs_restart: tuple[str, ...] = ()
+    """The changed settings that only a restart applies."""

@@ -1,0 +1,1 @@
+"""Scores as OTLP spans and log records, over HTTP or gRPC."""

@@ -1,0 +1,1 @@
+"""Reads stored data: OTLP files, datasets, ranges of topics and score files."""

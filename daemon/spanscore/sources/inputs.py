@@ -1,0 +1,119 @@
+"""Files, folders and tables as batches of a bounded size."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, count
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+from spanscore.sources.datasets import Cells, read_dataset, read_table
+from spanscore.sources.discovery import Found, discover, reading
+from spanscore.sources.otlp_files import read_payloads
+from spanscore.sources.repeats import Repeats
+from spanscore.sources.rows import Row
+from spanscore.spans.otlp import SpanGroup, skim
+from spanscore.util.errors import BadInput
+
+_T = TypeVar("_T")
+
+_BATCH_ITEMS = 500
+_BATCH_BYTES = 2 * 2**20
+_NAMES_SHOWN = 3
+
+
+class Table(Protocol):
+    """A pandas or Arrow table."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = PathLike | Sequence[PathLike] | Iterable[Mapping[str, Any]] | Table
+
+
+@dataclass(frozen=True)
+class Batch:
+    groups: Sequence[SpanGroup] = ()
+    rows: Sequence[Row] = ()
+    share_read: float | None = None
+
+
+class Inputs:
+    def __init__(self, data: Data) -> None:
+        self.passed_over: Counter[str] = Counter()
+        paths = _paths_in(data)
+        self._table = None if paths else data
+        self._found = discover(paths) if paths else Found()
+        self._numbers = count(1)
+        """Rows are numbered on from one dataset to the next."""
+        if ignored := list(dict.fromkeys(path.name for path in self._found.ignored)):
+            names = ", ".join(ignored[:_NAMES_SHOWN]) + (", …" if ignored[_NAMES_SHOWN:] else "")
+            self.passed_over[f"other files ({names})"] = len(self._found.ignored)
+
+    @property
+    def are_rows(self) -> bool:
+        return not self._found.otlp
+
+    @property
+    def files(self) -> list[Path]:
+        return self._found.otlp or self._found.datasets
+
+    def batches(self) -> Generator[Batch, None, None]:
+        if self._table is not None:
+            yield from (Batch(rows=rows) for rows in self._in_batches(read_table(self._table)))
+            return
+        sizes = [path.stat().st_size for path in self.files]
+        total = sum(sizes)
+        with closing(Repeats()) as repeats:
+            read = self._read_dataset if self.are_rows else partial(_read_otlp, repeats)
+            for path, size, end in zip(self.files, sizes, accumulate(sizes), strict=True):
+                with reading(path):
+                    for batch, position in read(path):
+                        yield Batch(batch.groups, batch.rows, (end - size + min(position, size)) / total)
+            self.passed_over += Counter({"repeated spans": repeats.count})
+
+    def _read_dataset(self, path: Path) -> Iterator[tuple[Batch, int]]:
+        rows: list[Row] = []
+        with path.open("rb") as file, closing(read_dataset(path, file)) as cells:
+            for rows in self._in_batches(cells):
+                yield Batch(rows=rows), file.tell()
+        if not rows:
+            raise BadInput(f"{path} has no rows")
+
+    def _in_batches(self, cells: Iterable[Cells]) -> Iterator[list[Row]]:
+        rows = (Row(next(self._numbers), each) for each in cells)
+        return _batched(rows, attrgetter("size"))
+
+
+def _read_otlp(repeats: Repeats, path: Path) -> Iterator[tuple[Batch, int]]:
+    position = 0
+    for payloads in _batched(read_payloads(path), len):
+        position += sum(map(len, payloads))
+        yield Batch(repeats.without(group for payload in payloads for group in skim(payload))), position
+
+
+def _batched(items: Iterable[_T], size_of: Callable[[_T], int]) -> Iterator[list[_T]]:
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if len(batch) >= _BATCH_ITEMS or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _paths_in(data: Data) -> list[Path]:
+    items: Any = [data] if isinstance(data, str | os.PathLike) else data
+    if isinstance(items, Mapping):
+        raise BadInput("the data is one dict; give a list with a dict for each row")
+    if isinstance(items, list | tuple) and all(isinstance(item, str | os.PathLike) for item in items):
+        return [Path(item) for item in items]
+    return []

@@ -1,0 +1,134 @@
+"""A dataset's row as a subject, and a plan made to fit rows."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+import msgspec
+from xxhash import xxh3_64_digest
+
+from spanscore.spans.subject import Subject, Target, Value
+from spanscore.tasks.paths import parse_path
+from spanscore.tasks.plan import Entry, Plan
+from spanscore.tasks.variables import Variable
+from spanscore.util.errors import BadInput
+
+_COLUMNS_SHOWN = 12
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class _Header(dict[str, str | None]):
+    """Which column a name finds, if any. Letter case and surrounding spaces matter only to break a tie."""
+
+    def __init__(self, columns: Iterable[str]) -> None:
+        super().__init__((column, column) for column in columns)
+        self._columns = list(self)
+
+    def __missing__(self, name: str) -> str | None:
+        found = [column for column in self._columns if column.strip().casefold() == name.casefold()]
+        if len(found) > 1:
+            raise BadInput(f"{name} could mean the column {found[0]!r} or {found[1]!r}; rename one")
+        column = self[name] = found[0] if found else None
+        return column
+
+
+_header_of = lru_cache(maxsize=256)(_Header)
+
+
+class Row:
+    __slots__ = ("_cells", "_header", "_identity", "number", "sampling_key", "size")
+
+    def __init__(self, number: int, cells: dict[str, Value]) -> None:
+        try:
+            content = _encode([value for value in cells.values() if value is not None])
+        except (OverflowError, UnicodeEncodeError, RecursionError) as error:
+            raise BadInput(f"row {number} cannot be read: {error}") from None
+        self.number = number
+        self.size = len(content)
+        self.sampling_key = b"row %d " % number
+        # With the content in it, the scores of two datasets are not taken for repeats of each other.
+        self._identity = self.sampling_key + xxh3_64_digest(content)
+        self._cells = cells
+        self._header = _header_of(tuple(cells))
+
+    @property
+    def resource(self) -> Mapping[str, Value]:
+        cells = self._cells.items()
+        return {key.removeprefix("resource."): value for key, value in cells if key.startswith("resource.")}
+
+    def has_column(self, name: str) -> bool:
+        return self._header[name] is not None
+
+    def field(self, name: str, /) -> Value:
+        column = self._header[name]
+        return None if column is None else self._cells[column]
+
+    def attribute(self, key: str, /) -> Value:
+        value = self.field(key)
+        return self.field("attributes." + key) if value is None else value
+
+    def attributes_under(self, prefix: str, /) -> Mapping[str, Value]:
+        cells = ((column.removeprefix("attributes."), value) for column, value in self._cells.items())
+        return {key: value for key, value in cells if key.startswith(prefix) and value is not None}
+
+    def why_missing(self, field: str, /) -> str | None:
+        return "its cell is empty" if self.has_column(field) else None
+
+    def columns_in_words(self) -> str:
+        columns = list(self._cells)
+        return ", ".join(map(repr, columns[:_COLUMNS_SHOWN])) + (", …" if columns[_COLUMNS_SHOWN:] else "")
+
+    def looks_like_a_header(self, column: str) -> bool:
+        return any(str(value).strip().casefold() == column.casefold() for value in self._cells.values())
+
+    def target(self) -> Target:
+        return Target(self._identity, row=self.number)
+
+
+def for_rows(plan: Plan, mapped_by_hand: Collection[str] = ()) -> Plan:
+    """Filters and scopes do not apply, and a column named like a variable wins unless `mapped_by_hand`."""
+
+    def fitted(entry: Entry) -> Entry:
+        variables = tuple(_on_rows(v, entry, v.name in mapped_by_hand) for v in entry.variables)
+        return replace(entry, origin=replace(entry.origin, scope="span"), variables=variables)
+
+    tasks = (
+        replace(task, scope="span", filter=None, always=None, entries=tuple(map(fitted, task.entries)))
+        for task in plan.tasks
+    )
+    return replace(plan, tasks=tuple(tasks))
+
+
+def _on_rows(original: Variable, entry: Entry, mapped_by_hand: bool) -> Variable:
+    paths = (
+        (parse_path(column_or_path(original.name)),) if _differs_by_spans(original, entry) else original.paths
+    )
+    variable = replace(original, paths=paths, members=None, pick=None)
+    name, read_mapped = variable.name, variable.read
+
+    def read(row: Subject) -> Value:
+        assert isinstance(row, Row)
+        return row.field(name) if row.has_column(name) else read_mapped(row)
+
+    if not mapped_by_hand:
+        variable.read = read
+    return variable
+
+
+def _differs_by_spans(variable: Variable, entry: Entry) -> bool:
+    """Only its `from` or `pick` sets it apart from another variable, whose column it must not be given."""
+
+    def choice(of: Variable) -> tuple[str | None, str | None]:
+        return of.members.text if of.members else None, of.pick
+
+    texts = {path.text for path in variable.paths}
+    others = (other for other in entry.variables if choice(other) != choice(variable))
+    return any(choice(variable)) and any(path.text in texts for other in others for path in other.paths)
+
+
+def column_or_path(text: str) -> str:
+    """A column's name may be no valid path, as with `Model answer`."""
+    try:
+        return parse_path(text).text
+    except ValueError:
+        return 'attributes."' + text.replace('"', '""') + '"'

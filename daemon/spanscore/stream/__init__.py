@@ -1,1 +1,0 @@
-"""Kafka stages, offsets and backpressure."""

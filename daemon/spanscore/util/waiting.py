@@ -1,0 +1,83 @@
+"""Ways to wait that asyncio lacks, or gets wrong."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Coroutine, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+
+
+async def within(seconds: float | None, work: Awaitable[_T]) -> _T | None:
+    """None if the time runs out. Python 3.11's `asyncio.wait_for` can swallow a cancellation."""
+    try:
+        async with asyncio.timeout(seconds):
+            return await work
+    except TimeoutError:
+        return None
+
+
+async def all_of(works: Iterable[Coroutine[Any, Any, object]]) -> None:
+    """Returns only if every one has finished. A task group alone passes over a cancelled child."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(work) for work in works]
+    for task in tasks:
+        task.result()
+
+
+class Load:
+    """An amount that is under way. It may pass the limit, so that nothing is too large to be let in."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._amount = 0
+        self._has_room = asyncio.Event()
+
+    async def room(self) -> None:
+        while self._amount >= self._limit:
+            self._has_room.clear()
+            await self._has_room.wait()
+
+    def add(self, amount: int) -> None:
+        self._amount += amount
+
+    def remove(self, amount: int) -> None:
+        self._amount -= amount
+        if self._amount < self._limit:
+            self._has_room.set()
+
+    @contextmanager
+    def holding(self, amount: int) -> Iterator[None]:
+        self.add(amount)
+        try:
+            yield
+        finally:
+            self.remove(amount)
+
+
+class Throttle:
+    def __init__(self, per_second: float, burst: float) -> None:
+        self._per_second = per_second
+        self._burst = self._left = burst
+        self._counted_at = time.monotonic()
+
+    def allows(self) -> bool:
+        now = time.monotonic()
+        self._left = min(self._burst, self._left + (now - self._counted_at) * self._per_second)
+        self._counted_at = now
+        if self._left < 1:
+            return False
+        self._left -= 1
+        return True
+
+
+def retry_after(headers: Mapping[str, str]) -> float:
+    """In seconds. The header holds a number of them, or a date."""
+    written = headers.get("retry-after", "0")
+    with suppress(ValueError):
+        return max(0.0, float(written))
+    with suppress(ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(written).timestamp() - time.time())
+    return 0.0

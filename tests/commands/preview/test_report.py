@@ -1,0 +1,116 @@
+import json
+
+import msgspec
+import pytest
+
+from spanscore.commands.preview import Report, preview_payloads
+from spanscore.commands.preview.fields import Census
+from spanscore.tasks.paths import parse_path
+from tests.support.otlp import TRACES, make_request, make_span, make_view, recorded_requests, views_of
+from tests.support.plans import plan_from
+
+KIND = "openinference.span.kind"
+
+
+def never_run(text):
+    raise AssertionError("a preview runs no evaluator")
+
+
+def preview(folder, payloads, *, where="TRUE", path="output", sample="100%", **options):
+    task = {"filter": where, "sample": sample, "evaluators": [{"use": "e", "variables": {"text": path}}]}
+    return preview_payloads(plan_from(folder, f"t: {json.dumps(task)}", e=never_run), payloads, **options)
+
+
+def spans(*attributes):
+    return [make_request([make_span(each) for each in attributes])]
+
+
+def messages(hints, kind):
+    return [hint.message for hint in hints if hint.kind == kind]
+
+
+def test_the_funnel_accounts_for_every_span(tmp_path):
+    payloads = spans({KIND: "AGENT", "output.value": "hi"}, {KIND: "AGENT"}, {KIND: "TOOL"})
+    payloads += [b"rubbish", make_request([make_span(), make_span(span_id=b"short")])]
+    report = preview(tmp_path, payloads, where="span_kind = 'AGENT'")
+    (task,) = report.tasks
+    (entry,) = task.entries
+    assert (task.seen, task.filtered, task.bad, task.matched, entry.ready) == (5, 2, 1, 2, 1)
+    assert report.passed_over == {"bad records (not_otlp)": 1}
+    ready, skipped = entry.matches
+    assert (ready.variables, ready.skipped) == ({"text": "hi"}, None)
+    assert skipped.skipped.reason == "missing_variable"
+    assert "text has no value at output" in skipped.skipped.detail
+    assert task.hints == entry.hints == []
+    assert msgspec.json.decode(msgspec.json.encode(report), type=Report) == report
+
+
+def test_sampling_is_ignored_unless_asked_for(tmp_path):
+    payloads = spans(*[{"output.value": "x"}] * 400)
+    (task,) = preview(tmp_path, payloads, sample="10%", keep=2).tasks
+    assert (task.matched, len(task.entries[0].matches)) == (400, 2)
+    (task,) = preview(tmp_path, payloads, sample="10%", sampled=True).tasks
+    assert 10 < task.matched == 400 - task.not_sampled < 80
+
+
+@pytest.mark.parametrize(
+    ("path", "meant"),
+    [
+        ("attributes.output.vaule", "attributes.output.value"),
+        ("attributes.metadata.tennant", "attributes.metadata.tenant"),
+        ("attributes.service.name", "resource.service.name"),
+    ],
+)
+def test_a_path_that_resolves_nowhere_gets_the_nearest_keys(tmp_path, path, meant):
+    report = preview(tmp_path, spans({"output.value": "x", "metadata": '{"tenant": "a"}'}), path=path)
+    (message,) = messages(report.tasks[0].entries[0].hints, "no_such_path")
+    assert f"the nearest that exist: {meant}" in message
+
+
+def test_an_envelope_is_pointed_out_and_structured_output_is_not(tmp_path):
+    recorded = recorded_requests("openinference-openai")
+    report = preview(tmp_path, recorded, where="span_kind = 'LLM'", path="attributes.output.value")
+    (message,) = messages(report.tasks[0].entries[0].hints, "json_envelope")
+    assert message.endswith("map it to output")
+    report = preview(tmp_path, spans({"output.value": '{"city": "Oslo"}'}))
+    assert report.tasks[0].entries[0].hints == []
+
+
+def test_the_condition_that_matches_nothing_is_named(tmp_path):
+    where = "name != 'a AND b' AND (span_kind = 'LLM' OR span_kind = 'TOOL') and resource.service.name = 'x'"
+    (task,) = preview(tmp_path, spans({KIND: "LLM"}), where=where).tasks
+    assert messages(task.hints, "no_match") == [
+        "nothing matches resource.service.name = 'x'; resource.service.name is 'test'"
+    ]
+
+
+def test_conditions_that_never_hold_together_are_pointed_out(tmp_path):
+    (task,) = preview(
+        tmp_path, spans({"a": 1}, {"b": 1}), where="attributes.a = 1 AND attributes.b = 1"
+    ).tasks
+    assert "nothing meets them all" in task.hints[0].message
+
+
+def test_a_comparison_with_another_type_is_pointed_out(tmp_path):
+    where = "attributes.tier != 6 AND attributes.tags CONTAINS 'a'"
+    (task,) = preview(tmp_path, spans({"tier": "6", "tags": ["a"]}), where=where).tasks
+    (message,) = messages(task.hints, "type_mismatch")
+    assert "attributes.tier holds text values such as '6', but is compared with the number 6" in message
+
+
+def test_the_census_counts_a_flattened_list_once_for_each_span():
+    census = Census()
+    census.add([make_view({"m.0.text": "a", "m.1.text": "b", "odd key": 1}), make_view({"m.0.text": "c"})])
+    found = {field.path: (field.count, field.type) for field in census.report()}
+    assert found["attributes.m[*].text"] == (2, "text")
+    assert found['attributes."odd key"'] == (1, "number")
+
+
+@pytest.mark.parametrize("library", sorted(path.name for path in TRACES.iterdir() if path.is_dir()))
+def test_every_listed_path_resolves(library):
+    views = [view for payload in recorded_requests(library) for view in views_of(payload)]
+    census = Census()
+    census.add(views)
+    paths = [parse_path(field.path) for field in census.report()]
+    assert len(paths) > 10
+    assert [path.text for path in paths if all(path.read(view) is None for view in views)] == []

@@ -1,0 +1,106 @@
+import gzip
+
+import pytest
+
+from spanscore.sources.otlp_files import looks_like_otlp, read_payloads, zstd
+from spanscore.spans import files
+from spanscore.spans.otlp import BadPayload
+from tests.support.otlp import as_json, make_request, make_span, views_of
+
+NAMES = ["one", "two }\n{"]
+PROTOS = [make_request([make_span(name=name)]) for name in NAMES]
+JSONS = [as_json(request) for request in PROTOS]
+LINES = b"\n".join(JSONS) + b"\n"
+BOTH = b"".join(PROTOS)
+
+
+def prefixed(payloads):
+    return b"".join(len(payload).to_bytes(4) + payload for payload in payloads)
+
+
+FORMS = {
+    "protobuf": BOTH,
+    "JSON": as_json(BOTH),
+    "pretty JSON": as_json(BOTH, indent=2),
+    "pretty JSON, not indented": as_json(BOTH, indent=0),
+    "saved on Windows": b"\xef\xbb\xbf" + as_json(BOTH, indent=2).replace(b"\n", b"\r\n"),
+    "several pretty documents": b"\n".join(as_json(request, indent=2) for request in PROTOS),
+    "JSON lines": LINES,
+    "blank lines": b"\n\n" + LINES.replace(b"\n", b"\r\n\r\n"),
+    "with other signals": b'{"resourceLogs":[]}\n{"resourceSpans":[]}\n' + LINES,
+    "an unknown key first": LINES.replace(b'{"resourceSpans"', b'{"later": 1, "resourceSpans"'),
+    "length-prefixed": prefixed(PROTOS),
+    "length-prefixed zstd": prefixed(map(zstd.compress, PROTOS)),
+    "length-prefixed zstd JSON": prefixed(map(zstd.compress, JSONS)),
+    "zstd of lines": b"".join(zstd.compress(line + b"\n") for line in JSONS),
+    "zstd of length-prefixed": zstd.compress(prefixed(PROTOS)),
+    "gzip of protobuf": gzip.compress(BOTH),
+    "gzip of lines": gzip.compress(LINES),
+}
+SECOND = len(prefixed(PROTOS[:1]))
+BAD_FILES = {
+    "empty": (b"", "empty", "no spans"),
+    "only logs": (b'{"resourceLogs":[]}\n', "not_otlp", "line 1: "),
+    "a cut last line": (LINES[:-20], "cut_short", "line 2: "),
+    "a line of text": (LINES + b"\nwords\n", "not_otlp", "line 4: "),
+    "a row among the requests": (LINES + b'{"output": "x"}\n', "not_otlp", "line 3: "),
+    "a cut request": (prefixed(PROTOS)[:-1], "cut_short", f"byte {SECOND}: "),
+    "a cut length": (prefixed(PROTOS)[: SECOND + 2], "cut_short", f"byte {SECOND}: "),
+    "a wild length": (prefixed(PROTOS[:1]) + b"\xff" * 9, "too_large", f"byte {SECOND}: "),
+    "cut protobuf": (BOTH[:-1], "cut_short", "ends early"),
+    "cut gzip": (gzip.compress(LINES)[:-12], "cut_short", "compressed"),
+    "cut zstd": (zstd.compress(LINES)[:-4], "cut_short", "compressed"),
+    "damaged gzip": (gzip.compress(LINES)[:-8] + bytes(8), "not_otlp", "damaged"),
+    "UTF-16": (JSONS[0].decode().encode("utf-16"), "not_otlp", "UTF-8"),
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        (tmp_path / "file").write_bytes(content)
+        return tmp_path / "file"
+
+    return save
+
+
+@pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
+def test_every_form_gives_the_same_spans(saved, content):
+    path = saved(content)
+    assert looks_like_otlp(path)
+    assert [span.field("name") for payload in read_payloads(path) for span in views_of(payload)] == NAMES
+
+
+@pytest.mark.parametrize(("content", "reason", "words"), BAD_FILES.values(), ids=BAD_FILES)
+def test_a_bad_file_names_the_cause_and_the_place(saved, content, reason, words):
+    with pytest.raises(BadPayload, match=words) as raised:
+        list(read_payloads(saved(content)))
+    assert raised.value.reason == reason
+
+
+def test_requests_come_before_the_rest_is_read(saved):
+    assert next(read_payloads(saved(LINES + b"words"))).strip() == JSONS[0]
+
+
+@pytest.mark.parametrize(
+    "form", ["protobuf", "pretty JSON", "JSON lines", "gzip of lines", "length-prefixed zstd JSON"]
+)
+def test_a_request_past_the_limit_is_refused(saved, monkeypatch, form):
+    monkeypatch.setattr(files, "MAX_REQUEST_BYTES", len(BOTH) - 1)
+    with pytest.raises(BadPayload, match="over the limit"):
+        list(read_payloads(saved(FORMS[form])))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"",
+        b'{"output": "x"}\n',
+        b'[{"output": "x"}]',
+        b"\ninput,output\na,b\n",
+        b"PAR1\x12",
+        b'{"trace": %b}' % JSONS[0],
+    ],
+)
+def test_a_dataset_does_not_look_like_otlp(saved, content):
+    assert not looks_like_otlp(saved(content))
