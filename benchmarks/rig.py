@@ -31,9 +31,9 @@ class Job:
 
     def tasks(self) -> dict:
         def task(*conditions):
-            entry = {"use": "policy", "variables": {"output": self.variable}}
+            binding = {"use": "policy", "variables": {"output": self.variable}}
             matching = " AND ".join([f"span_kind = '{self.kind}'", *conditions])
-            return {"filter": matching, "sample": f"{self.percent}%", "evaluators": [entry]}
+            return {"filter": matching, "sample": f"{self.percent}%", "evaluators": [binding]}
 
         by_service = {f"t{n}": task(f"resource.service.name = 'service-{n}'") for n in range(self.services)}
         return {"all": None} | (by_service or {"bench": task()})

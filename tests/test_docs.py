@@ -89,8 +89,8 @@ def as_config(example):
 )
 def test_each_config_example_is_valid(tmp_path, text):
     config = as_config(YAML(typ="safe").load(text))
-    entries = [entry for task in config.get("tasks", {}).values() for entry in task["evaluators"]]
-    used = {entry if isinstance(entry, str) else entry["use"]: BUILTIN for entry in entries}
+    bindings = [entry for task in config.get("tasks", {}).values() for entry in task["evaluators"]]
+    used = {entry if isinstance(entry, str) else entry["use"]: BUILTIN for entry in bindings}
     config["evaluators"] = (used or {"any": BUILTIN}) | config.get("evaluators", {})
     for name in re.findall(r"python: ([\w/]+\.py)", text):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -10,25 +10,25 @@ import pytest
 from aiokafka import TopicPartition
 
 from spanscore.commands.backfill.bookmark import read_bookmark
-from spanscore.runtime.judge_stages import records as judges
+from spanscore.judges import records as judges
 from spanscore.sources.score_files import decode_scores
-from spanscore.windows.items import Parcel
+from spanscore.windows.items import RepartitionRecord
 from spanscore.windows.session import Turn
 from spanscore.windows.state import State
-from spanscore.windows.stream import formats as windows
+from spanscore.windows.stream import records as windows
 from spanscore.windows.stream.partitions import Saved
 from spanscore.windows.stream.router import Progress
-from spanscore.windows.stream.snapshots import Chunk
+from spanscore.windows.stream.snapshots import SnapshotChunk
 from spanscore.windows.trace import spans_from
 
 STORED = json.loads((Path(__file__).parent / "data" / "format-1.json").read_text())
 TOPICS = {
-    "traces": (windows.FORMAT, Parcel | windows.Flush),
-    "sessions": (windows.FORMAT, Parcel | windows.Flush),
-    "window-state": (windows.FORMAT, Chunk),
+    "traces": (windows.FORMAT, RepartitionRecord | windows.Flush),
+    "sessions": (windows.FORMAT, RepartitionRecord | windows.Flush),
+    "window-state": (windows.FORMAT, SnapshotChunk),
     "jobs.main": (judges.FORMAT, judges.Job),
     "verdicts.main": (judges.FORMAT, judges.Verdict),
-    "budget": (judges.FORMAT, judges.ClaimRecord),
+    "budget": (judges.FORMAT, judges.ReservationRecord),
 }
 
 
@@ -52,7 +52,7 @@ def opened(topic):
 
 
 def bodies_in(topic):
-    parcels = [content for content, _ in opened(topic) if isinstance(content, Parcel)]
+    parcels = [content for content, _ in opened(topic) if isinstance(content, RepartitionRecord)]
     return [item.body for parcel in parcels for items in parcel.items.values() for item in items if item.body]
 
 

@@ -40,7 +40,7 @@ class Panel:
     title: str
     about: str
     queries: dict[str, str]
-    """PromQL by its legend. @release, @tasks, @entries and @sampled stand for label matchers."""
+    """PromQL by its legend. @release, @tasks, @bindings and @sampled stand for label matchers."""
     kind: str = "timeseries"
     """Or `stat` or `bargauge`, which show one moment."""
     unit: str = "short"

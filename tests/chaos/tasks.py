@@ -89,7 +89,7 @@ def configure_tasks(project, spans):
 
 
 def toggle_spare_task(project):
-    """A change of plan that leaves every other entry's version as it is."""
+    """A change of plan that leaves every other binding's version as it is."""
     spare = None if "spare" in project.config["tasks"] else {"sample": "0.1%", "evaluators": ["length"]}
     project.config = merged(project.config, {"tasks": {"spare": spare}})
     draft = project.path.with_suffix(".draft")  # A replica that started on half a file would rightly exit.

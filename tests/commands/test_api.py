@@ -182,8 +182,8 @@ def test_the_package_imports_its_api_only_on_use():
 def test_a_variable_that_chooses_other_spans_is_not_given_the_column_of_the_answer(folder):
     (folder / "echo.py").write_text("def evaluate(output, sources): return output in sources")
     chosen = {"path": "output", "from": "span_kind = 'TOOL'", "pick": "all"}
-    entries = [{"use": "echo", "variables": {"sources": chosen}}]
-    edit_task(folder, scope="trace", filter="TRUE", evaluators=entries)
+    bindings = [{"use": "echo", "variables": {"sources": chosen}}]
+    edit_task(folder, scope="trace", filter="TRUE", evaluators=bindings)
     result = evaluate([{"output": "made up"}, {"output": "made up", "Sources": "the truth"}])
     assert [(score.row, score.score) for score in result.scores] == [(2, 0)]
     assert "sources has no value" in result["echo"].why_missing

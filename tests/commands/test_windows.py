@@ -152,10 +152,10 @@ def test_an_unreadable_span_is_counted_though_no_task_is_of_span_scope(tmp_path)
 
 def test_preview_counts_traces_and_not_the_items_of_each_and_says_why_some_are_lost(folder):
     each = {"use": "echo", "name": "step", "each": "output", "variables": {"output": "spans[*].name"}}
-    entries = [each, "echo", {"use": "echo", "name": "again", "when": "echo.score < 1"}]
+    bindings = [each, "echo", {"use": "echo", "name": "again", "when": "echo.score < 1"}]
     config = {
         "evaluators": {"echo": {"python": "echo.py"}},
-        "tasks": {"t": {"scope": "trace", "sample": "1%", "evaluators": entries}},
+        "tasks": {"t": {"scope": "trace", "sample": "1%", "evaluators": bindings}},
         "windows": {"max_spans": 1500},
     }
     (folder / "spanscore.yaml").write_text(json.dumps(config))

@@ -1,4 +1,4 @@
-"""`skim` and the span view against the stock decoder, on whole requests."""
+"""`shallow_decode` and the span view against the stock decoder, on whole requests."""
 
 import json
 from contextlib import suppress
@@ -8,7 +8,7 @@ from hypothesis import given, note
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from spanscore.sinks.otlp.attributes import varint
-from spanscore.spans.otlp import BadPayload, skim
+from spanscore.spans.otlp import BadPayload, shallow_decode
 from spanscore.spans.span import BadSpan, Span, trace_id_of
 from tests.fuzz.mutations import damaged, mutated, span_parts
 from tests.fuzz.runs import fuzzed, randoms
@@ -75,7 +75,7 @@ def by_stock(payload):
 def spans_of(payload):
     spans = []
     with suppress(BadPayload):
-        for group in skim(payload):
+        for group in shallow_decode(payload):
             for encoded in group.spans:
                 with suppress(BadSpan):
                     spans.append(Span(encoded, group.resource))

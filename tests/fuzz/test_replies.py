@@ -22,7 +22,7 @@ from spanscore.observe.metrics import make_registry
 from spanscore.sinks.langfuse import Langfuse
 from spanscore.sinks.lines import encode_lines
 from spanscore.sinks.otlp.log_records import encode_log_records
-from spanscore.sinks.otlp.spans import encode_carriers, encode_carriers_with_feedback
+from spanscore.sinks.otlp.spans import encode_evaluation_spans, encode_evaluation_spans_with_feedback
 from spanscore.sinks.phoenix import Phoenix
 from spanscore.tasks.scores import Scores
 from spanscore_sandbox.mailbox import REPLY_END, Mailbox, new_memory
@@ -104,7 +104,7 @@ def assert_sendable(outcomes, json_encodings):
     for encode in json_encodings:
         lines = [json.loads(line, parse_constant=pytest.fail) for line in encode(scores).splitlines()]
         assert len(lines) == count
-    for encode in (encode_carriers, encode_carriers_with_feedback):
+    for encode in (encode_evaluation_spans, encode_evaluation_spans_with_feedback):
         groups = ExportTraceServiceRequest.FromString(encode(scores)).resource_spans
         assert sum(len(span.events) for group in groups for span in group.scope_spans[0].spans) == count
     groups = ExportLogsServiceRequest.FromString(encode_log_records(scores)).resource_logs

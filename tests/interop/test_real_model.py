@@ -6,7 +6,7 @@ import pytest
 
 from spanscore.config.load import load_config
 from spanscore.judges.evaluator import load_judge
-from spanscore.judges.executor import Judging
+from spanscore.judges.executor import JudgeExecutor
 from tests.interop.llama_server import CONTEXT_TOKENS, KEY, MODEL, serving
 from tests.support.daemon import Project, answer, spanscore
 from tests.support.provider import judge
@@ -92,7 +92,7 @@ def test_usage_is_priced_and_never_above_what_was_reserved(tmp_path, scores_of):
     scores = scores_of(*texts, max_output_tokens=8, price={"input": 2, "output": 10})
 
     settings = load_config(tmp_path / "spanscore.yaml").settings
-    tone = load_judge("tone", settings.evaluators["tone"].judge, {}, Judging(settings.providers))
+    tone = load_judge("tone", settings.evaluators["tone"].judge, {}, JudgeExecutor(settings.providers))
     for text, score in zip(texts, scores, strict=True):
         taken, given = score["usage"]["input_tokens"], score["usage"]["output_tokens"]
         assert len(text) < taken

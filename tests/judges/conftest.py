@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from spanscore.judges.evaluator import load_judge
-from spanscore.judges.executor import Judging
+from spanscore.judges.executor import JudgeExecutor
 from tests.support.plans import config_from
 from tests.support.provider import Provider, judge
 
@@ -26,7 +26,7 @@ async def make_judge(tmp_path, provider):
                 "evaluators": {"j": judge(**settings)},
             }
             config = config_from(tmp_path, json.dumps(written)).settings
-            judging = await stack.enter_async_context(Judging(config.providers, max_calls))
+            judging = await stack.enter_async_context(JudgeExecutor(config.providers, max_calls))
             return load_judge("j", config.evaluators["j"].judge, params or {}, judging)
 
         yield make

@@ -4,14 +4,14 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spanscore.judges.budget import Amounts, Claim, Limits, MemoryLog, Refund, settle
-from spanscore.judges.lease import Purse
+from spanscore.judges.budget import Amounts, Limits, MemoryLog, Refund, Reservation, settle
+from spanscore.judges.lease import QuotaLease
 
 HOUR, DAY = 3600, 86_400
 
 
 def calls_granted(meters, limits, at, wanted=10**6):
-    return settle(meters, Claim("j", at, limits, Amounts(wanted, 0), Amounts(1, 0))).calls
+    return settle(meters, Reservation("j", at, limits, Amounts(wanted, 0), Amounts(1, 0))).calls
 
 
 def test_pacing_spreads_a_day_of_heavy_demand_evenly_after_a_burst():
@@ -29,14 +29,14 @@ def test_without_pacing_all_goes_at_once_and_comes_back_at_utc_midnight():
 
 def test_a_call_larger_than_the_burst_still_gets_through():
     large = Amounts(0, 6000)
-    assert settle({}, Claim("j", 0, Limits(tokens=10_000), large, large)) == large
+    assert settle({}, Reservation("j", 0, Limits(tokens=10_000), large, large)) == large
 
 
 def test_a_refund_counts_once_and_only_on_its_own_day():
     meters, limits, much = {}, Limits(tokens=1000, pace=False), Amounts(0, 1000)
 
     def enter(at, wanted=Amounts(), refund=None):  # noqa: B008
-        return settle(meters, Claim("j", at, limits, wanted, much, refund)).tokens
+        return settle(meters, Reservation("j", at, limits, wanted, much, refund)).tokens
 
     enter(0, much)
     enter(1, refund=Refund(b"a", 300))
@@ -48,11 +48,11 @@ def test_a_refund_counts_once_and_only_on_its_own_day():
 
 async def test_what_an_idle_process_claimed_in_excess_is_there_after_a_restart():
     log, limits, charge = MemoryLog(), Limits(tokens=1000, pace=False), Amounts(0, 900)
-    purse = Purse("j", log, lambda: 0)
-    assert await purse.reserve(limits, charge)
-    purse.release(charge, 100, 0)
-    await purse.give_back(limits)
-    assert await Purse("j", log, lambda: 0).reserve(limits, charge)
+    lease = QuotaLease("j", log, lambda: 0)
+    assert await lease.reserve(limits, charge)
+    lease.release(charge, 100, 0)
+    await lease.give_back(limits)
+    assert await QuotaLease("j", log, lambda: 0).reserve(limits, charge)
 
 
 async def test_a_grant_that_arrives_after_midnight_is_not_spent_on_the_new_day():
@@ -64,8 +64,8 @@ async def test_a_grant_that_arrives_after_midnight_is_not_spent_on_the_new_day()
             now = DAY + 1
             return await super().enter(claim)
 
-    purse = Purse("j", Slow(), lambda: now)
-    assert sum(await asyncio.gather(*(purse.reserve(limits, Amounts(1, 0)) for _ in range(30)))) == 10
+    lease = QuotaLease("j", Slow(), lambda: now)
+    assert sum(await asyncio.gather(*(lease.reserve(limits, Amounts(1, 0)) for _ in range(30)))) == 10
 
 
 class LaggingLog:
@@ -91,16 +91,16 @@ def test_no_mix_of_replicas_and_crashes_passes_a_days_cap(rounds, pace):
     limits, shared, now, spent = Limits(20, 2000, pace), {}, 0, Counter()
 
     def new_purse():
-        return Purse("j", LaggingLog(shared), lambda: now)
+        return QuotaLease("j", LaggingLog(shared), lambda: now)
 
-    async def call(purse, most, share):
+    async def call(lease, most, share):
         charge = limits.charge(most)
-        if await purse.reserve(limits, charge):
+        if await lease.reserve(limits, charge):
             await asyncio.sleep(0)
             spent[now // DAY, "calls"] += 1
             spent[now // DAY, "tokens"] += int(most * share)
-            purse.release(charge, int(most * share), now)
-            await purse.give_back(limits)
+            lease.release(charge, int(most * share), now)
+            await lease.give_back(limits)
 
     async def play():
         nonlocal now

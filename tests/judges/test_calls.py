@@ -7,7 +7,7 @@ from anthropic.types.message_create_params import MessageCreateParamsNonStreamin
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
 
 from spanscore.config.presets import PRESETS
-from spanscore.judges import judge as judge_module
+from spanscore.judges import evaluator as judge_module
 from spanscore.spans.subject import OWN_TRACE_PREFIX
 from spanscore.tasks.paths import FIELDS
 from spanscore.tasks.scores import Usage

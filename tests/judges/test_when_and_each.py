@@ -21,10 +21,10 @@ FIRST = {
 }
 
 
-async def scored(tmp_path, entry, spans):
+async def scored(tmp_path, binding, spans):
     plan = plan_from(
         tmp_path,
-        f"t: {{sample: 100%, evaluators: [{{use: first, name: free-check}}, {{use: second, {entry}}}]}}",
+        f"t: {{sample: 100%, evaluators: [{{use: first, name: free-check}}, {{use: second, {binding}}}]}}",
         first=lambda output: FIRST[output],
         second=lambda output, items=None: (Result(explanation=str(items or output)),),
     )
@@ -79,9 +79,9 @@ async def test_each_scores_every_item_under_its_own_id(tmp_path):
         ("{use: e, each: outptu}", "did you mean output"),
     ],
 )
-def test_a_condition_or_a_list_that_cannot_work_is_refused(tmp_path, entries, fix):
+def test_a_condition_or_a_list_that_cannot_work_is_refused(tmp_path, bindings, fix):
     with pytest.raises(BadConfig, match=fix):
-        plan_from(tmp_path, f"t: {{sample: 1%, evaluators: [{entries}]}}", e=lambda output: ())
+        plan_from(tmp_path, f"t: {{sample: 1%, evaluators: [{bindings}]}}", e=lambda output: ())
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import time
 
 from spanscore.config.compile import compile_plan
 from spanscore.observe.metrics import make_registry
-from spanscore.observe.status import Vitals
+from spanscore.observe.status import DaemonStatus
 from spanscore.spans.subject import Target
 from spanscore.tasks.funnel import HANDED_ON
 from spanscore.tasks.plan import LivePlan
@@ -32,22 +32,22 @@ def vitals_in(folder):
     evaluators = {
         n: InProcess(lambda output: (), literals=["good", "bad"]) for n in config.settings.evaluators
     }
-    return Vitals(LivePlan(compile_plan(config, evaluators)), {})
+    return DaemonStatus(LivePlan(compile_plan(config, evaluators)), {})
 
 
-def series(vitals, metric, *labels):
-    samples = [s for family in make_registry(vitals).collect() for s in family.samples]
+def series(status, metric, *labels):
+    samples = [s for family in make_registry(status).collect() for s in family.samples]
     return {tuple(map(s.labels.get, labels)): s.value for s in samples if s.name == f"spanscore_{metric}"}
 
 
-def deliver(vitals, entry, *outcomes):
+def deliver(status, binding, *outcomes):
     targets = [Target(b"", end_ns=time.time_ns()) for _ in outcomes]
-    vitals.tallies.delivered(Calls(vitals.plans.current.by_name["t", entry], [], targets), list(outcomes))
+    status.tallies.delivered(Calls(status.plans.current.by_name["t", binding], [], targets), list(outcomes))
 
 
 def test_the_series_that_the_config_foretells_start_at_zero_and_no_others(tmp_path):
-    vitals = vitals_in(tmp_path)
-    assert series(vitals, "score_count", "task", "name", "sample") == {
+    status = vitals_in(tmp_path)
+    assert series(status, "score_count", "task", "name", "sample") == {
         ("t", "builtin", "sampled"): 0,
         ("t", "tone", "sampled"): 0,
         ("t", "judged", "sampled"): 0,
@@ -55,13 +55,13 @@ def test_the_series_that_the_config_foretells_start_at_zero_and_no_others(tmp_pa
         ("slow", "builtin", "always"): 0,
     }
     labels = {("declared", "leaked"): 0, ("judged", "good"): 0, ("judged", "bad"): 0}
-    assert series(vitals, "labels_total", "name", "label") == labels
-    deliver(vitals, "judged", (Result(1.0, "good"),))
-    assert series(vitals, "labels_total", "name", "label") == labels | {("judged", "good"): 1}
-    assert series(vitals, "score_positive_total", "name")["judged",] == 1
+    assert series(status, "labels_total", "name", "label") == labels
+    deliver(status, "judged", (Result(1.0, "good"),))
+    assert series(status, "labels_total", "name", "label") == labels | {("judged", "good"): 1}
+    assert series(status, "score_positive_total", "name")["judged",] == 1
 
 
 def test_only_a_delivered_score_has_a_delay(tmp_path):
-    vitals = vitals_in(tmp_path)
-    deliver(vitals, "judged", HANDED_ON, (), (Result(1.0),))
-    assert series(vitals, "score_delay_seconds_count", "task") == {("t",): 1, ("slow",): 0, ("grouped",): 0}
+    status = vitals_in(tmp_path)
+    deliver(status, "judged", HANDED_ON, (), (Result(1.0),))
+    assert series(status, "score_delay_seconds_count", "task") == {("t",): 1, ("slow",): 0, ("grouped",): 0}

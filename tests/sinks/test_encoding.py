@@ -9,7 +9,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from spanscore.sinks.lines import encode_lines
 from spanscore.sinks.otlp.log_records import encode_log_records
-from spanscore.sinks.otlp.spans import encode_carriers, encode_carriers_with_feedback
+from spanscore.sinks.otlp.spans import encode_evaluation_spans, encode_evaluation_spans_with_feedback
 from spanscore.spans.subject import Target
 from spanscore.tasks.scores import Scores
 from spanscore_sandbox.results import Result, failed
@@ -33,7 +33,7 @@ def test_a_carrier_is_a_linked_child_pinned_to_its_targets_end():
     scores = one((result,), project="shop", session_id="s1", sample_rate=0.1, group={"plan": "pro"})
     [scored] = scores.targets
 
-    [group] = ExportTraceServiceRequest.FromString(encode_carriers(scores)).resource_spans
+    [group] = ExportTraceServiceRequest.FromString(encode_evaluation_spans(scores)).resource_spans
 
     assert attributes_of(group.resource) == {
         "service.name": "spanscore",
@@ -43,7 +43,7 @@ def test_a_carrier_is_a_linked_child_pinned_to_its_targets_end():
     [span] = scope.spans
     assert scope.scope.name == "spanscore"
     assert (span.trace_id, span.parent_span_id) == (scored.trace_id, scored.span_id)
-    assert span.span_id == scores.origin.carrier_id(scored, (result,))
+    assert span.span_id == scores.origin.evaluation_span_id(scored, (result,))
     assert list(span.links) == [Span.Link(trace_id=scored.trace_id, span_id=scored.span_id)]
     assert span.start_time_unix_nano == span.end_time_unix_nano == END_NS
     assert not span.HasField("status")
@@ -70,7 +70,9 @@ def test_a_carrier_is_a_linked_child_pinned_to_its_targets_end():
 
 
 def test_a_failure_has_an_error_type_and_no_value():
-    [span] = spans_of(encode_carriers(one(failed("timeout", "over 5 s"), forced=True, closed_by="idle")))
+    [span] = spans_of(
+        encode_evaluation_spans(one(failed("timeout", "over 5 s"), forced=True, closed_by="idle"))
+    )
 
     event = attributes_of(span.events[0])
     assert (event["error.type"], event["spanscore.error.message"]) == ("timeout", "over 5 s")
@@ -79,7 +81,7 @@ def test_a_failure_has_an_error_type_and_no_value():
 
 
 def test_a_rows_carrier_is_the_root_of_its_own_trace():
-    [span] = spans_of(encode_carriers(ROW))
+    [span] = spans_of(encode_evaluation_spans(ROW))
 
     assert (len(span.trace_id), span.parent_span_id, len(span.links)) == (16, b"", 0)
     assert attributes_of(span)["spanscore.row"] == 3
@@ -89,7 +91,7 @@ def test_each_project_has_its_own_resource():
     targets = [target(project=project) for project in ("a", None, "a")]
 
     request = ExportTraceServiceRequest.FromString(
-        encode_carriers(Scores(origin(), targets, [(PASSED,)] * 3))
+        encode_evaluation_spans(Scores(origin(), targets, [(PASSED,)] * 3))
     )
 
     assert {
@@ -113,7 +115,7 @@ def test_the_stock_decoder_reads_back_any_scores(cases):
         for result in outcome
     ]
 
-    spans = spans_of(encode_carriers(scores))
+    spans = spans_of(encode_evaluation_spans(scores))
     logs = ExportLogsServiceRequest.FromString(encode_log_records(scores)).resource_logs
 
     assert [attributes_of(span).get("session.id") for span in spans] == [session for session, _ in cases]
@@ -141,7 +143,7 @@ def test_a_log_record_is_an_event_in_its_targets_context():
 def test_feedback_attributes_follow_the_scope(scope, judged, prefix, kind):
     scores = one((PASSED, Result(label="polite", name="tone")), origin(scope, judged=judged))
 
-    [span] = spans_of(encode_carriers_with_feedback(scores))
+    [span] = spans_of(encode_evaluation_spans_with_feedback(scores))
 
     def feedback(index):
         start = f"{prefix}evaluations.{index}.evaluation."

@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
+from spanscore.sources import otlp_files as files
 from spanscore.sources.otlp_files import looks_like_otlp, read_payloads, zstd
-from spanscore.spans import files
 from spanscore.spans.otlp import BadPayload
 from tests.support.otlp import as_json, make_request, make_span, views_of
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from spanscore.spans.fields import FIELD_NAMES
-from spanscore.spans.otlp import BAD_PAYLOAD_REASONS, BadPayload, skim
+from spanscore.spans.otlp import BAD_PAYLOAD_REASONS, BadPayload, shallow_decode
 from spanscore.spans.span import BadSpan, Span, trace_id_of
 from tests.support.otlp import (
     TRACES,
@@ -151,7 +151,7 @@ def damaged_requests(draw):
 @given(st.binary() | damaged_requests())
 def test_garbage_raises_only_bad_payload_or_bad_span(payload):
     try:
-        groups = skim(payload)
+        groups = shallow_decode(payload)
     except BadPayload as error:
         reason = error.reason
     else:

@@ -5,7 +5,7 @@ import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
-from spanscore.spans.otlp import BadPayload, skim
+from spanscore.spans.otlp import BadPayload, shallow_decode
 from spanscore.spans.span import BadSpan, Span, trace_id_of
 from tests.support.otlp import START_NS, as_json, make_request, make_span, make_view, views_of
 
@@ -23,7 +23,7 @@ def json_request(*spans):
 
 def names_in(payload):
     """Each span's name, or None for a bad span."""
-    [group] = skim(payload)
+    [group] = shallow_decode(payload)
     names = []
     for encoded in group.spans:
         try:
@@ -58,7 +58,7 @@ BAD_PAYLOADS = {
 @pytest.mark.parametrize(("payload", "reason"), BAD_PAYLOADS.values(), ids=BAD_PAYLOADS)
 def test_a_bad_payload_has_a_reason_and_is_not_quoted(payload, reason):
     with pytest.raises(BadPayload) as raised:
-        skim(payload)
+        shallow_decode(payload)
     assert raised.value.reason == reason
     assert "SECRET" not in str(raised.value)
 
@@ -154,13 +154,15 @@ def test_a_span_without_a_trace_id_cannot_be_sampled(encoded):
     [("spanscore", "other", True), ("app", "spanscore", True), ("spanscore-demo", "spanscore.demo", False)],
 )
 def test_own_spans_are_told_by_service_or_scope(encode, service, scope, own):
-    [group] = skim(encode(make_request([make_span()], {"service.name": service}, scope)))
+    [group] = shallow_decode(encode(make_request([make_span()], {"service.name": service}, scope)))
     assert group.own is own
 
 
 @pytest.mark.parametrize(("size", "shared"), [(100, True), (100_000, False)])
 def test_only_small_resources_are_kept_across_records(size, shared):
-    first, second = (skim(make_request([make_span()], {"a": "x" * size}))[0].resource for _ in range(2))
+    first, second = (
+        shallow_decode(make_request([make_span()], {"a": "x" * size}))[0].resource for _ in range(2)
+    )
     assert first == second == {"a": "x" * size}
     assert (first is second) is shared
 

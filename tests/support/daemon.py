@@ -163,9 +163,9 @@ class Daemon:
     def assert_funnels_add_up(self):
         samples = self.samples()
         parts = ("scored_total", "failed_total", "skipped_total", "pending", "handed_on_total")
-        entries = [sample for sample in samples if sample.name == "spanscore_seen_total"]
-        assert entries
-        for seen in entries:
+        bindings = [sample for sample in samples if sample.name == "spanscore_seen_total"]
+        assert bindings
+        for seen in bindings:
             assert seen.value == sum(self.metric(part, samples, **seen.labels) for part in parts), seen
 
     def stop(self, timeout=60):

@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue, KeyValueList
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from spanscore.spans.otlp import skim
+from spanscore.spans.otlp import shallow_decode
 from spanscore.spans.span import Span
 
 TRACES = Path(__file__).parents[1] / "data" / "traces"
@@ -99,7 +99,7 @@ def make_view(attributes=None, *, resource=None, **span_fields) -> Span:
 
 
 def views_of(payload: bytes) -> list[Span]:
-    return [Span(encoded, group.resource) for group in skim(payload) for encoded in group.spans]
+    return [Span(encoded, group.resource) for group in shallow_decode(payload) for encoded in group.spans]
 
 
 def recorded_requests(library: str) -> list[bytes]:

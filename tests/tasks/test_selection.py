@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from spanscore.runtime.scorer import Scorer
-from spanscore.spans.otlp import skim
+from spanscore.spans.otlp import shallow_decode
 from spanscore.tasks.funnel import Funnels
 from spanscore.tasks.selection import Selection
 from spanscore.tasks.span_selection import SpanSelection
@@ -23,7 +23,7 @@ def agent(output="hi", **attributes):
 def select(plan, *requests):
     selection, funnels = SpanSelection(plan.tasks), Funnels()
     for request in requests:
-        selection.add(skim(request))
+        selection.add(shallow_decode(request))
     return selection.finish(funnels), funnels
 
 
@@ -110,7 +110,7 @@ def test_output_is_required_even_with_a_python_default(tmp_path):
 def test_the_version_follows_the_code_and_the_mapping_and_nothing_else(tmp_path):
     def version(sample="5%", path="output", digest="a"):
         task = f"t: {{sample: {sample}, evaluators: [{{use: e, variables: {{output: {path}}}}}]}}"
-        return plan_from(tmp_path, task, e=InProcess(echo, digest)).entries()[0].origin.version
+        return plan_from(tmp_path, task, e=InProcess(echo, digest)).bindings()[0].origin.version
 
     assert version() == version(sample="50%") == version(path="[output]")
     assert len({version(), version(path="input"), version(digest="b")}) == 3

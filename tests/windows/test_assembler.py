@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from spanscore.windows.assembler import Assembler, Closed
 from spanscore.windows.closing import announcement
 from spanscore.windows.gaps import NOTHING, may_have_lost, widened
-from spanscore.windows.items import PART_BYTES, Item, Mark, Parcel, in_parts, joined
-from spanscore.windows.record_time import LogTime
+from spanscore.windows.items import PART_BYTES, Item, RepartitionRecord, Watermark, in_parts, joined
+from spanscore.windows.record_time import RecordTime
 from spanscore.windows.state import Rules, State
 from spanscore.windows.store import Store
 
@@ -38,10 +38,10 @@ class Rig:
         return self.add({f"s[{source}]": items}, {})
 
     def mark(self, time, sources=(0, 1), gaps=None, offset=0):
-        return self.add({}, {f"s[{source}]": Mark(time, offset, gaps or {}) for source in sources})
+        return self.add({}, {f"s[{source}]": Watermark(time, offset, gaps or {}) for source in sources})
 
     def add(self, items, marks, fanout=1):
-        events = self.assembler.add(Parcel(items, marks, {"s": 2}, fanout))
+        events = self.assembler.add(RepartitionRecord(items, marks, {"s": 2}, fanout))
         self.closed += [event for event in events if isinstance(event, Closed)]
         return self
 
@@ -136,7 +136,7 @@ def test_a_trace_that_began_in_a_gap_is_damaged_unless_the_sample_kept_it():
 
 
 def test_a_change_in_the_number_of_partitions_is_a_gap():
-    rig = Rig().send((5, "t", "a", "")).add({}, {"s[0]": Mark(6, 0, {})}, fanout=2)
+    rig = Rig().send((5, "t", "a", "")).add({}, {"s[0]": Watermark(6, 0, {})}, fanout=2)
     assert rig.mark(99).closed[0].damaged
 
 
@@ -182,7 +182,7 @@ EPOCH, MISSING = 1_700_000_000, -1_700_000_000
     ],
 )
 def test_a_wrong_timestamp_misplaces_no_other_record(batches, expected):
-    time, now = LogTime(), (EPOCH + 1000) * 1000
+    time, now = RecordTime(), (EPOCH + 1000) * 1000
     stamps = [
         stamp for batch in batches for stamp in time.stamp_all([(EPOCH + t) * 1000 for t in batch], now)
     ]

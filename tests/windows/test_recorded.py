@@ -90,7 +90,7 @@ def test_the_tools_that_ran_are_found_in_order(library):
 def matches(plan, library):
     """From the requests in reverse, each sent twice."""
     report = preview_payloads(plan, recorded_requests(library)[::-1] * 2, keep=100)
-    return {task.name: [m for m in task.entries[0].matches if not m.skipped] for task in report.tasks}
+    return {task.name: [m for m in task.bindings[0].matches if not m.skipped] for task in report.tasks}
 
 
 def test_a_conversation_has_each_turn_once_and_in_order(library, tmp_path):

@@ -150,8 +150,8 @@ def test_a_session_reads_its_turns_in_order_and_is_named_by_the_first():
     ],
 )
 def test_a_turn_carries_its_spans_only_for_a_task_that_reads_them(tmp_path, settings, variable, expected):
-    entry = f"{{use: e, variables: {{x: {variable}}}}}"
+    binding = f"{{use: e, variables: {{x: {variable}}}}}"
     plan = plan_from(
-        tmp_path, f"t: {{scope: session, sample: 1%, {settings}, evaluators: [{entry}]}}", e=lambda x: ()
+        tmp_path, f"t: {{scope: session, sample: 1%, {settings}, evaluators: [{binding}]}}", e=lambda x: ()
     )
     assert reads_spans(plan.tasks[0]) is expected

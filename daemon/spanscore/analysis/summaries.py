@@ -10,7 +10,7 @@ from spanscore.analysis.statistics import Statistics
 from spanscore.commands.pipeline import Results
 from spanscore.spans.subject import Scope, Target
 from spanscore.tasks.funnel import Funnel, Funnels, Skip
-from spanscore.tasks.plan import Entry, Plan
+from spanscore.tasks.plan import Binding, Plan
 from spanscore.tasks.selection import Calls
 from spanscore.util.errors import Failed
 from spanscore_sandbox.results import Result
@@ -29,13 +29,13 @@ _MAX_NAMES = 1000
 _OTHER_LABELS = "(others)"
 
 
-class Tallies:
+class Summaries:
     def __init__(self, plan: Plan) -> None:
-        self._tallies = {entry: defaultdict[str, _Tally](_Tally) for entry in plan.entries()}
+        self._tallies = {binding: defaultdict[str, _Tally](_Tally) for binding in plan.bindings()}
 
     def add(self, results: Results) -> None:
         for calls, outcomes in results:
-            tallies, origin = self._tallies[calls.entry], calls.entry.origin
+            tallies, origin = self._tallies[calls.binding], calls.binding.origin
             by_name: dict[str | None, list[tuple[int, Result]]] = defaultdict(list)
             for index, outcome in enumerate(outcomes):
                 for result in outcome:
@@ -48,12 +48,12 @@ class Tallies:
 
     def summaries(self, funnels: Funnels) -> Iterator[Summary]:
         """A call that failed or was skipped counts against each score that the evaluator gives."""
-        for entry, tallies in self._tallies.items():
-            own = tallies[entry.origin.entry]
+        for binding, tallies in self._tallies.items():
+            own = tallies[binding.origin.entry]
             others = {name: tally for name, tally in tallies.items() if tally is not own}
             shown = tallies if own.count or own.always or not others else others
             for name, tally in shown.items():
-                yield tally.summary(entry, name, funnels.of(entry.origin), own)
+                yield tally.summary(binding, name, funnels.of(binding.origin), own)
 
 
 class _Tally:
@@ -91,13 +91,13 @@ class _Tally:
             ]
             kept[:] = choose(_CASES, kept + cases, attrgetter("score"))
 
-    def summary(self, entry: Entry, name: str, funnel: Funnel, whole_calls: "_Tally") -> Summary:
+    def summary(self, binding: Binding, name: str, funnel: Funnel, whole_calls: "_Tally") -> Summary:
         statistics = self._statistics
         errors = self.errors if whole_calls is self else self.errors + whole_calls.errors
         skipped = +funnel.skipped
         varies = statistics.minimum < statistics.maximum or len(self._labels) > 1
         return Summary(
-            task=entry.origin.task,
+            task=binding.origin.task,
             name=name,
             count=self.count,
             mean=statistics.mean,
@@ -124,5 +124,5 @@ def where(target: Target, scope: Scope) -> str:
 
 def _case(calls: Calls, index: int, result: Result) -> Case:
     explanation = result.error.message if result.error else result.explanation
-    place = where(calls.targets[index], calls.entry.origin.scope)
+    place = where(calls.targets[index], calls.binding.origin.scope)
     return Case(place, result.score, result.label, explanation, calls.arguments[index])

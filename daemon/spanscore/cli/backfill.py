@@ -16,7 +16,7 @@ from spanscore.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from spanscore.commands.backfill.run import Request
+    from spanscore.commands.backfill.run import BackfillRequest
     from spanscore.commands.choice import Choice
 
 
@@ -41,16 +41,16 @@ def backfill(
     max_calls: MaxCallsOption = DEFAULT_MAX_CALLS,
 ) -> None:
     """Score a past range of the topics. After an interruption, the same command resumes."""
-    from spanscore.commands.backfill.run import Request
+    from spanscore.commands.backfill.run import BackfillRequest
     from spanscore.commands.choice import Choice
 
     with reporting_errors():
-        request = Request(since, until, limit, state)
+        request = BackfillRequest(since, until, limit, state)
     choice = Choice(config, tasks or (), sampled=True, max_calls=0 if dry_run else max_calls)
     run_async((_estimate if dry_run else _score)(choice, request))
 
 
-async def _score(choice: "Choice", request: "Request") -> None:
+async def _score(choice: "Choice", request: "BackfillRequest") -> None:
     from spanscore.cli.display.progress import ProgressBar
     from spanscore.cli.display.summary import summary_of
     from spanscore.cli.display.text import console, show
@@ -65,7 +65,7 @@ async def _score(choice: "Choice", request: "Request") -> None:
     evaluation.raise_for_failures()
 
 
-async def _estimate(choice: "Choice", request: "Request") -> None:
+async def _estimate(choice: "Choice", request: "BackfillRequest") -> None:
     from spanscore.cli.display.progress import ProgressBar
     from spanscore.commands.backfill.run import open_backfill
     from spanscore.util.wording import plural

@@ -26,14 +26,14 @@ async def _check(path: Path, max_calls: int) -> None:
     from spanscore.evaluators.examples import run_examples
     from spanscore.evaluators.loading import load_plan
     from spanscore.evaluators.sandbox import Sandbox
-    from spanscore.judges.executor import Judging
+    from spanscore.judges.executor import JudgeExecutor
     from spanscore.tasks.advice import advice_on
 
     config = load_config(path)
     misses = []
     async with (
         Sandbox(config.settings.sandbox, capture_prints=True) as sandbox,
-        Judging(config.settings.providers, max_calls) as judging,
+        JudgeExecutor(config.settings.providers, max_calls) as judging,
     ):
         plan = await load_plan(config, sandbox, judging)
         for name, evaluator in plan.evaluators.items():
@@ -47,8 +47,8 @@ async def _check(path: Path, max_calls: int) -> None:
                 _say(f"      | {line}")
             misses += report.misses
     for task in plan.tasks:
-        entries = ", ".join(entry.origin.entry for entry in task.entries)
-        _say(f"ok    task {task.name}: {task.sampler.rate * 100:g}% of {task.scope}s, scored by {entries}")
+        bindings = ", ".join(binding.origin.entry for binding in task.bindings)
+        _say(f"ok    task {task.name}: {task.sampler.rate * 100:g}% of {task.scope}s, scored by {bindings}")
     for advice in advice_on(plan):
         _say(f"note  {advice}")
     if misses:

@@ -69,7 +69,7 @@ def run_async(work: Coroutine[Any, Any, _T]) -> _T:
         return uvloop.run(work)
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     TABLE = "table"
     JSONL = "jsonl"
 
@@ -80,4 +80,4 @@ TasksOption = Annotated[
 SampledOption = Annotated[
     bool, typer.Option("--sampled", help="Apply each task's sample, as the daemon does.")
 ]
-FormatOption = Annotated[Format, typer.Option("--format", help="What goes to stdout.")]
+FormatOption = Annotated[OutputFormat, typer.Option("--format", help="What goes to stdout.")]

@@ -31,15 +31,15 @@ def dev(
 
 
 async def _dev(path: Path, port: int, send: bool, max_calls: int) -> None:
-    from spanscore.commands.dev.server import open_inlet, open_studio
+    from spanscore.commands.dev.server import open_dev_server, open_ingest
     from spanscore.commands.dev.settings import read_for_dev
 
-    async with open_inlet(port) as inlet:
-        endpoint = f"OTEL_EXPORTER_OTLP_ENDPOINT={inlet.url}"
+    async with open_ingest(port) as ingest:
+        endpoint = f"OTEL_EXPORTER_OTLP_ENDPOINT={ingest.url}"
         facts = {
             "In your app": f"{endpoint} OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf",
             "Scores": "go to the config's sinks too" if send else "go to no sink; --send delivers them",
         }
-        read = partial(read_for_dev, path, inlet.kafka, send=send)
-        async with open_studio(inlet, read, facts, max_calls) as studio:
-            await studio.asked_to_stop.wait()
+        read = partial(read_for_dev, path, ingest.kafka, send=send)
+        async with open_dev_server(ingest, read, facts, max_calls) as server:
+            await server.asked_to_stop.wait()

@@ -11,9 +11,9 @@ import typer
 from spanscore.cli.common import (
     DEFAULT_MAX_CALLS,
     FAILED,
-    Format,
     FormatOption,
     MaxCallsOption,
+    OutputFormat,
     SampledOption,
     SendOption,
     TasksOption,
@@ -57,7 +57,7 @@ def evaluate(
     params: Annotated[
         _Pairs, _option("--param", "NAME=VALUE", "A param of --evaluator, in JSON or as text.")
     ] = None,
-    shape: FormatOption = Format.TABLE,
+    shape: FormatOption = OutputFormat.TABLE,
     output: Annotated[
         Path | None, _option("--output", "FILE", "Write each score to .jsonl or .csv.", "-o")
     ] = None,
@@ -91,8 +91,10 @@ def evaluate(
         variables, values = _pairs("--map", maps, str), _pairs("--param", params, _json_or_text)
         choice = Choice(config, tasks or (), sampled, evaluator, variables, values, max_calls)
         under, over = _pairs("--fail-under", fail_under, float), _pairs("--fail-over", fail_over, float)
-        ends = Ends(send, output, compare, key, [sys.stdout.buffer.write] if shape is Format.JSONL else [])
-        _run(paths, choice, ends, Gates(under, over, max_unscored), shape is Format.JSONL)
+        ends = Ends(
+            send, output, compare, key, [sys.stdout.buffer.write] if shape is OutputFormat.JSONL else []
+        )
+        _run(paths, choice, ends, Gates(under, over, max_unscored), shape is OutputFormat.JSONL)
 
 
 def _run(paths: list[Path], choice: "Choice", ends: "Ends", gates: "Gates", streams: bool) -> None:

@@ -9,8 +9,8 @@ import typer
 from spanscore.cli.common import (
     DEFAULT_CONFIG,
     ConfigOption,
-    Format,
     FormatOption,
+    OutputFormat,
     SampledOption,
     TasksOption,
     run_async,
@@ -30,7 +30,7 @@ def preview(
     config: ConfigOption = DEFAULT_CONFIG,
     tasks: TasksOption = None,
     sampled: SampledOption = False,
-    shape: FormatOption = Format.TABLE,
+    shape: FormatOption = OutputFormat.TABLE,
     fields: Annotated[bool, typer.Option("--fields", help="List the paths in the data instead.")] = False,
     records: Annotated[int, typer.Option(min=1, metavar="N", help="How many Kafka records to read.")] = 500,
     examples: Annotated[
@@ -42,9 +42,9 @@ def preview(
 
     choice = Choice(config, tasks or (), sampled)
     if fields:
-        run_async(_list_fields(choice, paths or [], records, shape is Format.JSONL))
+        run_async(_list_fields(choice, paths or [], records, shape is OutputFormat.JSONL))
     else:
-        run_async(_preview(choice, paths or [], records, examples, shape is Format.JSONL))
+        run_async(_preview(choice, paths or [], records, examples, shape is OutputFormat.JSONL))
 
 
 async def _preview(choice: "Choice", paths: list[Path], records: int, examples: int, streams: bool) -> None:

@@ -28,7 +28,7 @@ async def _run(path: Path, drain: bool) -> None:
     from spanscore.commands.run import open_daemon
 
     async with open_daemon(lambda: _read(path)) as daemon:
-        if not daemon.vitals.sinks:
+        if not daemon.status.sinks:
             structlog.get_logger().warning("there is no sink, so scores go only to the metrics; add `sinks`")
         await daemon.run(drain=drain)
     if drain and not daemon.drained:

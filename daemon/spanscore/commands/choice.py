@@ -13,7 +13,7 @@ from spanscore.config.load import Config, load_config, validate
 from spanscore.config.problems import BadConfig
 from spanscore.evaluators.loading import load_plan
 from spanscore.evaluators.sandbox import Sandbox
-from spanscore.judges.executor import Judging
+from spanscore.judges.executor import JudgeExecutor
 from spanscore.sources.rows import column_or_path, for_rows
 from spanscore.tasks.plan import Plan
 from spanscore.util.errors import BadInput
@@ -53,7 +53,7 @@ class Choice:
         """The plan to run, with its sandbox and its judges' connections."""
         async with (
             Sandbox(config.settings.sandbox, capture_prints=True) as sandbox,
-            Judging(config.settings.providers, self.max_calls) as judging,
+            JudgeExecutor(config.settings.providers, self.max_calls) as judging,
         ):
             plan = await self.configured_plan(config, sandbox, judging, rows=rows)
             for evaluator in config.settings.evaluators.values():
@@ -75,7 +75,7 @@ class Choice:
         return validate(self._with_lone_task(document, self.evaluator, rows))
 
     async def configured_plan(
-        self, config: Config, sandbox: Sandbox, judging: Judging | None = None, *, rows: bool = False
+        self, config: Config, sandbox: Sandbox, judging: JudgeExecutor | None = None, *, rows: bool = False
     ) -> Plan:
         try:
             plan = await load_plan(config, sandbox, judging)
@@ -123,6 +123,6 @@ def _with_tasks(config: Config, names: Sequence[str]) -> Config:
         if name not in settings.tasks:
             raise BadInput(f"there is no task {name}; {choose_from(name, settings.tasks)}")
     tasks = {name: task for name, task in settings.tasks.items() if not names or name in names}
-    used = {entry.use for task in tasks.values() for entry in task.evaluators}
+    used = {binding.use for task in tasks.values() for binding in task.evaluators}
     evaluators = {name: evaluator for name, evaluator in settings.evaluators.items() if name in used}
     return replace(config, settings=settings.model_copy(update={"tasks": tasks, "evaluators": evaluators}))

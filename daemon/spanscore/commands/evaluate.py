@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from spanscore.analysis.comparison import Comparison
 from spanscore.analysis.gates import Gates
 from spanscore.analysis.results import Evaluation, Summary
-from spanscore.analysis.summaries import Tallies, where
+from spanscore.analysis.summaries import Summaries, where
 from spanscore.commands.choice import Choice
 from spanscore.commands.pipeline import Listener, Pipeline, Results, has_sinks, open_sinks
 from spanscore.commands.replay import Replay
@@ -25,7 +25,7 @@ from spanscore.spans.subject import Subject
 from spanscore.spans.values import as_text
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.paths import parse_path
-from spanscore.tasks.plan import Entry, Plan
+from spanscore.tasks.plan import Binding, Plan
 from spanscore.tasks.variables import Variable
 from spanscore.util.errors import BadInput
 from spanscore.windows.session import needs_spans
@@ -98,8 +98,8 @@ class _Run:
     def __init__(
         self, plan: Plan, windows: Windows, key: str | None, writers: Sequence[WriteLines], listener: Listener
     ) -> None:
-        self.replay = Replay(plan, self._witness)
-        self._tallies = Tallies(plan)
+        self.replay = Replay(plan, self._observer)
+        self._tallies = Summaries(plan)
         self._writers = writers
         self._listener = listener
         self._key = parse_path(column_or_path(key)) if key else None
@@ -107,7 +107,7 @@ class _Run:
         self._keys: dict[bytes, str] = {}
         """Of the batch that is being selected."""
         self._columns: dict[tuple[str, str], str] = {}
-        """For an entry whose variable finds no column, the columns that there are."""
+        """For a binding whose variable finds no column, the columns that there are."""
 
     async def score(self, inputs: Inputs, deliver: Deliver | None) -> None:
         replay = self.replay
@@ -129,15 +129,17 @@ class _Run:
         summaries = self._tallies.summaries(self.replay.funnels)
         return [replace(s, change=comparison and comparison.change(s.task, s.name)) for s in summaries]
 
-    def _witness(self, entry: Entry, subject: Subject, filled: Arguments | Variable) -> None:
+    def _observer(self, binding: Binding, subject: Subject, filled: Arguments | Variable) -> None:
         if isinstance(filled, Variable):
-            name = entry.origin.task, entry.origin.entry
+            name = binding.origin.task, binding.origin.entry
             if isinstance(subject, Row) and name not in self._columns:
                 self._columns[name] = _why_no_column(subject, filled)
         elif self._key:
             target = subject.target()
             if (key := as_text(self._key.read(subject))) is None:
-                raise BadInput(f"{where(target, entry.origin.scope)} has no value for --key {self._key.text}")
+                raise BadInput(
+                    f"{where(target, binding.origin.scope)} has no value for --key {self._key.text}"
+                )
             self._keys[target.identity] = key
 
     def _record(self, keys: dict[bytes, str], share: float | None, count: int, results: Results) -> None:

@@ -13,7 +13,7 @@ from spanscore.runtime.scorer import Deliver, Scorer
 from spanscore.sinks.delivery import Delivery
 from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.funnel import Funnels
-from spanscore.tasks.plan import Entry
+from spanscore.tasks.plan import Binding
 from spanscore.tasks.scores import Scores
 from spanscore.tasks.selection import Calls
 from spanscore.util.errors import Failed
@@ -73,20 +73,20 @@ class Pipeline:
     async def _score(self, work: list[Calls]) -> Results:
         collector = _Collector(self._listener)
         await Scorer(self._deliver, self._funnels, [collector]).score(work)
-        return [collector.settled[calls.entry] for calls in work if calls.entry in collector.settled]
+        return [collector.settled[calls.binding] for calls in work if calls.binding in collector.settled]
 
 
 @dataclass
 class _Collector:
     listener: Listener
-    settled: dict[Entry, tuple[Calls, list[Outcome]]] = field(default_factory=dict)
+    settled: dict[Binding, tuple[Calls, list[Outcome]]] = field(default_factory=dict)
 
     def evaluated(self, evaluator: str, evaluated: Evaluated) -> None:
         if evaluated.printed:
             self.listener.printed(evaluator, evaluated.printed)
 
     def delivered(self, calls: Calls, outcomes: list[Outcome]) -> None:
-        all_calls, all_outcomes = self.settled.setdefault(calls.entry, (Calls(calls.entry), []))
+        all_calls, all_outcomes = self.settled.setdefault(calls.binding, (Calls(calls.binding), []))
         all_calls.arguments += calls.arguments
         all_calls.targets += calls.targets
         all_outcomes += outcomes

@@ -7,28 +7,28 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 from spanscore.config.windows import Windows
-from spanscore.spans.otlp import BadPayload, SpanGroup, skim
+from spanscore.spans.otlp import BadPayload, SpanGroup, shallow_decode
 from spanscore.spans.subject import Subject
 from spanscore.tasks.funnel import Funnels
 from spanscore.tasks.plan import Plan
 from spanscore.tasks.sampling import Sampler
-from spanscore.tasks.selection import Calls, Selection, Witness
+from spanscore.tasks.selection import Calls, Observer, Selection
 from spanscore.tasks.span_selection import SpanSelection
-from spanscore.windows.files import FileWindows, Observer
+from spanscore.windows.files import FileWindows, WindowObserver
 
 
 def unsampled(plan: Plan) -> Plan:
     return replace(plan, tasks=tuple(replace(task, sampler=Sampler(1.0)) for task in plan.tasks))
 
 
-def skim_records(
+def shallow_decode_records(
     payloads: Iterable[bytes], passed_over: Counter[str], max_size: float = math.inf
 ) -> list[SpanGroup]:
     """The spans of Kafka records. As in the daemon, a bad record is counted and stops nothing."""
     groups = []
     for payload in payloads:
         try:
-            groups += skim(payload, max_size)
+            groups += shallow_decode(payload, max_size)
         except BadPayload as error:
             passed_over[f"bad records ({error.reason})"] += 1
     return groups
@@ -37,7 +37,7 @@ def skim_records(
 @dataclass
 class Replay:
     plan: Plan
-    witness: Witness | None = None
+    observer: Observer | None = None
     files: FileWindows | None = field(default=None, init=False)
     """Gathers the spans for trace and session tasks."""
     funnels: Funnels = field(default_factory=Funnels)
@@ -49,7 +49,7 @@ class Replay:
     def select_spans(self, groups: Sequence[SpanGroup]) -> list[Calls]:
         if self.files:
             self.files.add(groups)
-        selection = SpanSelection(self.plan.in_scope("span"), self.witness)
+        selection = SpanSelection(self.plan.in_scope("span"), self.observer)
         selection.add(groups)
         work = selection.finish(self.funnels)
         self.spans += selection.seen
@@ -58,10 +58,12 @@ class Replay:
         return work
 
     def gather_windows(
-        self, settings: Windows, observer: Observer | None = None, *, keeps_spans: bool = False
+        self, settings: Windows, window_observer: WindowObserver | None = None, *, keeps_spans: bool = False
     ) -> None:
         """From now on, keeps the spans until `select_windows`."""
-        self.files = FileWindows(self.plan, settings.rules, self.witness, observer, keeps_spans=keeps_spans)
+        self.files = FileWindows(
+            self.plan, settings.rules, self.observer, window_observer, keeps_spans=keeps_spans
+        )
 
     def select_windows(self) -> Iterator[list[Calls]]:
         """At the end of the input, a few traces or sessions at a time."""
@@ -73,7 +75,7 @@ class Replay:
                 self.passed_over["unreadable spans"] += bad
 
     def select_rows(self, rows: Iterable[Subject]) -> list[Calls]:
-        selection = Selection(self.plan.tasks, self.witness)
+        selection = Selection(self.plan.tasks, self.observer)
         for row in rows:
             selection.offer(row)
         self.rows += selection.seen

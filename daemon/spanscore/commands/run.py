@@ -15,11 +15,11 @@ from spanscore.config.load import Config
 from spanscore.config.settings import Address
 from spanscore.evaluators.loading import load_plan
 from spanscore.evaluators.sandbox import Sandbox
-from spanscore.judges.executor import Judging
+from spanscore.judges.executor import JudgeExecutor
 from spanscore.kafka.producer import Writer
 from spanscore.observe.page import StatusPage
 from spanscore.observe.server import CannotListen, probes_app, serving
-from spanscore.observe.status import Vitals
+from spanscore.observe.status import DaemonStatus
 from spanscore.runtime.reload import Reloader, stamps_of
 from spanscore.runtime.runner import Runner
 from spanscore.runtime.scorer import Scorer, Watcher
@@ -34,7 +34,7 @@ log = structlog.get_logger()
 
 @dataclass
 class Daemon:
-    vitals: Vitals
+    status: DaemonStatus
     addresses: dict[str, str]
     """The URLs of `metrics` and of the `page`."""
     runners: Sequence[Runner]
@@ -47,7 +47,7 @@ class Daemon:
 
     async def run(self, *, drain: bool = False) -> None:
         async with asyncio.TaskGroup() as group:
-            duties = [group.create_task(self.reloader.run()), group.create_task(self.vitals.silence.watch())]
+            duties = [group.create_task(self.reloader.run()), group.create_task(self.status.silence.watch())]
             await asyncio.wait([group.create_task(r.run(self.stopping, drain=drain)) for r in self.runners])
             for duty in duties:
                 duty.cancel()
@@ -60,7 +60,7 @@ class Daemon:
     def stop(self) -> None:
         if not self.stopping.is_set():
             log.info("stopping: finishing what is in flight")
-        self.vitals.stopping = True
+        self.status.stopping = True
         self.stopping.set()
 
 
@@ -77,21 +77,21 @@ async def open_daemon(
     configure_logs(settings.log.level, settings.log.format)
     async with AsyncExitStack() as stack:
         sandbox = await stack.enter_async_context(Sandbox(settings.sandbox))
-        judging = await stack.enter_async_context(Judging(settings.providers, max_calls))
+        judging = await stack.enter_async_context(JudgeExecutor(settings.providers, max_calls))
         plans = LivePlan(await load_plan(config, sandbox, judging))
         delivery = await stack.enter_async_context(Delivery(settings.sinks, kafka))
-        vitals = Vitals(plans, delivery.stats, judging)
-        page = StatusPage(vitals, settings.page, settings.windows)
-        scorer = Scorer(delivery.deliver, vitals.funnels, [vitals.tallies, page, *watchers])
-        runners = await stack.enter_async_context(open_topology(config, scorer, vitals, writer(kafka)))
-        probes = await _serve(probes_app(vitals), settings.server.listen, ("server", "listen"), config, stack)
+        status = DaemonStatus(plans, delivery.stats, judging)
+        page = StatusPage(status, settings.page, settings.windows)
+        scorer = Scorer(delivery.deliver, status.funnels, [status.tallies, page, *watchers])
+        runners = await stack.enter_async_context(open_topology(config, scorer, status, writer(kafka)))
+        probes = await _serve(probes_app(status), settings.server.listen, ("server", "listen"), config, stack)
         shown = await _serve(
             page.app(), Address("127.0.0.1", settings.page.port), ("page", "port"), config, stack
         )
         reloader = Reloader(
-            config, stamps, read, partial(load_plan, sandbox=sandbox, judging=judging), plans, vitals.reloads
+            config, stamps, read, partial(load_plan, sandbox=sandbox, judging=judging), plans, status.reloads
         )
-        daemon = Daemon(vitals, {"metrics": f"{probes.url}/metrics", "page": shown.url}, runners, reloader)
+        daemon = Daemon(status, {"metrics": f"{probes.url}/metrics", "page": shown.url}, runners, reloader)
         _handle_signals(daemon)
         tune_for_throughput()
         log.info("started", tasks=list(settings.tasks), sinks=list(delivery.stats), **daemon.addresses)

@@ -9,13 +9,13 @@ from xxhash import xxh3_64_hexdigest
 from spanscore.config.evaluators import EvaluatorSettings
 from spanscore.config.load import Config
 from spanscore.config.problems import BadConfig, Keys, Problem, dotted
-from spanscore.config.tasks import EntrySettings, TaskSettings, VariableSettings
+from spanscore.config.tasks import BindingSettings, TaskSettings, VariableSettings
 from spanscore.spans.subject import Scope
 from spanscore.tasks.conditions import Condition, parse_condition
 from spanscore.tasks.evaluator import Evaluator, Parameter, Signature
 from spanscore.tasks.filters import Filter, parse_filter
 from spanscore.tasks.paths import parse_path, path_named
-from spanscore.tasks.plan import Entry, Plan, Task
+from spanscore.tasks.plan import Binding, Plan, Task
 from spanscore.tasks.sampling import Sampler
 from spanscore.tasks.scores import Origin
 from spanscore.tasks.variables import NO_DEFAULT, Variable
@@ -50,9 +50,9 @@ class _Compiler:
             always=self._filter((*keys, "always"), task.always, task.scope),
             scores_incomplete=task.incomplete == "score",
             group_by=tuple(map(parse_path, task.group_by)),
-            entries=tuple(
-                self._entry((*keys, "evaluators", index), entry, name, task)
-                for index, entry in enumerate(task.evaluators)
+            bindings=tuple(
+                self._binding((*keys, "evaluators", index), binding, name, task)
+                for index, binding in enumerate(task.evaluators)
             ),
         )
 
@@ -64,35 +64,37 @@ class _Compiler:
             self.problems.append(self.config.document.wrong_value(keys, fix))
         return parsed
 
-    def _entry(self, keys: Keys, entry: EntrySettings, task_name: str, task: TaskSettings) -> Entry:
-        evaluator, settings = self.evaluators[entry.use], self.config.settings.evaluators[entry.use]
+    def _binding(self, keys: Keys, binding: BindingSettings, task_name: str, task: TaskSettings) -> Binding:
+        evaluator, settings = self.evaluators[binding.use], self.config.settings.evaluators[binding.use]
         signature = evaluator.signature
-        variables = tuple(self._variables(keys, entry, signature, task.scope))
+        variables = tuple(self._variables(keys, binding, signature, task.scope))
         for variable in variables:
             self._check_scope((*keys, "variables", variable.name), variable, task.scope)
-        if entry.each and entry.each not in (names := [variable.name for variable in variables]):
+        if binding.each and binding.each not in (names := [variable.name for variable in variables]):
             self._complain(
-                (*keys, "each"), f"it names one of the variables; {choose_from(entry.each, names)}"
+                (*keys, "each"), f"it names one of the variables; {choose_from(binding.each, names)}"
             )
-        version = _version(signature, entry)
-        return Entry(
-            Origin(task.scope, task_name, entry.score_name, entry.use, version, judged=bool(settings.judge)),
+        version = _version(signature, binding)
+        return Binding(
+            Origin(
+                task.scope, task_name, binding.score_name, binding.use, version, judged=bool(settings.judge)
+            ),
             evaluator,
             variables,
             known_words=signature.literals | set(settings.labels) | _LABELS_OF_BOOLS,
             buckets=settings.bucket_bounds(),
             max_groups=task.max_groups,
-            when=self._condition((*keys, "when"), entry, task),
-            each=entry.each,
+            when=self._condition((*keys, "when"), binding, task),
+            each=binding.each,
             foreseen=tuple(_foreseen(settings, signature)),
         )
 
-    def _condition(self, keys: Keys, entry: EntrySettings, task: TaskSettings) -> Condition | None:
-        if entry.when is None:
+    def _condition(self, keys: Keys, binding: BindingSettings, task: TaskSettings) -> Condition | None:
+        if binding.when is None:
             return None
-        earlier = {other.score_name: other for other in task.evaluators[: task.evaluators.index(entry)]}
+        earlier = {other.score_name: other for other in task.evaluators[: task.evaluators.index(binding)]}
         try:
-            condition = parse_condition(entry.when, list(earlier))
+            condition = parse_condition(binding.when, list(earlier))
             for name in condition.needs:
                 if earlier[name].each or self.config.settings.evaluators[earlier[name].use].judge:
                     raise ValueError(f"it can read only a code evaluator without `each`, which {name} is not")
@@ -102,18 +104,18 @@ class _Compiler:
         return condition
 
     def _variables(
-        self, keys: Keys, entry: EntrySettings, signature: Signature, scope: Scope
+        self, keys: Keys, binding: BindingSettings, signature: Signature, scope: Scope
     ) -> Iterator[Variable]:
         names = [parameter.name for parameter in signature.parameters]
-        params = self.config.settings.evaluators[entry.use].params
-        for name, mapping in entry.variables.items():
+        params = self.config.settings.evaluators[binding.use].params
+        for name, mapping in binding.variables.items():
             at = (*keys, "variables", name)
             if name in params:
-                self._complain(at, f"{name} is already set in the params of {entry.use}; keep one")
+                self._complain(at, f"{name} is already set in the params of {binding.use}; keep one")
             elif name not in names and not signature.takes_any:
-                self._complain(at, f"{entry.use} takes no such variable; {choose_from(name, names)}")
+                self._complain(at, f"{binding.use} takes no such variable; {choose_from(name, names)}")
             yield self._mapped(at, name, mapping)
-        yield from (_self_mapped(p) for p in signature.parameters if p.name not in entry.variables)
+        yield from (_self_mapped(p) for p in signature.parameters if p.name not in binding.variables)
 
     def _mapped(self, keys: Keys, name: str, mapping: VariableSettings) -> Variable:
         if "value" in mapping.model_fields_set:
@@ -155,6 +157,6 @@ def _foreseen(settings: EvaluatorSettings, signature: Signature) -> Iterator[Res
         yield from (Result(label=label) for label in settings.labels)
 
 
-def _version(signature: Signature, entry: EntrySettings) -> str:
-    mapping = {name: variable.model_dump(exclude_unset=True) for name, variable in entry.variables.items()}
-    return xxh3_64_hexdigest(msgspec.json.encode([signature.digest, mapping, entry.each], order="sorted"))
+def _version(signature: Signature, binding: BindingSettings) -> str:
+    mapping = {name: variable.model_dump(exclude_unset=True) for name, variable in binding.variables.items()}
+    return xxh3_64_hexdigest(msgspec.json.encode([signature.digest, mapping, binding.each], order="sorted"))

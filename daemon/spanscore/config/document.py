@@ -89,10 +89,10 @@ class _Reader:
             limit = f"the config holds at most {_MAX_VALUES} values, {MAX_DEPTH} deep, aliases included"
             raise BadConfig([self.document.problem(keys, limit)])
         if isinstance(node, MappingNode):
-            entries = self._entries(node, keys).items()
+            bindings = self._entries(node, keys).items()
             return {
                 self._key(key, keys): self.value(value, (*keys, name), key.start_mark.line + 1)
-                for name, (key, value) in entries
+                for name, (key, value) in bindings
             }
         if isinstance(node, SequenceNode):
             return [

@@ -79,14 +79,14 @@ VariableMapping = Annotated[
 ]
 
 
-class EntrySettings(Section):
+class BindingSettings(Section):
     use: Annotated[str, defined_in("evaluators", _DECLARATIONS)]
     """The evaluator's name."""
     name: Name | None = None
     """Names the score. Defaults to `use`."""
     variables: dict[str, VariableMapping] = Field(default_factory=dict)
     when: str | None = None
-    """Runs only if an earlier entry's result passes this filter, such as `policy.score < 1`."""
+    """Runs only if an earlier binding's result passes this filter, such as `policy.score < 1`."""
     each: str | None = None
     """A variable that holds a list, whose items are scored one by one."""
 
@@ -95,7 +95,7 @@ class EntrySettings(Section):
         return self.name or self.use
 
 
-def _as_entry(written: Any) -> Any:
+def _as_binding(written: Any) -> Any:
     return {"use": written} if isinstance(written, str) else written
 
 
@@ -116,7 +116,9 @@ class TaskSettings(Section):
     """Groups beyond this many are counted together as `other`."""
     evaluators: Annotated[
         tuple[
-            Annotated[EntrySettings, BeforeValidator(_as_entry, json_schema_input_type=str | EntrySettings)],
+            Annotated[
+                BindingSettings, BeforeValidator(_as_binding, json_schema_input_type=str | BindingSettings)
+            ],
             ...,
         ],
         Field(min_length=1),
@@ -124,8 +126,8 @@ class TaskSettings(Section):
 
     @field_validator("evaluators")
     @classmethod
-    def _names_differ(cls, entries: tuple[EntrySettings, ...]) -> tuple[EntrySettings, ...]:
-        name, count = Counter(entry.score_name for entry in entries).most_common(1)[0]
+    def _names_differ(cls, bindings: tuple[BindingSettings, ...]) -> tuple[BindingSettings, ...]:
+        name, count = Counter(binding.score_name for binding in bindings).most_common(1)[0]
         if count > 1:
             raise ValueError(f"{count} entries are named {name}; give each its own `name`")
-        return entries
+        return bindings

@@ -11,15 +11,15 @@ from spanscore.config.problems import BadConfig, Problem
 from spanscore.evaluators.sandbox import Sandbox
 from spanscore.evaluators.source import PythonSource
 from spanscore.judges.evaluator import load_judge
-from spanscore.judges.executor import Judging
+from spanscore.judges.executor import JudgeExecutor
 from spanscore.tasks.evaluator import CannotLoad, Evaluator
 from spanscore.tasks.plan import Plan
 from spanscore_sandbox.builtins import builtin_path
 
 
-async def load_plan(config: Config, sandbox: Sandbox, judging: Judging | None = None) -> Plan:
+async def load_plan(config: Config, sandbox: Sandbox, judging: JudgeExecutor | None = None) -> Plan:
     """Raises BadConfig with every evaluator's problems. Without `judging`, judges make no call."""
-    judging = judging or Judging(config.settings.providers, max_calls=0)
+    judging = judging or JudgeExecutor(config.settings.providers, max_calls=0)
     names = list(config.settings.evaluators)
     results = await asyncio.gather(*(_load(config, name, sandbox, judging) for name in names))
     loaded = {name: r for name, r in zip(names, results, strict=True) if not isinstance(r, Problem)}
@@ -49,7 +49,7 @@ def source_of(name: str, settings: EvaluatorSettings) -> PythonSource:
     )
 
 
-async def _load(config: Config, name: str, sandbox: Sandbox, judging: Judging) -> Evaluator | Problem:
+async def _load(config: Config, name: str, sandbox: Sandbox, judging: JudgeExecutor) -> Evaluator | Problem:
     settings = config.settings.evaluators[name]
     try:
         if settings.judge:

@@ -45,7 +45,7 @@ class Refund(NamedTuple):
     tokens: int
 
 
-class Claim(Struct, frozen=True):
+class Reservation(Struct, frozen=True):
     judge: str
     at: float
     limits: Limits
@@ -98,7 +98,7 @@ class Meter(Struct, frozen=True):
         )
 
 
-def settle(meters: dict[str, Meter], claim: Claim) -> Amounts:
+def settle(meters: dict[str, Meter], claim: Reservation) -> Amounts:
     """Enters a claim, and returns the part of it that is granted."""
     meter = meters.get(claim.judge, Meter()).advanced(claim.at, claim.limits)
     if claim.refund and claim.at // DAY == meter.at // DAY:
@@ -109,16 +109,16 @@ def settle(meters: dict[str, Meter], claim: Claim) -> Amounts:
     return granted
 
 
-class ClaimLog(Protocol):
+class ReservationLog(Protocol):
     meters: dict[str, Meter]
     """May lag behind the claims of other replicas."""
 
-    async def enter(self, claim: Claim, /) -> Amounts: ...
+    async def enter(self, claim: Reservation, /) -> Amounts: ...
 
 
 class MemoryLog:
     def __init__(self) -> None:
         self.meters: dict[str, Meter] = {}
 
-    async def enter(self, claim: Claim) -> Amounts:
+    async def enter(self, claim: Reservation) -> Amounts:
         return settle(self.meters, claim)

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from spanscore.config.judges import Provider
 from spanscore.judges.attempt import UNBILLED, Attempt, BadAnswer, RequestRefused, Unavailable
-from spanscore.judges.dialects import DIALECTS, Reply
-from spanscore.judges.request import Case
+from spanscore.judges.dialects import DIALECTS, JudgeReply
+from spanscore.judges.request import JudgeRequest
 from spanscore.judges.tracing import CallTracer, context_headers, hidden_from_libraries
 from spanscore.tasks.scores import Judged
 from spanscore.util.errors import BadInput
@@ -73,7 +73,7 @@ class Client:
                 http_client=self._sdk.DefaultAioHttpClient(limits=limits, follow_redirects=False),
             )
 
-    async def call(self, request: dict[str, Any], headers: dict[str, str]) -> Reply:
+    async def call(self, request: dict[str, Any], headers: dict[str, str]) -> JudgeReply:
         try:
             async with asyncio.timeout(self.settings.timeout):
                 # The SDK's typed methods spend several times the call's CPU on converting models.
@@ -141,13 +141,13 @@ def _host(url: str | None) -> tuple[str, str]:
 log = structlog.get_logger()
 
 
-class Line:
+class ProviderClient:
     def __init__(self, name: str, settings: Provider) -> None:
         self._client = Client(name, settings)
         self._tracer = CallTracer(settings)
         self._complaints = Throttle(per_second=1 / 300, burst=1)
 
-    async def call(self, case: Case) -> Attempt:
+    async def call(self, case: JudgeRequest) -> Attempt:
         began, tokens = time.monotonic(), None
         try:
             reply = await self._traced(case)
@@ -168,7 +168,7 @@ class Line:
         await self._client.aclose()
         await asyncio.to_thread(self._tracer.close)
 
-    async def _traced(self, case: Case) -> Reply:
+    async def _traced(self, case: JudgeRequest) -> JudgeReply:
         client, question = self._client, case.terms.question
         request = client.dialect.request(client.settings, question, question.prompt(case.texts))
         with self._tracer.call(case.terms.judge, question.model) as span:

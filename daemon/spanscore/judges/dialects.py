@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from spanscore.config.judges import Provider
 from spanscore.judges.attempt import Tokens
-from spanscore.judges.question import Prompt, Question
+from spanscore.judges.question import JudgePrompt, Question
 from spanscore.spans.values import parse_json
 
 _TOOL = "record_verdict"
@@ -24,7 +24,7 @@ _STOPS = {
 }
 
 
-class Reply(Struct, frozen=True):
+class JudgeReply(Struct, frozen=True):
     answer: object
     problem: str | None
     tokens: Tokens
@@ -34,12 +34,12 @@ class Reply(Struct, frozen=True):
 @dataclass(frozen=True)
 class Dialect:
     path: str
-    request: Callable[[Provider, Question, Prompt], dict[str, Any]]
-    reply: Callable[[bytes], Reply]
+    request: Callable[[Provider, Question, JudgePrompt], dict[str, Any]]
+    reply: Callable[[bytes], JudgeReply]
     """Raises msgspec.DecodeError for what is no reply at all."""
 
 
-def _openai_request(provider: Provider, question: Question, prompt: Prompt) -> dict[str, Any]:
+def _openai_request(provider: Provider, question: Question, prompt: JudgePrompt) -> dict[str, Any]:
     messages = [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}]
     host = urlsplit(provider.base_url or "").hostname or "api.openai.com"
     # OpenAI's newer models refuse the old name, and many other servers ignore the new one.
@@ -100,12 +100,12 @@ class _Completion(Struct):
     model: str | None = None
 
 
-def _openai_reply(body: bytes) -> Reply:
+def _openai_reply(body: bytes) -> JudgeReply:
     completion = msgspec.json.decode(body, type=_Completion)
     choice = completion.choices[0] if completion.choices else _Choice()
     message = choice.message
     answer = message.tool_calls[0].function.arguments if message.tool_calls else message.content
-    return Reply(
+    return JudgeReply(
         parse_json(answer) if isinstance(answer, str) else answer,
         _STOPS.get("refusal" if message.refusal else choice.finish_reason or ""),
         completion.usage.tokens() if completion.usage else None,
@@ -113,7 +113,7 @@ def _openai_reply(body: bytes) -> Reply:
     )
 
 
-def _anthropic_request(provider: Provider, question: Question, prompt: Prompt) -> dict[str, Any]:
+def _anthropic_request(provider: Provider, question: Question, prompt: JudgePrompt) -> dict[str, Any]:
     request = question.options | {
         "model": question.model,
         "max_tokens": question.max_output_tokens,
@@ -140,10 +140,10 @@ class _AnthropicMessage(Struct):
     model: str | None = None
 
 
-def _anthropic_reply(body: bytes) -> Reply:
+def _anthropic_reply(body: bytes) -> JudgeReply:
     message = msgspec.json.decode(body, type=_AnthropicMessage)
     called = [block.input for block in message.content if block.type == "tool_use"]
-    return Reply(
+    return JudgeReply(
         called[0] if called else parse_json("".join(block.text for block in message.content)),
         _STOPS.get(message.stop_reason or ""),
         message.usage.tokens() if message.usage else None,

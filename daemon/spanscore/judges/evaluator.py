@@ -10,9 +10,9 @@ from xxhash import xxh3_128_hexdigest
 
 from spanscore.config.judges import JudgeSettings
 from spanscore.judges.budget import Limits
-from spanscore.judges.executor import Judging
+from spanscore.judges.executor import JudgeExecutor
 from spanscore.judges.question import as_text, question_of, redacted
-from spanscore.judges.request import Case, Terms
+from spanscore.judges.request import JudgeConfig, JudgeRequest
 from spanscore.spans.subject import Value
 from spanscore.tasks.evaluator import Arguments, CannotLoad, Evaluated, Parameter, Signature
 from spanscore.tasks.paths import parse_path
@@ -27,8 +27,8 @@ _PATIENCE_SECONDS = 15
 class Judge:
     """`evaluate` calls the provider there and then. The daemon instead queues what `case` makes."""
 
-    terms: Terms
-    judging: Judging
+    terms: JudgeConfig
+    judging: JudgeExecutor
     suspended = False
 
     @cached_property
@@ -44,10 +44,10 @@ class Judge:
             literals=frozenset(question.choices or ()),
         )
 
-    def case(self, arguments: Arguments) -> Case | Outcome:
-        """The case to hear, or the outcome of one that needs no call."""
+    def case(self, arguments: Arguments) -> JudgeRequest | Outcome:
+        """The case to execute, or the outcome of one that needs no call."""
         terms = self.terms
-        case = Case(terms, {name: as_text(value) for name, value in arguments.items()})
+        case = JudgeRequest(terms, {name: as_text(value) for name, value in arguments.items()})
         if (size := case.prompt_size()) > terms.max_prompt_size:
             return failed(
                 "judge", f"the prompt has {size} bytes, and max_prompt_size is {terms.max_prompt_size}"
@@ -55,7 +55,7 @@ class Judge:
         if (skipped := self.judging.out_of_reach(case)) is not None:
             return skipped
         if terms.redact:
-            return Case(
+            return JudgeRequest(
                 terms, {name: as_text(redacted(value, terms.redact)) for name, value in arguments.items()}
             )
         return case
@@ -76,16 +76,18 @@ class Judge:
         )
 
     async def _judge(self, arguments: Arguments) -> Outcome:
-        if not isinstance(case := self.case(arguments), Case):
+        if not isinstance(case := self.case(arguments), JudgeRequest):
             return case
         gate = self.judging.gates[self.terms.provider]
-        return await self.judging.hear(lambda: case, lambda: gate.failing_since + _PATIENCE_SECONDS)
+        return await self.judging.execute(lambda: case, lambda: gate.failing_since + _PATIENCE_SECONDS)
 
     async def aclose(self) -> None:
         """Its connections belong to the process."""
 
 
-def load_judge(name: str, settings: JudgeSettings, params: Mapping[str, Value], judging: Judging) -> Judge:
+def load_judge(
+    name: str, settings: JudgeSettings, params: Mapping[str, Value], judging: JudgeExecutor
+) -> Judge:
     if settings.provider not in judging.providers:
         raise CannotLoad(f"providers.{settings.provider} is new, and takes a restart")
     question, budget, price = question_of(settings, params), settings.budget, settings.price
@@ -97,7 +99,7 @@ def load_judge(name: str, settings: JudgeSettings, params: Mapping[str, Value], 
     # Pacing spreads a day's traffic; a run of minutes would only be cut short by it.
     limits = Limits(budget.calls_per_day, budget.tokens_per_day, budget.pace and judging.max_calls is None)
     prices = (price.input, price.output) if price else None
-    terms = Terms(
+    terms = JudgeConfig(
         name, settings.provider, question, limits, prices, settings.redact, settings.max_prompt_size
     )
     return Judge(terms, judging)

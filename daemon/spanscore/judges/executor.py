@@ -13,16 +13,16 @@ from msgspec.structs import replace
 
 from spanscore.config.judges import Provider
 from spanscore.judges.attempt import Attempt, Unavailable
-from spanscore.judges.budget import ClaimLog, MemoryLog
-from spanscore.judges.lease import Purse
-from spanscore.judges.limiter import Gate, TooLate
-from spanscore.judges.request import Case
+from spanscore.judges.budget import MemoryLog, ReservationLog
+from spanscore.judges.lease import QuotaLease
+from spanscore.judges.limiter import RateLimiter, TooLate
+from spanscore.judges.request import JudgeRequest
 from spanscore.tasks.funnel import Skip, Skipped
 from spanscore.tasks.scores import Judged, Usage
 from spanscore_sandbox.results import Outcome, failed
 
 if TYPE_CHECKING:
-    from spanscore.judges.client import Line
+    from spanscore.judges.client import ProviderClient
 
 _MOST_STRIKES = 3
 """Failures of one case while the provider answers others, after which the case is at fault."""
@@ -50,7 +50,7 @@ class Spending:
             self.cost += usage.cost or 0
 
 
-class Judging:
+class JudgeExecutor:
     """One for a process. It outlives reloads, so that they reset no limit.
 
     With `max_calls` it serves a command that someone is watching, and keeps its budgets in memory.
@@ -60,12 +60,14 @@ class Judging:
         self.providers = providers
         self.max_calls = max_calls
         self.calls_made = 0
-        self.claims: ClaimLog = MemoryLog()
-        self.gates = {name: Gate(name, p.concurrency, p.requests_per_minute) for name, p in providers.items()}
+        self.claims: ReservationLog = MemoryLog()
+        self.gates = {
+            name: RateLimiter(name, p.concurrency, p.requests_per_minute) for name, p in providers.items()
+        }
         self.spending: dict[str, Spending] = defaultdict(Spending)
         self._has_said_so = False
-        self._purses: dict[str, Purse] = {}
-        self._lines: dict[str, Line] = {}
+        self._leases: dict[str, QuotaLease] = {}
+        self._lines: dict[str, ProviderClient] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -73,15 +75,15 @@ class Judging:
     async def __aexit__(self, *_: object) -> None:
         await asyncio.gather(*(line.aclose() for line in self._lines.values()))
 
-    def connect(self, provider: str) -> "Line":
+    def connect(self, provider: str) -> "ProviderClient":
         """Raises BadInput where a key or an address is missing."""
         if provider not in self._lines:
-            from spanscore.judges.client import Line  # The SDKs take a second to import.
+            from spanscore.judges.client import ProviderClient  # The SDKs take a second to import.
 
-            self._lines[provider] = Line(provider, self.providers[provider])
+            self._lines[provider] = ProviderClient(provider, self.providers[provider])
         return self._lines[provider]
 
-    def out_of_reach(self, case: Case) -> Skipped | None:
+    def out_of_reach(self, case: JudgeRequest) -> Skipped | None:
         """Why the case cannot be afforded, as far as is known without asking."""
         if self.max_calls is not None and self.calls_made >= self.max_calls:
             if not self._has_said_so:
@@ -90,13 +92,13 @@ class Judging:
                 )
             self._has_said_so = True
             return Skipped(Skip.MAX_CALLS)
-        is_affordable = self._purse(case).may_afford(case.terms.limits, case.charge())
+        is_affordable = self._lease(case).may_afford(case.terms.limits, case.charge())
         return None if is_affordable else Skipped(Skip.BUDGET)
 
-    async def hear(
-        self, case: Callable[[], Case], deadline: Callable[[], float], record: Record = None
+    async def execute(
+        self, case: Callable[[], JudgeRequest], deadline: Callable[[], float], record: Record = None
     ) -> Outcome:
-        """Waits for the provider until the monotonic `deadline`. Raises Closed if its gate closes.
+        """Waits for the provider until the monotonic `deadline`. Raises Revoked if its gate closes.
 
         Both are asked for afresh, as a reload may change the budget and a failure the deadline.
         """
@@ -107,11 +109,15 @@ class Judging:
             outcome = failed(
                 "judge", f"gave up waiting for the provider: {gate.trouble or 'its limits are low'}"
             )
-        await self._purse(case()).give_back(case().terms.limits)
+        await self._lease(case()).give_back(case().terms.limits)
         return outcome
 
     async def _persist(
-        self, case: Callable[[], Case], gate: Gate, deadline: Callable[[], float], record: Record
+        self,
+        case: Callable[[], JudgeRequest],
+        gate: RateLimiter,
+        deadline: Callable[[], float],
+        record: Record,
     ) -> Outcome:
         strikes, struck_at, failure = 0, -math.inf, None
         while strikes < _MOST_STRIKES:
@@ -125,13 +131,17 @@ class Judging:
                 continue
             if failure is None or not isinstance(outcome, Skipped):
                 return outcome
-            if not self._purse(case()).refills_today(case().terms.limits, case().charge()):
+            if not self._lease(case()).refills_today(case().terms.limits, case().charge()):
                 return failed("judge", f"{failure}, and {outcome.reason} allows no retry")
             await gate.stand_by(_BUDGET_POLL_SECONDS, deadline)
         return failed("judge", f"the provider answers other calls, but not this one: {failure}")
 
     async def _take_turn(
-        self, case: Callable[[], Case], gate: Gate, deadline: Callable[[], float], record: Record
+        self,
+        case: Callable[[], JudgeRequest],
+        gate: RateLimiter,
+        deadline: Callable[[], float],
+        record: Record,
     ) -> Outcome:
         async with gate.turn(deadline):
             began = time.monotonic()
@@ -150,12 +160,12 @@ class Judging:
                 await record(result)
             return (result,)
 
-    async def _pay_and_call(self, case: Case) -> Attempt | Skipped:
+    async def _pay_and_call(self, case: JudgeRequest) -> Attempt | Skipped:
         if (skipped := self.out_of_reach(case)) is not None:
             return skipped
-        line, purse, charge = self.connect(case.terms.provider), self._purse(case), case.charge()
+        line, lease, charge = self.connect(case.terms.provider), self._lease(case), case.charge()
         self.calls_made += 1
-        if not await purse.reserve(case.terms.limits, charge):
+        if not await lease.reserve(case.terms.limits, charge):
             self.calls_made -= 1
             return Skipped(Skip.BUDGET)
         reserved_at, tokens = time.time(), None
@@ -164,9 +174,9 @@ class Judging:
             tokens = attempt.tokens
             return attempt
         finally:
-            purse.release(charge, charge.tokens if tokens is None else sum(tokens), reserved_at)
+            lease.release(charge, charge.tokens if tokens is None else sum(tokens), reserved_at)
 
-    def _purse(self, case: Case) -> Purse:
-        if (judge := case.terms.judge) not in self._purses:
-            self._purses[judge] = Purse(judge, self.claims, time.time)
-        return self._purses[judge]
+    def _lease(self, case: JudgeRequest) -> QuotaLease:
+        if (judge := case.terms.judge) not in self._leases:
+            self._leases[judge] = QuotaLease(judge, self.claims, time.time)
+        return self._leases[judge]

@@ -11,11 +11,11 @@ from xxhash import xxh3_128_digest
 
 from spanscore.judges.budget import Limits
 from spanscore.judges.evaluator import Judge
-from spanscore.judges.limiter import Closed
+from spanscore.judges.limiter import Revoked
 from spanscore.judges.records import FORMAT, Job, Verdict
-from spanscore.judges.request import Case
+from spanscore.judges.request import JudgeRequest
 from spanscore.judges.reservations import TopicLog
-from spanscore.judges.verdicts import History
+from spanscore.judges.verdicts import VerdictLog
 from spanscore.kafka.consumer import connect
 from spanscore.kafka.internal_topics import InternalTopics
 from spanscore.kafka.producer import TooLarge, Writer
@@ -23,7 +23,7 @@ from spanscore.kafka.stage import Batch, Checkpoint, Work
 from spanscore.runtime.parts import Parts
 from spanscore.tasks.evaluator import Arguments, Evaluated
 from spanscore.tasks.funnel import HANDED_ON, Skip
-from spanscore.tasks.plan import Entry
+from spanscore.tasks.plan import Binding
 from spanscore.tasks.scores import Judged
 from spanscore.tasks.selection import Calls
 from spanscore.util.errors import BadInput
@@ -41,7 +41,7 @@ class JobQueue:
     writer: Writer
 
     async def hand_on(self, calls: Calls) -> list[Outcome]:
-        judge, origin = calls.entry.evaluator, calls.entry.origin
+        judge, origin = calls.binding.evaluator, calls.binding.origin
         assert isinstance(judge, Judge)
         outcomes: list[Outcome] = [HANDED_ON] * len(calls.targets)
         waiting = iter(enumerate(zip(calls.arguments, calls.targets, strict=True)))
@@ -51,7 +51,7 @@ class JobQueue:
             for index, (arguments, target) in waiting:
                 async with preparing:
                     case = await _gently(judge, arguments)
-                if isinstance(case, Case):
+                if isinstance(case, JudgeRequest):
                     job_id = xxh3_128_digest(origin.score_id(target, Result()).encode())
                     outcomes[index] = await self._write(Job(job_id, time.time(), origin, target, case))
                 else:
@@ -72,7 +72,7 @@ class JobQueue:
         return HANDED_ON
 
 
-async def _gently(judge: Judge, arguments: Arguments) -> Case | Outcome:
+async def _gently(judge: Judge, arguments: Arguments) -> JudgeRequest | Outcome:
     """Redacting a batch of long texts in one go would hold up the code evaluators."""
     began = time.monotonic()
     case = judge.case(arguments)
@@ -98,7 +98,7 @@ class JobStage:
         self._gate = judging.gates[provider]
         self._max_wait = settings.max_wait
         self._room = asyncio.Semaphore(settings.concurrency + _SPARE_JOBS)
-        self._histories: dict[int, History] = {}
+        self._histories: dict[int, VerdictLog] = {}
         self._started = self._plan_since = time.time()
         self._plan = parts.vitals.plans.current
 
@@ -109,7 +109,7 @@ class JobStage:
         async with connect(self._parts.config.kafka(), poll_ms=5) as consumer:
             for (_, number), checkpoint in checkpoints.items():
                 verdicts = TopicPartition(self._verdicts, number)
-                histories[number] = History(
+                histories[number] = VerdictLog(
                     verdicts, self._parts.writer, _REMEMBERED_JOBS // len(checkpoints)
                 )
                 await histories[number].restore(consumer, checkpoint)
@@ -146,7 +146,7 @@ class JobStage:
         if left_undone:
             raise asyncio.CancelledError  # The batch is not committed, and falls to the next owner.
 
-    async def _run(self, record: ConsumerRecord, history: History) -> bool:
+    async def _run(self, record: ConsumerRecord, history: VerdictLog) -> bool:
         """Whether the job is over."""
         job = FORMAT.decode(record, Job)
         funnel = self._parts.scorer.funnels.of(job.origin)
@@ -157,21 +157,21 @@ class JobStage:
         funnel.pending += 1
         try:
             paid = history.earlier_result(job.id)
-            outcome = (paid,) if paid else await self._hear(job, record.offset, history)
+            outcome = (paid,) if paid else await self._execute(job, record.offset, history)
             await self._parts.scorer.settle(
-                Calls(self._entry(job), [job.case.texts], [job.target]), [outcome]
+                Calls(self._binding(job), [job.case.texts], [job.target]), [outcome]
             )
         except BaseException as error:
             funnel.abandon(1)
-            if not isinstance(error, Closed):
+            if not isinstance(error, Revoked):
                 raise
             return False
         return True
 
-    async def _hear(self, job: Job, offset: int, history: History) -> Outcome:
+    async def _execute(self, job: Job, offset: int, history: VerdictLog) -> Outcome:
         # Time for which no replica ran is not the provider's fault.
         deadline = time.monotonic() + max(job.queued_at, self._started) + self._max_wait - time.time()
-        outcome = await self._judging.hear(
+        outcome = await self._judging.execute(
             partial(self._case_now, job),
             lambda: deadline,
             lambda paid: history.record(Verdict(job.id, offset, paid)),
@@ -183,7 +183,7 @@ class JobStage:
             history.forget(job.id)
         return outcome
 
-    def _case_now(self, job: Job) -> Case:
+    def _case_now(self, job: Job) -> JudgeRequest:
         """A budget that has changed holds for queued jobs too, and a judge that was removed has none."""
         if (plan := self._parts.vitals.plans.current) is not self._plan:
             self._plan, self._plan_since = plan, time.time()
@@ -192,11 +192,11 @@ class JobStage:
         # A later job is from a replica that has a newer config than ours.
         return job.case.under(Limits(calls=0)) if job.queued_at < self._plan_since else job.case
 
-    def _entry(self, job: Job) -> Entry:
-        """The plan says how to count a score, where it still has the job's entry."""
+    def _binding(self, job: Job) -> Binding:
+        """The plan says how to count a score, where it still has the job's binding."""
         known = self._parts.vitals.plans.current.by_name.get((job.origin.task, job.origin.entry))
         return (
             replace(known, origin=job.origin)
             if known
-            else Entry(job.origin, Judge(job.case.terms, self._judging))
+            else Binding(job.origin, Judge(job.case.terms, self._judging))
         )

@@ -6,16 +6,16 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from spanscore.judges.budget import DAY, Amounts, Claim, ClaimLog, Limits, Meter, Refund
+from spanscore.judges.budget import DAY, Amounts, Limits, Meter, Refund, Reservation, ReservationLog
 
 _WORTH_GIVING_BACK = 0.005
 """Of a day's tokens."""
 
 
-class Purse:
+class QuotaLease:
     """What this process has been granted for one judge and has not spent. A crash forfeits it."""
 
-    def __init__(self, judge: str, log: ClaimLog, clock: Callable[[], float]) -> None:
+    def __init__(self, judge: str, log: ReservationLog, clock: Callable[[], float]) -> None:
         self._judge, self._log, self._clock = judge, log, clock
         self._credit = self._queued = self._in_flight = Amounts()
         self._day = 0.0
@@ -65,7 +65,9 @@ class Purse:
             and tokens > limits.tokens * _WORTH_GIVING_BACK
         ):
             self._credit, refund = Amounts(calls, 0), Refund(os.urandom(8), tokens)
-            await self._log.enter(Claim(self._judge, self._day * DAY, limits, Amounts(), Amounts(), refund))
+            await self._log.enter(
+                Reservation(self._judge, self._day * DAY, limits, Amounts(), Amounts(), refund)
+            )
 
     async def _top_up(self, limits: Limits, charge: Amounts) -> None:
         if self._is_claiming or not self._within_reach(limits, charge).covers(charge):
@@ -76,7 +78,7 @@ class Purse:
         self._is_claiming = True
         try:
             await asyncio.sleep(0)  # Lets those who set out together join the queue.
-            claim = Claim(
+            claim = Reservation(
                 self._judge, self._clock(), limits, self._queued.minus(self._credit_today()), charge
             )
             granted = await self._log.enter(claim)

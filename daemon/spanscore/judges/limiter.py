@@ -22,11 +22,11 @@ class TooLate(Exception):
     """The caller's turn did not come in time."""
 
 
-class Closed(Exception):
+class Revoked(Exception):
     """The work is about to pass to another replica, so no further call may begin."""
 
 
-class Gate:
+class RateLimiter:
     def __init__(self, provider: str, concurrency: int, per_minute: float | None) -> None:
         self._log = structlog.get_logger(provider=provider)
         self._complaints = Throttle(per_second=1 / 30, burst=4)
@@ -70,7 +70,7 @@ class Gate:
         """Waits outside the queue, and ends as a turn would."""
         await asyncio.sleep(seconds)
         if not self._share:
-            raise Closed
+            raise Revoked
         if deadline() <= time.monotonic():
             raise TooLate
 
@@ -113,7 +113,7 @@ class Gate:
             if turn.cancelled():
                 pass
             elif not self._share:
-                turn.set_exception(Closed())
+                turn.set_exception(Revoked())
             elif opens <= now:
                 self._depart()
                 turn.set_result(None)

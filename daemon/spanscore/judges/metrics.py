@@ -7,15 +7,15 @@ from prometheus_client.core import Metric
 
 from spanscore.judges.budget import Meter
 from spanscore.judges.evaluator import Judge
-from spanscore.observe.status import Vitals
+from spanscore.observe.status import DaemonStatus
 from spanscore.util.prometheus import counter, gauge
 
 _OUTCOMES = ("answered", "bad_answer", "unavailable")
 
 
-def judge_metrics(vitals: Vitals) -> Iterator[Metric]:
-    judging = vitals.judging
-    judges = {name: e for name, e in vitals.plans.current.evaluators.items() if isinstance(e, Judge)}
+def judge_metrics(status: DaemonStatus) -> Iterator[Metric]:
+    judging = status.judging
+    judges = {name: e for name, e in status.plans.current.evaluators.items() if isinstance(e, Judge)}
     spent = [(name, judging.spending[name]) for name in sorted({*judges, *judging.spending})]
     calls = [((name, outcome), s.calls[outcome]) for name, s in spent for outcome in _OUTCOMES]
     yield counter(
@@ -25,7 +25,7 @@ def judge_metrics(vitals: Vitals) -> Iterator[Metric]:
     yield counter("judge_tokens", "Tokens that providers reported.", tokens, ["evaluator", "direction"])
     costs = [([name], s.cost) for name, s in spent if s.cost or (name in judges and judges[name].terms.price)]
     yield counter("judge_cost", "In the currency of the judge's price.", costs, ["evaluator"])
-    yield from _budgets(vitals, judges)
+    yield from _budgets(status, judges)
     gates = judging.gates.items()
     failing = [([name], gate.is_failing) for name, gate in gates]
     yield gauge("provider_failing", "1 while the provider's calls fail.", failing, ["provider"])
@@ -33,11 +33,11 @@ def judge_metrics(vitals: Vitals) -> Iterator[Metric]:
     yield gauge("provider_calls_in_flight", "Calls under way.", active, ["provider"])
 
 
-def _budgets(vitals: Vitals, judges: dict[str, Judge]) -> Iterator[Metric]:
+def _budgets(status: DaemonStatus, judges: dict[str, Judge]) -> Iterator[Metric]:
     limits, used = [], []
     for name, judge in judges.items():
         today = (
-            vitals.judging.claims.meters.get(name, Meter()).advanced(time.time(), judge.terms.limits).today
+            status.judging.claims.meters.get(name, Meter()).advanced(time.time(), judge.terms.limits).today
         )
         for unit in ("calls", "tokens"):
             if (limit := getattr(judge.terms.limits, unit)) is not None:

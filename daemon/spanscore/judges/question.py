@@ -22,7 +22,7 @@ _INSTRUCTIONS = (
 _MAX_EXPLANATION = 4000
 
 
-class Prompt(Struct, frozen=True):
+class JudgePrompt(Struct, frozen=True):
     system: str
     user: str
 
@@ -37,12 +37,12 @@ class Question(Struct, frozen=True):
     max_output_tokens: int
     options: dict[str, Any]
 
-    def prompt(self, texts: Mapping[str, str]) -> Prompt:
+    def prompt(self, texts: Mapping[str, str]) -> JudgePrompt:
         """Fences each text with a tag made from its own hash, which the text therefore cannot close."""
         tag = "data-" + hashlib.sha256(msgspec.json.encode(texts)).hexdigest()[:16]
         fenced = [f'<{tag} name="{name}">\n{texts[name]}\n</{tag}>' for name in self.variables]
         user = "".join(words + text for words, text in zip(self.wording, [*fenced, ""], strict=True))
-        return Prompt(_INSTRUCTIONS.format(tag=tag, verdict=self._verdict()), user)
+        return JudgePrompt(_INSTRUCTIONS.format(tag=tag, verdict=self._verdict()), user)
 
     def schema(self) -> dict[str, Any]:
         """The explanation comes first, so that the verdict can follow from it."""
@@ -107,7 +107,7 @@ def redacted(value: Value, kinds: tuple[str, ...]) -> Value:
     """Masks inside lists and objects before they become JSON, whose escapes would hide a match."""
     if isinstance(value, dict):
         keys = [(key, redacted(key, kinds)) for key in value]
-        # Numbered, so that two masked keys stay two entries.
+        # Numbered, so that two masked keys stay two bindings.
         return {
             (key if masked == key else f"{masked} {n}"): redacted(value[key], kinds)
             for n, (key, masked) in enumerate(keys, 1)

@@ -6,8 +6,8 @@ from typing import TypeVar
 from aiokafka import TopicPartition
 from msgspec import Struct
 
-from spanscore.judges.budget import Claim, Meter
-from spanscore.judges.request import Case
+from spanscore.judges.budget import Meter, Reservation
+from spanscore.judges.request import JudgeRequest
 from spanscore.kafka.consumer import Consumer
 from spanscore.kafka.formats import Format
 from spanscore.kafka.ranges import read_to
@@ -23,7 +23,7 @@ class Job(Struct, frozen=True):
     queued_at: float
     origin: Origin
     target: Target
-    case: Case
+    case: JudgeRequest
 
 
 class Verdict(Struct, frozen=True):
@@ -34,10 +34,10 @@ class Verdict(Struct, frozen=True):
     result: Judged
 
 
-class ClaimRecord(Struct, frozen=True):
+class ReservationRecord(Struct, frozen=True):
     """Carries what its writer knew, so that a new reader starts from the last record and not the first."""
 
-    claim: Claim
+    claim: Reservation
     meters: dict[str, Meter]
     meters_before: int
     """The offset of the first claim that `meters` does not include."""

@@ -12,7 +12,7 @@ _FRAMING_TOKENS = 1000
 """Covers our instructions, and what a provider adds for the messages and the tool."""
 
 
-class Terms(Struct, frozen=True):
+class JudgeConfig(Struct, frozen=True):
     judge: str
     provider: str
     question: Question
@@ -29,13 +29,13 @@ class Terms(Struct, frozen=True):
         return Usage(*tokens, self.cost(*tokens)) if tokens and any(tokens) else None
 
 
-class Case(Struct, frozen=True):
-    terms: Terms
+class JudgeRequest(Struct, frozen=True):
+    terms: JudgeConfig
     texts: dict[str, str]
     """The variables, redacted where that is asked for."""
 
-    def under(self, limits: Limits) -> "Case":
-        return Case(replace(self.terms, limits=limits), self.texts)
+    def under(self, limits: Limits) -> "JudgeRequest":
+        return JudgeRequest(replace(self.terms, limits=limits), self.texts)
 
     def prompt_size(self) -> int:
         """In bytes, without the fences."""

@@ -8,8 +8,8 @@ from aiokafka.errors import KafkaError
 from tenacity import retry, retry_if_exception_type, wait_random_exponential
 
 from spanscore.config.kafka import Kafka
-from spanscore.judges.budget import Amounts, Claim, Meter, settle
-from spanscore.judges.records import FORMAT, ClaimRecord, read_all
+from spanscore.judges.budget import Amounts, Meter, Reservation, settle
+from spanscore.judges.records import FORMAT, ReservationRecord, read_all
 from spanscore.kafka.consumer import Consumer, connect
 from spanscore.kafka.producer import Writer
 from spanscore.kafka.ranges import bounds
@@ -31,12 +31,12 @@ class TopicLog:
         self._turn = asyncio.Lock()
 
     @_until_it_works
-    async def enter(self, claim: Claim) -> Amounts:
+    async def enter(self, claim: Reservation) -> Amounts:
         """A claim that fails halfway is made again, which may waste budget and never exceeds it."""
         async with self._turn:
             try:
                 consumer = self._consumer or await self._connect()
-                record = ClaimRecord(claim, self.meters, self._position)
+                record = ReservationRecord(claim, self.meters, self._position)
                 offset = await self._writer.write(self._partition.topic, FORMAT.encode(record), partition=0)
                 if offset < self._position:
                     raise KafkaError("the topic has been emptied")
@@ -61,7 +61,9 @@ class TopicLog:
         self._position = first
         if end > first:
             consumer.seek(self._partition, end - 1)
-            (last,) = [claimed async for _, claimed in read_all(consumer, self._partition, end, ClaimRecord)]
+            (last,) = [
+                claimed async for _, claimed in read_all(consumer, self._partition, end, ReservationRecord)
+            ]
             self.meters, self._position = last.meters, max(first, last.meters_before)
         consumer.seek(self._partition, self._position)
         await self._read_to(consumer, end)
@@ -71,7 +73,7 @@ class TopicLog:
     async def _read_to(self, consumer: Consumer, end: int) -> Amounts:
         """Returns what the last claim that it read was granted."""
         granted = Amounts()
-        async for offset, claimed in read_all(consumer, self._partition, end, ClaimRecord):
+        async for offset, claimed in read_all(consumer, self._partition, end, ReservationRecord):
             granted = settle(self.meters, claimed.claim)
             self._position = offset + 1
         return granted

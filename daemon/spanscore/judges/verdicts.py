@@ -14,7 +14,7 @@ from spanscore.tasks.scores import Judged
 _PREFIX = f"{FORMAT.version}:"
 
 
-class History:
+class VerdictLog:
     """A checkpoint's metadata is an offset among the verdicts: all before it have been delivered."""
 
     def __init__(self, verdicts: TopicPartition, writer: Writer, remembered: int) -> None:

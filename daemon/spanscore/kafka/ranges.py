@@ -9,7 +9,7 @@ from aiokafka.errors import KafkaTimeoutError, OffsetOutOfRangeError
 
 from spanscore.config.kafka import Kafka
 from spanscore.kafka.consumer import Consumer, connect
-from spanscore.windows.stream.router import now_ms
+from spanscore.util.waiting import now_ms
 
 _PATIENCE_SECONDS = 30
 _POLL_MS = 500
@@ -51,7 +51,7 @@ class Gone(Exception):
     """The records are no longer there."""
 
 
-class Rereader:
+class RangeReader:
     def __init__(self, kafka: Kafka) -> None:
         self._kafka = kafka
 

@@ -14,8 +14,8 @@ MOST_BATCH_BYTES = 4 * 2**20
 _IDLE_MS = 500
 _RECORD_OVERHEAD = 200
 """Roughly what a record costs in memory beyond its value, so that empty ones count too."""
-_SIP_BYTES = 256 * 2**10
-_MOST_IN_A_SIP = 64
+_POLL_BYTES = 256 * 2**10
+_MAX_POLL_RECORDS = 64
 
 log = structlog.get_logger()
 
@@ -26,7 +26,7 @@ class Reader:
         self._consumer = consumer
         self._status = status
         self._positions: dict[TopicPartition, int] = {}
-        self._sip = 1
+        self._poll_records = 1
 
     def start_at(self, positions: Mapping[TopicPartition, int]) -> None:
         self._positions = dict(positions)
@@ -40,8 +40,8 @@ class Reader:
         size = 0
         lost: Collection[TopicPartition] = ()
         try:
-            while size < limit and (sip := await self._take_sip(wait=not records)):
-                size += self._add(sip, records)
+            while size < limit and (polled := await self._poll(wait=not records)):
+                size += self._add(polled, records)
         except OffsetOutOfRangeError as error:
             lost = list(error.args[0])
             await self._skip_what_is_gone(error.args[0])
@@ -55,16 +55,16 @@ class Reader:
         }
         return Batch(records, size, dict(self._positions), lost, self.ends, counts)
 
-    async def _take_sip(self, wait: bool) -> dict[TopicPartition, list[ConsumerRecord]]:
-        return dict(await self._consumer.getmany(timeout_ms=_IDLE_MS * wait, max_records=self._sip))
+    async def _poll(self, wait: bool) -> dict[TopicPartition, list[ConsumerRecord]]:
+        return dict(await self._consumer.getmany(timeout_ms=_IDLE_MS * wait, max_records=self._poll_records))
 
     def _add(
         self,
-        sip: dict[TopicPartition, list[ConsumerRecord]],
+        polled: dict[TopicPartition, list[ConsumerRecord]],
         records: dict[TopicPartition, list[ConsumerRecord]],
     ) -> int:
         count = size = 0
-        for partition, taken in sip.items():
+        for partition, taken in polled.items():
             records.setdefault(partition, []).extend(taken)
             self._positions[partition] = taken[-1].offset + 1
             count += len(taken)
@@ -72,7 +72,7 @@ class Reader:
         self._status.records += count
         self._status.record_bytes += size
         size += count * _RECORD_OVERHEAD
-        self._sip = max(1, min(_MOST_IN_A_SIP, _SIP_BYTES * count // size))
+        self._poll_records = max(1, min(_MAX_POLL_RECORDS, _POLL_BYTES * count // size))
         return size
 
     async def _skip_what_is_gone(self, wanted: Mapping[TopicPartition, int]) -> None:

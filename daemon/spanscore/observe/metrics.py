@@ -8,57 +8,61 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from spanscore.judges.metrics import judge_metrics
-from spanscore.observe.status import Vitals
+from spanscore.observe.status import DaemonStatus
 from spanscore.observe.tallies import ERROR_TYPES, Series
 from spanscore.spans.otlp import BAD_PAYLOAD_REASONS
 from spanscore.tasks.funnel import Skip
 from spanscore.util.prometheus import counter, gauge, histogram
 
-_ENTRY = ("task", "evaluator")
+_BINDING = ("task", "evaluator")
 
 
-def make_registry(vitals: Vitals) -> CollectorRegistry:
+def make_registry(status: DaemonStatus) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(_VitalsCollector(vitals))
+    registry.register(_StatusCollector(status))
     ProcessCollector(namespace="spanscore", registry=registry)
     return registry
 
 
-class _VitalsCollector(Collector):
-    def __init__(self, vitals: Vitals) -> None:
-        self._vitals = vitals
+class _StatusCollector(Collector):
+    def __init__(self, status: DaemonStatus) -> None:
+        self._status = status
         self._version = version("spanscore")
 
     def collect(self) -> Iterator[Metric]:
         yield gauge("build_info", "The running version.", [([self._version], 1)], ["version"])
         for section in (_funnels, _scores, _evaluators, _intake, _streams, _sinks, _config, judge_metrics):
-            yield from section(self._vitals)
-        for collect in self._vitals.collectors:
+            yield from section(self._status)
+        for collect in self._status.collectors:
             yield from collect()
 
 
-def _funnels(vitals: Vitals) -> Iterator[Metric]:
-    for entry in vitals.plans.current.entries():
-        vitals.funnels.of(entry.origin)  # A known series starts at 0.
-    funnels = vitals.funnels.items()
+def _funnels(status: DaemonStatus) -> Iterator[Metric]:
+    for binding in status.plans.current.bindings():
+        status.funnels.of(binding.origin)  # A known series starts at 0.
+    funnels = status.funnels.items()
     for part, meaning in [
         ("seen", "Spans, traces or sessions that came in."),
         ("scored", "Those whose scores every sink has acknowledged."),
         ("failed", "Those that gave an error result."),
         ("handed_on", "Those left to another stage, or to the partition's next owner."),
     ]:
-        yield counter(part, meaning, [(key, getattr(funnel, part)) for key, funnel in funnels], _ENTRY)
+        yield counter(part, meaning, [(key, getattr(funnel, part)) for key, funnel in funnels], _BINDING)
     skipped = [((*key, reason), funnel.skipped[reason]) for key, funnel in funnels for reason in Skip]
-    yield counter("skipped", "Those that were not evaluated, or did not apply.", skipped, [*_ENTRY, "reason"])
+    yield counter(
+        "skipped", "Those that were not evaluated, or did not apply.", skipped, [*_BINDING, "reason"]
+    )
     pending = [(key, funnel.pending) for key, funnel in funnels]
-    yield gauge("pending", "Those being evaluated or delivered.", pending, _ENTRY)
-    entries = vitals.plans.current.entries()
-    silent = [((e.origin.task, e.origin.entry), e in vitals.silence.silent) for e in entries]
-    yield gauge("scoring_nothing", "1 while an entry has seen traffic and scored none of it.", silent, _ENTRY)
+    yield gauge("pending", "Those being evaluated or delivered.", pending, _BINDING)
+    bindings = status.plans.current.bindings()
+    silent = [((e.origin.task, e.origin.entry), e in status.silence.silent) for e in bindings]
+    yield gauge(
+        "scoring_nothing", "1 while an entry has seen traffic and scored none of it.", silent, _BINDING
+    )
 
 
-def _scores(vitals: Vitals) -> Iterator[Metric]:
-    tallies = vitals.tallies.from_zero(vitals.plans.current)
+def _scores(status: DaemonStatus) -> Iterator[Metric]:
+    tallies = status.tallies.from_zero(status.plans.current)
     scores = tallies.scores.items()
     yield histogram("score", "Scores.", [(series, s.histogram) for series, s in scores], Series._fields)
     above, below = [(k, s.above_zero) for k, s in scores], [(k, s.below_zero) for k, s in scores]
@@ -72,15 +76,15 @@ def _scores(vitals: Vitals) -> Iterator[Metric]:
     yield histogram("evaluator_seconds", "The time that one call takes.", times, ["evaluator"])
 
 
-def _evaluators(vitals: Vitals) -> Iterator[Metric]:
-    errors = {(*key, kind): 0 for key in vitals.funnels for kind in ERROR_TYPES} | vitals.tallies.errors
-    yield counter("errors", "Error results.", errors.items(), [*_ENTRY, "type"])
-    suspended = [([name], e.suspended) for name, e in vitals.plans.current.evaluators.items()]
+def _evaluators(status: DaemonStatus) -> Iterator[Metric]:
+    errors = {(*key, kind): 0 for key in status.funnels for kind in ERROR_TYPES} | status.tallies.errors
+    yield counter("errors", "Error results.", errors.items(), [*_BINDING, "type"])
+    suspended = [([name], e.suspended) for name, e in status.plans.current.evaluators.items()]
     yield gauge("evaluator_suspended", "1 while it rests for timing out.", suspended, ["evaluator"])
 
 
-def _intake(vitals: Vitals) -> Iterator[Metric]:
-    intake = vitals.intake
+def _intake(status: DaemonStatus) -> Iterator[Metric]:
+    intake = status.intake
     yield counter("spans", "Spans read, apart from our own.", intake.spans)
     yield counter("own_spans", "Spans that carry our scores, come back through a topic.", intake.own_spans)
     yield counter("bad_spans", "Spans that a task wanted and that do not decode.", intake.bad_spans)
@@ -89,8 +93,8 @@ def _intake(vitals: Vitals) -> Iterator[Metric]:
     yield counter("dead_letters", "Bad records copied to the dead-letter topic.", intake.dead_lettered)
 
 
-def _streams(vitals: Vitals) -> Iterator[Metric]:
-    streams = vitals.streams
+def _streams(status: DaemonStatus) -> Iterator[Metric]:
+    streams = status.streams
     for family, name, meaning in [
         (counter, "records", "Kafka records read."),
         (counter, "record_bytes", "Their size, uncompressed."),
@@ -105,7 +109,7 @@ def _streams(vitals: Vitals) -> Iterator[Metric]:
     yield gauge("lag_records", "Records not yet acknowledged.", lag, ["stage", "topic", "partition"])
 
 
-def _sinks(vitals: Vitals) -> Iterator[Metric]:
+def _sinks(status: DaemonStatus) -> Iterator[Metric]:
     for family, name, meaning in [
         (counter, "delivered", "Scores that the sink acknowledged."),
         (counter, "rejected", "Scores that the sink refused as bad data, and that were passed over."),
@@ -114,16 +118,18 @@ def _sinks(vitals: Vitals) -> Iterator[Metric]:
         (gauge, "pending", "Scores waiting for the sink."),
         (gauge, "failing", "1 while the sink's requests fail."),
     ]:
-        rows = [([sink], getattr(stats, name)) for sink, stats in vitals.sinks.items()]
+        rows = [([sink], getattr(stats, name)) for sink, stats in status.sinks.items()]
         yield family(f"sink_{name}", meaning, rows, ["sink"])
 
 
-def _config(vitals: Vitals) -> Iterator[Metric]:
-    plan, reloads = vitals.plans.current, vitals.reloads
+def _config(status: DaemonStatus) -> Iterator[Metric]:
+    plan, reloads = status.plans.current, status.reloads
     rates = [((task.name, task.scope), task.sampler.rate) for task in plan.tasks]
     yield gauge("task_sample_ratio", "The share that a task samples.", rates, ["task", "scope"])
-    versions = [((e.origin.task, e.origin.entry, e.origin.version), 1) for e in plan.entries()]
-    yield gauge("evaluator_info", "The version that an entry's scores carry.", versions, [*_ENTRY, "version"])
+    versions = [((e.origin.task, e.origin.entry, e.origin.version), 1) for e in plan.bindings()]
+    yield gauge(
+        "evaluator_info", "The version that an entry's scores carry.", versions, [*_BINDING, "version"]
+    )
     attempts = [(["succeeded"], reloads.succeeded), (["failed"], reloads.failed)]
     yield counter("reloads", "Attempts to reload the config.", attempts, ["outcome"])
     yield gauge(

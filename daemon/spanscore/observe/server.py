@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from spanscore.config.settings import Address
 from spanscore.observe.metrics import make_registry
-from spanscore.observe.status import Vitals
+from spanscore.observe.status import DaemonStatus
 from spanscore.util.errors import BadInput
 
 
@@ -33,8 +33,8 @@ async def serving(app: web.Application, address: Address) -> AsyncIterator[Addre
         await runner.cleanup()
 
 
-def probes_app(vitals: Vitals) -> web.Application:
-    registry = make_registry(vitals)
+def probes_app(status: DaemonStatus) -> web.Application:
+    registry = make_registry(status)
 
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(
@@ -43,19 +43,19 @@ def probes_app(vitals: Vitals) -> web.Application:
 
     async def healthz(_: web.Request) -> web.Response:
         # A restart mends neither a broker nor a sink, and any fault of our own ends the process.
-        return web.json_response(_report(vitals))
+        return web.json_response(_report(status))
 
     async def readyz(_: web.Request) -> web.Response:
-        return web.json_response(_report(vitals), status=503 if vitals.not_ready else 200)
+        return web.json_response(_report(status), status=503 if status.not_ready else 200)
 
     app = web.Application()
     app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)])
     return app
 
 
-def _report(vitals: Vitals) -> dict[str, object]:
+def _report(status: DaemonStatus) -> dict[str, object]:
     return {
-        "ready": not vitals.not_ready,
-        "reason": vitals.not_ready,
-        "failing_sinks": [name for name, stats in vitals.sinks.items() if stats.failing],
+        "ready": not status.not_ready,
+        "reason": status.not_ready,
+        "failing_sinks": [name for name, stats in status.sinks.items() if stats.failing],
     }

@@ -1,4 +1,4 @@
-"""Notices an entry that sees traffic and scores none of it, which is nearly always a config mistake."""
+"""Notices a binding that sees traffic and scores none of it, which is nearly always a config mistake."""
 
 import asyncio
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import structlog
 
 from spanscore.tasks.funnel import Funnel, Funnels, Skip
-from spanscore.tasks.plan import Entry, LivePlan
+from spanscore.tasks.plan import Binding, LivePlan
 
 _CHECK_SECONDS = 1
 _ENOUGH_MATCHES = 20
@@ -18,7 +18,7 @@ log = structlog.get_logger()
 
 @dataclass
 class _Start:
-    """An entry's counts when its plan took over."""
+    """A binding's counts when its plan took over."""
 
     scored: int
     losses: Mapping[str, int]
@@ -28,8 +28,8 @@ class _Start:
 class Silence:
     plans: LivePlan
     funnels: Funnels
-    silent: set[Entry] = field(default_factory=set)
-    _starts: dict[Entry, _Start] = field(default_factory=dict)
+    silent: set[Binding] = field(default_factory=set)
+    _starts: dict[Binding, _Start] = field(default_factory=dict)
 
     async def watch(self) -> None:
         try:
@@ -40,24 +40,24 @@ class Silence:
             self.check()
 
     def check(self) -> None:
-        funnels = {entry: self.funnels.of(entry.origin) for entry in self.plans.current.entries()}
+        funnels = {binding: self.funnels.of(binding.origin) for binding in self.plans.current.bindings()}
         self._starts = {
             e: self._starts.get(e) or _Start(f.scored + f.handed_on, _losses(f)) for e, f in funnels.items()
         }
         causes = {e: cause for e, f in funnels.items() if (cause := _cause(f, self._starts[e]))}
-        for entry in causes.keys() - self.silent:
+        for binding in causes.keys() - self.silent:
             log.warning(
                 "a task sees traffic but scores none of it; `spanscore preview` shows why",
-                task=entry.origin.task,
-                evaluator=entry.origin.entry,
-                reason=causes[entry],
-                detail=funnels[entry].last_missing if causes[entry] == Skip.MISSING_VARIABLE else None,
+                task=binding.origin.task,
+                evaluator=binding.origin.entry,
+                reason=causes[binding],
+                detail=funnels[binding].last_missing if causes[binding] == Skip.MISSING_VARIABLE else None,
             )
         self.silent = set(causes) | {e for e in self.silent if e in funnels and not self._has_scored(e)}
 
-    def _has_scored(self, entry: Entry) -> bool:
-        funnel = self.funnels.of(entry.origin)
-        return funnel.scored + funnel.handed_on > self._starts[entry].scored
+    def _has_scored(self, binding: Binding) -> bool:
+        funnel = self.funnels.of(binding.origin)
+        return funnel.scored + funnel.handed_on > self._starts[binding].scored
 
 
 def _losses(funnel: Funnel) -> dict[str, int]:

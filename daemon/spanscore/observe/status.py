@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from prometheus_client.core import Metric
 
-from spanscore.judges.executor import Judging
+from spanscore.judges.executor import JudgeExecutor
 from spanscore.observe.silence import Silence
 from spanscore.observe.tallies import Tallies
 from spanscore.runtime.status import Intake, Reloads, StreamStatus
@@ -15,10 +15,10 @@ from spanscore.tasks.plan import LivePlan
 
 
 @dataclass
-class Vitals:
+class DaemonStatus:
     plans: LivePlan
     sinks: Mapping[str, SinkStats]
-    judging: Judging = field(default_factory=lambda: Judging({}))
+    judging: JudgeExecutor = field(default_factory=lambda: JudgeExecutor({}))
     funnels: Funnels = field(default_factory=Funnels)
     tallies: Tallies = field(default_factory=Tallies)
     intake: Intake = field(default_factory=Intake)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from spanscore.spans.subject import Target
 from spanscore.tasks.evaluator import Evaluated
-from spanscore.tasks.plan import Entry, Plan
+from spanscore.tasks.plan import Binding, Plan
 from spanscore.tasks.selection import Calls
 from spanscore.util.prometheus import Histogram
 from spanscore_sandbox.results import Outcome, Result
@@ -19,7 +19,7 @@ ERROR_TYPES = ("timeout", "memory", "refused", "exception", "bad_result", "suspe
 _CALL_SECONDS = (0.00001, 0.0001, 0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0)
 _DELAY_SECONDS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0, 14400.0)
 _MOST_WORDS = 100
-"""Of labels, and of score names, for one entry: an evaluator's source may hold a whole word list."""
+"""Of labels, and of score names, for one binding: an evaluator's source may hold a whole word list."""
 
 
 class Series(NamedTuple):
@@ -61,7 +61,7 @@ class Tallies:
     def delivered(self, calls: Calls, outcomes: list[Outcome]) -> None:
         now = time.time_ns()
         delays = [(now - t.end_ns) / 1e9 for t in compress(calls.targets, outcomes) if 0 < t.end_ns <= now]
-        self.delay_seconds[calls.entry.origin.task].add_all(delays)
+        self.delay_seconds[calls.binding.origin.task].add_all(delays)
         # Most evaluators return a few distinct results, so like ones are counted before any look-up.
         alike = Counter(
             [
@@ -72,11 +72,11 @@ class Tallies:
         )
         for (name, score, label, error, forced, group), times in alike.items():
             if error:
-                origin = calls.entry.origin
+                origin = calls.binding.origin
                 self.errors[origin.task, origin.entry, error if error in ERROR_TYPES else OTHER] += times
             else:
                 self._count(
-                    calls.entry, self._series(calls.entry, name, forced, group or ""), score, label, times
+                    calls.binding, self._series(calls.binding, name, forced, group or ""), score, label, times
                 )
 
     def from_zero(self, plan: Plan) -> "Tallies":
@@ -84,12 +84,12 @@ class Tallies:
         view = Tallies()
         for task in plan.tasks:
             view.delay_seconds[task.name] = Histogram(_DELAY_SECONDS)
-            for entry in task.entries:
-                view.call_seconds[entry.origin.evaluator] = Histogram(_CALL_SECONDS)
+            for binding in task.bindings:
+                view.call_seconds[binding.origin.evaluator] = Histogram(_CALL_SECONDS)
                 samples = () if task.group_by else (False, True) if task.always else (False,)
-                for result, forced in product(entry.foreseen, samples):
-                    series = view._series(entry, result.name, forced, "")
-                    view._count(entry, series, result.score, result.label, times=0)
+                for result, forced in product(binding.foreseen, samples):
+                    series = view._series(binding, result.name, forced, "")
+                    view._count(binding, series, result.score, result.label, times=0)
         view.scores |= self.scores
         view.labels.update(self.labels)
         view.errors = self.errors
@@ -97,25 +97,25 @@ class Tallies:
         view.delay_seconds |= self.delay_seconds
         return view
 
-    def _series(self, entry: Entry, name: str | None, forced: bool, group: str) -> Series:
-        origin = entry.origin
+    def _series(self, binding: Binding, name: str | None, forced: bool, group: str) -> Series:
+        origin = binding.origin
         words = self._vocabularies[origin.task, origin.entry]
-        name = name and _known(name, entry, words.names)
-        group = group and _capped(group, words.groups, entry.max_groups)
+        name = name and _known(name, binding, words.names)
+        group = group and _capped(group, words.groups, binding.max_groups)
         sample = "always" if forced else "sampled"
         return Series(origin.task, origin.entry, origin.score_name(Result(name=name)), sample, group)
 
     def _count(
-        self, entry: Entry, series: Series, score: float | None, label: str | None, times: int
+        self, binding: Binding, series: Series, score: float | None, label: str | None, times: int
     ) -> None:
         if label is not None:
             words = self._vocabularies[series.task, series.evaluator]
-            self.labels[series, _known(label, entry, words.labels)] += times
+            self.labels[series, _known(label, binding, words.labels)] += times
         if score is None:
             return
         tally = self.scores.get(series)
-        if tally is None or tally.histogram.bounds != entry.buckets:
-            tally = self.scores[series] = Distribution(Histogram(entry.buckets))
+        if tally is None or tally.histogram.bounds != binding.buckets:
+            tally = self.scores[series] = Distribution(Histogram(binding.buckets))
         tally.histogram.add(score, times)
         if score < 0:
             tally.below_zero -= score * times
@@ -127,8 +127,8 @@ def _group_text(target: Target) -> str:
     return ", ".join(["none" if value is None else value for value in (target.group or {}).values()])
 
 
-def _known(word: str, entry: Entry, in_use: set[str]) -> str:
-    return _capped(word, in_use, _MOST_WORDS) if word in entry.known_words else OTHER
+def _known(word: str, binding: Binding, in_use: set[str]) -> str:
+    return _capped(word, in_use, _MOST_WORDS) if word in binding.known_words else OTHER
 
 
 def _capped(word: str, in_use: set[str], most: int) -> str:

@@ -11,7 +11,7 @@ from aiokafka.errors import CommitFailedError, KafkaError
 from spanscore.kafka.consumer import Consumer
 from spanscore.kafka.reader import MOST_BATCH_BYTES
 from spanscore.kafka.stage import Batch, Checkpoint, Stage
-from spanscore.runtime.offsets import Ledger, Step
+from spanscore.runtime.offsets import OffsetTracker, PendingBatch
 from spanscore.runtime.status import StreamStatus
 
 _SHARE_FOR_COMMIT = 0.2
@@ -21,7 +21,7 @@ _QUICK_BATCH_SECONDS = 1
 log = structlog.get_logger()
 
 
-class Tenure:
+class Assignment:
     def __init__(
         self,
         consumer: Consumer,
@@ -30,7 +30,7 @@ class Tenure:
         owner: asyncio.TaskGroup,
         committed: dict[TopicPartition, Checkpoint],
     ) -> None:
-        self.ledger = Ledger(committed)
+        self.offsets = OffsetTracker(committed)
         self.batch_bytes = _LEAST_BATCH_BYTES
         """Large batches are cheaper, but where work is slow, small ones are committed sooner."""
         self.has_lost_work = False
@@ -46,31 +46,31 @@ class Tenure:
     def process(self, batch: Batch) -> None:
         work = self._stage.process(batch)
         checkpoints = {p: self._stage.checkpoint(p, position) for p, position in batch.positions.items()}
-        step = self.ledger.begin(checkpoints, batch.size)
+        step = self.offsets.begin(checkpoints, batch.size)
         if work is None:
-            self.ledger.finish(step)
+            self.offsets.finish(step)
             self._resize(batch.size, 0)
             return
         task = self._owner.create_task(work)
         task.add_done_callback(partial(self._ended, step, time.monotonic()))
         self._work.add(task)
-        self._status.buffered_bytes = self.ledger.held_bytes
+        self._status.buffered_bytes = self.offsets.held_bytes
 
     async def room_below(self, limit: int) -> None:
-        while self._work and self.ledger.held_bytes >= limit:
+        while self._work and self.offsets.held_bytes >= limit:
             self._progress.clear()
             await self._progress.wait()
 
     async def commit(self) -> None:
         async with self._committing:
-            if not (checkpoints := self.ledger.uncommitted()):
+            if not (checkpoints := self.offsets.uncommitted()):
                 return
             try:
                 await self._consumer.commit_for_group(checkpoints)
             except CommitFailedError:
                 self._status.failed_commits += 1  # The next owner repeats the work, with the same ids.
             else:
-                self.ledger.committed |= checkpoints
+                self.offsets.committed |= checkpoints
 
     async def end(self, seconds: float) -> None:
         """Finishes what it can in the time given, and leaves the rest to the partitions' next owner."""
@@ -78,7 +78,7 @@ class Tenure:
             if self._work:
                 await asyncio.wait(self._work, timeout=seconds * (1 - _SHARE_FOR_COMMIT))
             if self._work:
-                log.warning("unacknowledged records will be read again", bytes=self.ledger.held_bytes)
+                log.warning("unacknowledged records will be read again", bytes=self.offsets.held_bytes)
             async with asyncio.timeout(seconds * _SHARE_FOR_COMMIT):
                 await self.commit()
         except (TimeoutError, KafkaError):
@@ -87,14 +87,14 @@ class Tenure:
             for task in self._work:
                 task.cancel()
 
-    def _ended(self, step: Step, began: float, task: asyncio.Task[None]) -> None:
+    def _ended(self, step: PendingBatch, began: float, task: asyncio.Task[None]) -> None:
         self._work.discard(task)
         self._resize(step.size, time.monotonic() - began)
         if task.cancelled():
             self.has_lost_work = True
         elif task.exception() is None:
-            self.ledger.finish(step)
-        self._status.buffered_bytes = self.ledger.held_bytes if self._work else 0
+            self.offsets.finish(step)
+        self._status.buffered_bytes = self.offsets.held_bytes if self._work else 0
         self._progress.set()
 
     def _resize(self, size: int, seconds: float) -> None:

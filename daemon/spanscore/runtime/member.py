@@ -14,7 +14,7 @@ from spanscore.config.kafka import Kafka
 from spanscore.kafka.consumer import Consumer
 from spanscore.kafka.reader import Reader
 from spanscore.kafka.stage import Checkpoint, Stage
-from spanscore.runtime.assignment import Tenure
+from spanscore.runtime.assignment import Assignment
 from spanscore.runtime.status import StreamStatus
 from spanscore.util.waiting import within
 
@@ -74,9 +74,9 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         status: StreamStatus,
         newborn: Collection[str],
     ) -> None:
-        self.tenure: Tenure | None = None
+        self.assignment: Assignment | None = None
         self.began = asyncio.Event()
-        """Set when a tenure begins."""
+        """Set when a assignment begins."""
         self._consumer = consumer
         self._kafka = kafka
         self._source = source
@@ -91,18 +91,20 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         """Feeds the stage until cancelled. The `owner` holds the work, which outlives this."""
         self._consumer.subscribe(self._source.topics, listener=self)
         while True:
-            if (tenure := self.tenure) is None:
-                await self._begin_tenure(owner)
+            if (assignment := self.assignment) is None:
+                await self._begin_assignment(owner)
                 continue
-            await tenure.room_below(self._kafka.buffer)
-            batch = await self.reader.read(limit := tenure.batch_bytes)
-            if tenure is self.tenure:  # Otherwise the next tenure seeks back, and reads these again.
-                tenure.process(batch)
+            await assignment.room_below(self._kafka.buffer)
+            batch = await self.reader.read(limit := assignment.batch_bytes)
+            if (
+                assignment is self.assignment
+            ):  # Otherwise the next assignment seeks back, and reads these again.
+                assignment.process(batch)
             # A trickle is worth gathering: each batch has a fixed cost.
             await asyncio.sleep(_LINGER_SECONDS if 0 < batch.size < min(limit, _TRICKLE_BYTES) else 0)
 
     def could_read(self) -> bool:
-        if self.tenure is None or self.tenure.ledger.held_bytes >= self._kafka.buffer:
+        if self.assignment is None or self.assignment.offsets.held_bytes >= self._kafka.buffer:
             return False
         positions = self._consumer.positions()
         unpaused = self._consumer.assignment() - self._consumer.paused()
@@ -111,21 +113,21 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
     async def keep_committing(self) -> None:
         while True:
             await asyncio.sleep(_COMMIT_SECONDS)
-            if self.tenure:
-                await self.tenure.commit()
-            if self.tenure and self.tenure.has_lost_work:
+            if self.assignment:
+                await self.assignment.commit()
+            if self.assignment and self.assignment.has_lost_work:
                 raise KafkaError("a batch was cancelled from within, so it has to be read again")
 
-    async def end_tenure(self, seconds: float) -> None:
-        tenure, self.tenure, self._offered = self.tenure, None, None
+    async def end_assignment(self, seconds: float) -> None:
+        assignment, self.assignment, self._offered = self.assignment, None, None
         self._status.joined = False
         self._status.lag = {}
         self._stage.revoked()
-        if tenure:
-            await tenure.end(seconds)
+        if assignment:
+            await assignment.end(seconds)
 
     async def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
-        await self.end_tenure(_HANDOVER_SECONDS)
+        await self.end_assignment(_HANDOVER_SECONDS)
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         # aiokafka swallows what a listener raises, so the set-up is left to the reading task.
@@ -133,7 +135,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self._status.rebalances += 1
         self._assigned.set()
 
-    async def _begin_tenure(self, owner: asyncio.TaskGroup) -> None:
+    async def _begin_assignment(self, owner: asyncio.TaskGroup) -> None:
         await within(1, self._assigned.wait())
         self._assigned.clear()
         if (owned := self._offered) is None:
@@ -144,7 +146,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             await self._stage.assigned(checkpoints)
             if owned is self._offered:
                 self.reader.start_at({partition: point.offset for partition, point in checkpoints.items()})
-                self.tenure = Tenure(self._consumer, self._stage, self._status, owner, checkpoints)
+                self.assignment = Assignment(self._consumer, self._stage, self._status, owner, checkpoints)
                 self._status.joined = True
                 self.began.set()
                 log.info("joined the group", group=self._source.group, partitions=len(owned))

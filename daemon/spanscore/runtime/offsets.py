@@ -9,22 +9,22 @@ from spanscore.kafka.stage import Checkpoint
 
 
 @dataclass(slots=True)
-class Step:
+class PendingBatch:
     checkpoints: dict[TopicPartition, Checkpoint]
     size: int
     done: bool = False
 
 
-class Ledger:
+class OffsetTracker:
     def __init__(self, committed: dict[TopicPartition, Checkpoint]) -> None:
         self.committed = dict(committed)
         self.acknowledged = dict(committed)
         self.held_bytes = 0
         self._latest = dict(committed)
-        self._steps: deque[Step] = deque()
+        self._steps: deque[PendingBatch] = deque()
 
-    def begin(self, checkpoints: dict[TopicPartition, Checkpoint], size: int) -> Step:
-        step = Step(_changed(checkpoints, self._latest), size)
+    def begin(self, checkpoints: dict[TopicPartition, Checkpoint], size: int) -> PendingBatch:
+        step = PendingBatch(_changed(checkpoints, self._latest), size)
         self._latest |= step.checkpoints
         self.held_bytes += size
         # Finished steps behind an unfinished one fold together, so that a long wait costs no memory.
@@ -34,7 +34,7 @@ class Ledger:
         self._steps.append(step)
         return step
 
-    def finish(self, step: Step) -> None:
+    def finish(self, step: PendingBatch) -> None:
         step.done = True
         self.held_bytes -= step.size
         while self._steps and self._steps[0].done:

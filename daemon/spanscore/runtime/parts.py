@@ -7,7 +7,7 @@ from spanscore.config.load import Config
 from spanscore.kafka.internal_topics import InternalTopics
 from spanscore.kafka.producer import Writer
 from spanscore.kafka.stage import Stage
-from spanscore.observe.status import Vitals
+from spanscore.observe.status import DaemonStatus
 from spanscore.runtime.member import Source
 from spanscore.runtime.runner import Runner
 from spanscore.runtime.scorer import Scorer
@@ -17,7 +17,7 @@ from spanscore.runtime.scorer import Scorer
 class Parts:
     config: Config
     scorer: Scorer
-    vitals: Vitals
+    vitals: DaemonStatus
     writer: Writer
     topics: InternalTopics
 

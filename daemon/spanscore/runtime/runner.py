@@ -105,7 +105,7 @@ class Runner:
                 for task in endings + duties:
                     task.cancel()
                 timeout = self._kafka.shutdown_timeout
-                await member.end_tenure(max(timeout - _CLOSING_SECONDS, timeout / 2))
+                await member.end_assignment(max(timeout - _CLOSING_SECONDS, timeout / 2))
         finally:
             self._member = None
             self.status.joined = False
@@ -122,8 +122,10 @@ class Runner:
         goal = self._goal
         while not self.drained:
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
-            tenure = member.tenure
-            if tenure and all(at.offset >= goal.get(p, 0) for p, at in tenure.ledger.acknowledged.items()):
-                await tenure.commit()
+            assignment = member.assignment
+            if assignment and all(
+                at.offset >= goal.get(p, 0) for p, at in assignment.offsets.acknowledged.items()
+            ):
+                await assignment.commit()
                 committed = await consumer.checkpoints(goal)
                 self.drained = all(p in committed and committed[p].offset >= end for p, end in goal.items())

@@ -12,7 +12,7 @@ import msgspec
 from spanscore.tasks.conditions import Condition
 from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.funnel import Funnels, Skip, Skipped
-from spanscore.tasks.plan import Entry
+from spanscore.tasks.plan import Binding
 from spanscore.tasks.scores import Scores
 from spanscore.tasks.selection import Calls, subject_identity
 from spanscore.util.waiting import Load
@@ -22,14 +22,14 @@ _SLICE = 1024
 
 
 class _Earlier:
-    """The outcomes of an entry that some `when` reads."""
+    """The outcomes of a binding that some `when` reads."""
 
     def __init__(self) -> None:
         self.by_subject: dict[bytes, Outcome] = {}
         self.complete = asyncio.Event()
 
 
-class Round:
+class BatchExecution:
     def __init__(
         self,
         work: list[Calls],
@@ -39,15 +39,15 @@ class Round:
     ) -> None:
         self._work, self._evaluate, self._settle, self._funnels = work, evaluate, settle, funnels
         self._group = asyncio.TaskGroup()
-        self._unsettled = Counter({calls.entry: len(calls.targets) for calls in work})
+        self._unsettled = Counter({calls.binding: len(calls.targets) for calls in work})
         read = {(e.origin.task, name) for e in self._unsettled if e.when for name in e.when.needs}
-        self._earlier = {_key(entry): _Earlier() for entry in self._unsettled if _key(entry) in read}
+        self._earlier = {_key(binding): _Earlier() for binding in self._unsettled if _key(binding) in read}
 
     async def run(self) -> None:
         together: dict[object, list[Calls]] = defaultdict(list)
         for calls in self._work:
-            entry = calls.entry
-            together[entry if entry.when or entry.origin.judged else entry.evaluator].append(calls)
+            binding = calls.binding
+            together[binding if binding.when or binding.origin.judged else binding.evaluator].append(calls)
         try:
             async with self._group:
                 for shares in together.values():
@@ -56,41 +56,41 @@ class Round:
             if self._unsettled.total():
                 raise RuntimeError("an evaluation or a delivery was cancelled from within")
         finally:
-            for entry, count in (+self._unsettled).items():
-                self._funnels.of(entry.origin).abandon(count)
+            for binding, count in (+self._unsettled).items():
+                self._funnels.of(binding.origin).abandon(count)
 
     async def _score(self, shares: list[Calls]) -> None:
-        if when := shares[0].entry.when:
+        if when := shares[0].binding.when:
             shares = [await self._passing(shares[0], when)]
         for part in _slices(shares):
             outcomes, start = await self._evaluate(part), 0
             for calls in part:
                 own = outcomes[start : (start := start + len(calls.targets))]
-                if earlier := self._earlier.get(_key(calls.entry)):
+                if earlier := self._earlier.get(_key(calls.binding)):
                     earlier.by_subject.update(zip(map(subject_identity, calls.targets), own, strict=True))
                 self._group.create_task(self._deliver(calls, own))
         for calls in shares:
-            if earlier := self._earlier.get(_key(calls.entry)):
+            if earlier := self._earlier.get(_key(calls.binding)):
                 earlier.complete.set()
 
     async def _passing(self, calls: Calls, when: Condition) -> Calls:
-        entry = calls.entry
+        binding = calls.binding
         found: dict[str, dict[bytes, Outcome]] = {name: {} for name in when.needs}
         for name in found:
-            if earlier := self._earlier.get((entry.origin.task, name)):
+            if earlier := self._earlier.get((binding.origin.task, name)):
                 await earlier.complete.wait()
                 found[name] = earlier.by_subject
         subjects = map(subject_identity, calls.targets)
         passes = [
             when.holds({name: outcomes.get(s, ()) for name, outcomes in found.items()}) for s in subjects
         ]
-        self._funnels.of(entry.origin).settle([Skipped(Skip.CONDITION)] * passes.count(False))
-        self._unsettled[entry] = passes.count(True)
-        return Calls(entry, list(compress(calls.arguments, passes)), list(compress(calls.targets, passes)))
+        self._funnels.of(binding.origin).settle([Skipped(Skip.CONDITION)] * passes.count(False))
+        self._unsettled[binding] = passes.count(True)
+        return Calls(binding, list(compress(calls.arguments, passes)), list(compress(calls.targets, passes)))
 
     async def _deliver(self, calls: Calls, outcomes: list[Outcome]) -> None:
         await self._settle(calls, outcomes)
-        self._unsettled[calls.entry] -= len(outcomes)
+        self._unsettled[calls.binding] -= len(outcomes)
 
 
 def _slices(shares: list[Calls]) -> Iterator[list[Calls]]:
@@ -100,7 +100,7 @@ def _slices(shares: list[Calls]) -> Iterator[list[Calls]]:
     for calls in shares:
         for start in range(0, len(calls.targets), _SLICE):
             cut = slice(start, start + _SLICE)
-            part.append(Calls(calls.entry, calls.arguments[cut], calls.targets[cut]))
+            part.append(Calls(calls.binding, calls.arguments[cut], calls.targets[cut]))
             if (size := size + len(part[-1].targets)) >= _SLICE:
                 yield part
                 part, size = [], 0
@@ -108,8 +108,8 @@ def _slices(shares: list[Calls]) -> Iterator[list[Calls]]:
         yield part
 
 
-def _key(entry: Entry) -> tuple[str, str]:
-    return entry.origin.task, entry.origin.entry
+def _key(binding: Binding) -> tuple[str, str]:
+    return binding.origin.task, binding.origin.entry
 
 
 Deliver: TypeAlias = Callable[[Scores], Awaitable[None]]
@@ -141,29 +141,29 @@ class Scorer:
 
     async def score(self, work: Iterable[Calls]) -> None:
         """Returns once every score is acknowledged. No evaluator's scores wait for another's."""
-        await Round(list(work), self._evaluate, self.settle, self.funnels).run()
+        await BatchExecution(list(work), self._evaluate, self.settle, self.funnels).run()
 
     async def settle(self, calls: Calls, outcomes: list[Outcome]) -> None:
         """Delivers the outcomes of pending calls, and then counts them."""
         if scores := calls.scores(outcomes):
             with self._undelivered.holding(len(msgspec.json.encode(scores.outcomes))):
                 await self.deliver(scores)
-        self.funnels.of(calls.entry.origin).settle(outcomes)
+        self.funnels.of(calls.binding.origin).settle(outcomes)
         for watcher in self.watchers:
             watcher.delivered(calls, outcomes)
 
     async def _evaluate(self, shares: Sequence[Calls]) -> list[Outcome]:
         """The outcomes of calls that all have one evaluator, end to end."""
-        entry = shares[0].entry
-        if entry.origin.judged and self.hand_on:
+        binding = shares[0].binding
+        if binding.origin.judged and self.hand_on:
             return await self.hand_on(shares[0])
         arguments = list(chain.from_iterable(calls.arguments for calls in shares))
-        evaluating = self._evaluating[entry.origin.evaluator]
+        evaluating = self._evaluating[binding.origin.evaluator]
         await evaluating.room()
         with evaluating.holding(len(arguments)):
             await asyncio.sleep(0)  # Results that have just come count only once their delivery starts.
             await self._undelivered.room()
-            evaluated = await entry.evaluator.evaluate(arguments)
+            evaluated = await binding.evaluator.evaluate(arguments)
         for watcher in self.watchers:
-            watcher.evaluated(entry.origin.evaluator, evaluated)
+            watcher.evaluated(binding.origin.evaluator, evaluated)
         return evaluated.outcomes

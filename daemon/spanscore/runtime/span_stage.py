@@ -12,7 +12,7 @@ from spanscore.kafka.producer import TooLarge, Writer
 from spanscore.kafka.stage import Batch, Checkpoint, Work
 from spanscore.runtime.scorer import Scorer
 from spanscore.runtime.status import Intake
-from spanscore.spans.otlp import BadPayload, SpanGroup, skim
+from spanscore.spans.otlp import BadPayload, SpanGroup, shallow_decode
 from spanscore.tasks.plan import LivePlan
 from spanscore.tasks.selection import Calls
 from spanscore.tasks.span_selection import SpanSelection
@@ -20,7 +20,7 @@ from spanscore.util.waiting import Throttle, all_of
 from spanscore.windows.gaps import keeper, wanted_traces
 from spanscore.windows.stream.router import Router
 
-Skim: TypeAlias = Callable[[bytes], list[SpanGroup]]
+ShallowDecode: TypeAlias = Callable[[bytes], list[SpanGroup]]
 Refused: TypeAlias = list[tuple[ConsumerRecord, str]]
 """Records for the dead-letter topic, each with its reason."""
 
@@ -59,12 +59,14 @@ class SpanStage:
         if not batch.records:
             return self._router.route(batch, {}, plan) if self._router else None
         selection = SpanSelection(plan.in_scope("span"))
-        read = partial(skim, max_size=self._kafka.max_record_size, wanted=keeper(wanted_traces(plan.tasks)))
+        read = partial(
+            shallow_decode, max_size=self._kafka.max_record_size, wanted=keeper(wanted_traces(plan.tasks))
+        )
         refused: Refused = []
-        skimmed: dict[TopicPartition, list[list[SpanGroup]]] = {}
+        decoded: dict[TopicPartition, list[list[SpanGroup]]] = {}
         for partition, records in batch.records.items():
             if self._router:
-                skimmed[partition] = [self._select(record, read, selection, refused) for record in records]
+                decoded[partition] = [self._select(record, read, selection, refused) for record in records]
             else:  # Each record's spans are freed while they are still in the cache.
                 for record in records:
                     self._select(record, read, selection, refused)
@@ -74,14 +76,14 @@ class SpanStage:
         self._intake.spans += selection.seen
         self._intake.bad_spans += selection.bad
         self._intake.own_spans += selection.own
-        routed = self._router.route(batch, skimmed, plan) if self._router else None
+        routed = self._router.route(batch, decoded, plan) if self._router else None
         return self._plans.under_current(self._deliver(work, refused, routed))
 
     def checkpoint(self, partition: TopicPartition, position: int) -> Checkpoint:
         return Checkpoint(position, self._router.metadata(partition) if self._router else "")
 
     def _select(
-        self, record: ConsumerRecord, read: Skim, selection: SpanSelection, refused: Refused
+        self, record: ConsumerRecord, read: ShallowDecode, selection: SpanSelection, refused: Refused
     ) -> list[SpanGroup]:
         bad_before = selection.bad
         groups: list[SpanGroup] = []

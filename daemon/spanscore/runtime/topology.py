@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from spanscore.config.load import Config
 from spanscore.kafka.internal_topics import InternalTopics
 from spanscore.kafka.producer import Writer
-from spanscore.observe.status import Vitals
+from spanscore.observe.status import DaemonStatus
 from spanscore.runtime.judge_stages import open_judge_stages
 from spanscore.runtime.member import Source
 from spanscore.runtime.parts import Parts
@@ -18,7 +18,7 @@ from spanscore.runtime.window_stages import WindowStages
 
 @asynccontextmanager
 async def open_topology(
-    config: Config, scorer: Scorer, vitals: Vitals, writer: Writer
+    config: Config, scorer: Scorer, vitals: DaemonStatus, writer: Writer
 ) -> AsyncIterator[list[Runner]]:
     kafka = config.kafka()
     async with writer:

@@ -65,12 +65,12 @@ def report(status: StreamStatus, trouble: str | None) -> None:
 
 
 async def _measure_lag(consumer: Consumer, member: Member, status: StreamStatus) -> None:
-    if (tenure := member.tenure) is None:
+    if (assignment := member.assignment) is None:
         return
-    done, asked_at = tenure.ledger.acknowledged, time.time_ns() // 10**6
+    done, asked_at = assignment.offsets.acknowledged, time.time_ns() // 10**6
     with suppress(TimeoutError, KafkaError):
         async with asyncio.timeout(_ANSWER_SECONDS):
             ends = await consumer.end_offsets(list(done))
         member.reader.ends = {partition: (end, asked_at) for partition, end in ends.items()}
-        if tenure is member.tenure:
+        if assignment is member.assignment:
             status.lag = {(p.topic, p.partition): max(0, end - done[p].offset) for p, end in ends.items()}

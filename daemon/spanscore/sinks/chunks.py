@@ -20,10 +20,10 @@ class Receipt:
         self.complete: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
 
-class Parcel(Encoded):
+class ExportChunk(Encoded):
     receipt: Receipt
 
-    def halves(self, sink: Sink) -> list["Parcel"]:
+    def halves(self, sink: Sink) -> list["ExportChunk"]:
         """Empty where it cannot be divided."""
         scores = self.scores
         if len(scores) > 1:
@@ -34,7 +34,7 @@ class Parcel(Encoded):
         halves = outcome[: len(outcome) // 2], outcome[len(outcome) // 2 :]
         return [self._of(Scores(scores.origin, scores.targets, [half]), sink) for half in halves]
 
-    def fitted(self, sink: Sink) -> Iterator["Parcel"]:
+    def fitted(self, sink: Sink) -> Iterator["ExportChunk"]:
         """Its parts, each within the sink's size limit or else indivisible."""
         if len(self.body) > sink.max_request_size and (halves := self.halves(sink)):
             for half in halves:
@@ -42,7 +42,7 @@ class Parcel(Encoded):
         else:
             yield self
 
-    def only(self, wanted: Callable[[Target], bool], sink: Sink) -> list["Parcel"]:
+    def only(self, wanted: Callable[[Target], bool], sink: Sink) -> list["ExportChunk"]:
         """The part whose targets are wanted, if there is one."""
         scores = self.scores
         kept = [wanted(target) for target in scores.targets]
@@ -53,8 +53,8 @@ class Parcel(Encoded):
         )
         return [self._of(part, sink)] if part else []
 
-    def _of(self, scores: Scores, sink: Sink) -> "Parcel":
-        return Parcel(scores, sink.encoding(scores), self.receipt)
+    def _of(self, scores: Scores, sink: Sink) -> "ExportChunk":
+        return ExportChunk(scores, sink.encoding(scores), self.receipt)
 
 
 def slices(scores: Scores, size: int) -> list[Scores]:

@@ -67,9 +67,9 @@ def _configured(sinks: Sinks, cluster: Cluster | None) -> Iterator[tuple[str, Si
 
         yield "file", File(sinks.file)
     if sinks.kafka:
-        from spanscore.sinks.kafka import Kafka
+        from spanscore.sinks.kafka import KafkaTopic
 
-        yield "kafka", Kafka(sinks.kafka, cluster)
+        yield "kafka", KafkaTopic(sinks.kafka, cluster)
     if sinks.otlp:
         from spanscore.sinks.otlp.sink import otlp_sinks
 

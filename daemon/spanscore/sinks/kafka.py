@@ -8,10 +8,10 @@ from spanscore.config.kafka import Cluster
 from spanscore.config.sinks import KafkaSink
 from spanscore.kafka.producer import Publisher, TooLarge
 from spanscore.sinks.contract import Encoded, Rejected, Sink, SinkUnusable, TryLater, joined
-from spanscore.sinks.otlp.spans import encode_carriers
+from spanscore.sinks.otlp.spans import encode_evaluation_spans
 
 
-class Kafka(Sink):
+class KafkaTopic(Sink):
     max_request_size = 990_000
     """With its framing, a record stays under the 1,000,000 bytes that every default allows."""
     keeps_outcomes_whole = True
@@ -19,7 +19,7 @@ class Kafka(Sink):
     def __init__(self, settings: KafkaSink, source: Cluster | None) -> None:
         if not (cluster := settings.cluster or source):
             raise SinkUnusable("sinks.kafka has no brokers; add a kafka section, or sinks.kafka.cluster")
-        self.encoding = encode_carriers
+        self.encoding = encode_evaluation_spans
         self._topic = settings.topic
         self._publisher = Publisher(cluster, None if settings.compression == "none" else settings.compression)
 

@@ -1,4 +1,4 @@
-"""One sink's queue: it gathers parcels into requests, and sees each score through to its end."""
+"""One sink's queue: it gathers chunks into requests, and sees each score through to its end."""
 
 import asyncio
 import time
@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_random_exponential
 
-from spanscore.sinks.chunks import Parcel, Receipt
+from spanscore.sinks.chunks import ExportChunk, Receipt
 from spanscore.sinks.contract import Encoded, Rejected, Sink, TooEarly, TryLater
-from spanscore.sinks.status import Status
+from spanscore.sinks.status import SinkStatus
 from spanscore.spans.subject import Target
 
 _BACKOFF = wait_random_exponential(multiplier=0.2, min=0.05, max=5)
@@ -22,8 +22,8 @@ class Outbox:
 
     def __init__(self, name: str, sink: Sink) -> None:
         self.sink = sink
-        self.status = Status(name)
-        self._queue: deque[Parcel] = deque()
+        self.status = SinkStatus(name)
+        self._queue: deque[ExportChunk] = deque()
         self._queued = asyncio.Event()
         self._receipts: set[Receipt] = set()
         self._not_before = 0.0
@@ -33,7 +33,7 @@ class Outbox:
         """The caller must hand the receipt to `release`, however its wait ends."""
         receipt = Receipt(sum(part.count for part in parts))
         for part in parts:
-            self._enqueue(Parcel(part.scores, part.body, receipt).fitted(self.sink))
+            self._enqueue(ExportChunk(part.scores, part.body, receipt).fitted(self.sink))
         self._receipts.add(receipt)
         self.status.stats.pending += receipt.outstanding
         return receipt
@@ -51,8 +51,8 @@ class Outbox:
         await asyncio.wait(self._senders)
         await self.sink.aclose()
 
-    def _enqueue(self, parcels: Iterable[Parcel]) -> None:
-        self._queue.extend(parcels)
+    def _enqueue(self, chunks: Iterable[ExportChunk]) -> None:
+        self._queue.extend(chunks)
         self._queued.set()
 
     async def _keep_sending(self) -> None:
@@ -62,21 +62,21 @@ class Outbox:
                 await self._queued.wait()
             await self._see_through(self._next_request())
 
-    def _next_request(self) -> list[Parcel]:
+    def _next_request(self) -> list[ExportChunk]:
         request = [self._queue.popleft()]
         room = self.sink.max_request_size - len(request[0].body)
         while self._queue and (room := room - len(self._queue[0].body)) >= 0:
             request.append(self._queue.popleft())
         return request
 
-    async def _see_through(self, request: list[Parcel]) -> None:
+    async def _see_through(self, request: list[ExportChunk]) -> None:
         retrying = AsyncRetrying(retry=retry_if_exception_type(TryLater), wait=_BACKOFF)
         try:
             dropped: int = await retrying(self._attempt, request)
         except Rejected as rejection:
             await self._split(request, str(rejection))
         except TooEarly as early:
-            rest = [part for parcel in request for part in self._park_missing(parcel, early)]
+            rest = [part for chunk in request for part in self._park_missing(chunk, early)]
             await self._see_through(rest)
         else:
             count = self._settle(request)
@@ -84,7 +84,7 @@ class Outbox:
                 self.status.rejected(dropped, "partial success")
             self.status.stats.delivered += count - dropped
 
-    async def _attempt(self, request: list[Parcel]) -> int:
+    async def _attempt(self, request: list[ExportChunk]) -> int:
         while (pause := self._not_before - time.monotonic()) > 0:  # noqa: ASYNC110  It may move meanwhile.
             await asyncio.sleep(pause)
         request[:] = _awaited(request)
@@ -105,34 +105,34 @@ class Outbox:
         self.status.answered(request)
         return dropped
 
-    async def _split(self, request: list[Parcel], reason: str) -> None:
+    async def _split(self, request: list[ExportChunk], reason: str) -> None:
         if parts := request if len(request) > 1 else request[0].halves(self.sink):
             await self._see_through(parts[: len(parts) // 2])
             await self._see_through(parts[len(parts) // 2 :])
         else:
             self.status.rejected(self._settle(request), reason)
 
-    def _park_missing(self, parcel: Parcel, early: TooEarly) -> list[Parcel]:
+    def _park_missing(self, chunk: ExportChunk, early: TooEarly) -> list[ExportChunk]:
         """Sets aside the scores whose targets may yet come, and returns those that can go now."""
-        now, scope, issued_at = time.time(), parcel.scores.origin.scope, parcel.receipt.issued_at
+        now, scope, issued_at = time.time(), chunk.scores.origin.scope, chunk.receipt.issued_at
 
         def is_overdue(target: Target) -> bool:
             # After an outage the spans are late too, and a clock that runs ahead must not stretch the wait.
             due = max(min(target.end_ns / 1e9, issued_at), self.status.failing_at)
             return now - due >= early.patience
 
-        for missing in parcel.only(lambda target: early.is_missing(scope, target), self.sink):
+        for missing in chunk.only(lambda target: early.is_missing(scope, target), self.sink):
             if overdue := missing.only(is_overdue, self.sink):
                 self.status.orphaned(self._settle(overdue))
             if waiting := missing.only(lambda target: not is_overdue(target), self.sink):
                 delay = min(max((now - issued_at) / 2, _SHORTEST_PARKING), _LONGEST_PARKING)
                 asyncio.get_running_loop().call_later(delay, self._enqueue, waiting)
-        return parcel.only(lambda target: not early.is_missing(scope, target), self.sink)
+        return chunk.only(lambda target: not early.is_missing(scope, target), self.sink)
 
-    def _settle(self, parcels: Iterable[Parcel]) -> int:
+    def _settle(self, chunks: Iterable[ExportChunk]) -> int:
         settled = 0
-        for parcel in _awaited(parcels):
-            receipt, count = parcel.receipt, parcel.count
+        for chunk in _awaited(chunks):
+            receipt, count = chunk.receipt, chunk.count
             settled += count
             receipt.outstanding -= count
             if not receipt.outstanding and not receipt.complete.done():
@@ -141,5 +141,5 @@ class Outbox:
         return settled
 
 
-def _awaited(parcels: Iterable[Parcel]) -> list[Parcel]:
-    return [parcel for parcel in parcels if parcel.receipt.outstanding]
+def _awaited(chunks: Iterable[ExportChunk]) -> list[ExportChunk]:
+    return [chunk for chunk in chunks if chunk.receipt.outstanding]

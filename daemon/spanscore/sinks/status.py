@@ -24,7 +24,7 @@ class SinkStats:
     failing: bool = False
 
 
-class Status:
+class SinkStatus:
     def __init__(self, sink_name: str) -> None:
         self.stats = SinkStats()
         self.failing_at = 0.0

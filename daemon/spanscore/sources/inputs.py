@@ -16,7 +16,7 @@ from spanscore.sources.discovery import Found, discover, reading
 from spanscore.sources.otlp_files import read_payloads
 from spanscore.sources.repeats import Repeats
 from spanscore.sources.rows import Row
-from spanscore.spans.otlp import SpanGroup, skim
+from spanscore.spans.otlp import SpanGroup, shallow_decode
 from spanscore.util.errors import BadInput
 
 _T = TypeVar("_T")
@@ -38,7 +38,7 @@ Data: TypeAlias = PathLike | Sequence[PathLike] | Iterable[Mapping[str, Any]] | 
 
 
 @dataclass(frozen=True)
-class Batch:
+class InputBatch:
     groups: Sequence[SpanGroup] = ()
     rows: Sequence[Row] = ()
     share_read: float | None = None
@@ -64,9 +64,9 @@ class Inputs:
     def files(self) -> list[Path]:
         return self._found.otlp or self._found.datasets
 
-    def batches(self) -> Generator[Batch, None, None]:
+    def batches(self) -> Generator[InputBatch, None, None]:
         if self._table is not None:
-            yield from (Batch(rows=rows) for rows in self._in_batches(read_table(self._table)))
+            yield from (InputBatch(rows=rows) for rows in self._in_batches(read_table(self._table)))
             return
         sizes = [path.stat().st_size for path in self.files]
         total = sum(sizes)
@@ -75,14 +75,14 @@ class Inputs:
             for path, size, end in zip(self.files, sizes, accumulate(sizes), strict=True):
                 with reading(path):
                     for batch, position in read(path):
-                        yield Batch(batch.groups, batch.rows, (end - size + min(position, size)) / total)
+                        yield InputBatch(batch.groups, batch.rows, (end - size + min(position, size)) / total)
             self.passed_over += Counter({"repeated spans": repeats.count})
 
-    def _read_dataset(self, path: Path) -> Iterator[tuple[Batch, int]]:
+    def _read_dataset(self, path: Path) -> Iterator[tuple[InputBatch, int]]:
         rows: list[Row] = []
         with path.open("rb") as file, closing(read_dataset(path, file)) as cells:
             for rows in self._in_batches(cells):
-                yield Batch(rows=rows), file.tell()
+                yield InputBatch(rows=rows), file.tell()
         if not rows:
             raise BadInput(f"{path} has no rows")
 
@@ -91,11 +91,14 @@ class Inputs:
         return _batched(rows, attrgetter("size"))
 
 
-def _read_otlp(repeats: Repeats, path: Path) -> Iterator[tuple[Batch, int]]:
+def _read_otlp(repeats: Repeats, path: Path) -> Iterator[tuple[InputBatch, int]]:
     position = 0
     for payloads in _batched(read_payloads(path), len):
         position += sum(map(len, payloads))
-        yield Batch(repeats.without(group for payload in payloads for group in skim(payload))), position
+        yield (
+            InputBatch(repeats.without(group for payload in payloads for group in shallow_decode(payload))),
+            position,
+        )
 
 
 def _batched(items: Iterable[_T], size_of: Callable[[_T], int]) -> Iterator[list[_T]]:

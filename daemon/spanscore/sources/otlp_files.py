@@ -12,7 +12,7 @@ from typing import TypeAlias, TypeVar, cast
 
 from spanscore.spans import otlp_json
 from spanscore.spans.errors import BadPayload
-from spanscore.spans.otlp import JSON_START, skim
+from spanscore.spans.otlp import JSON_START, shallow_decode
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -35,7 +35,7 @@ _Placed: TypeAlias = Iterator[tuple[str, bytes]]
 
 
 def read_payloads(path: _Path) -> Iterator[bytes]:
-    """Each request that holds spans, fit for `skim`. Raises BadPayload if the file is bad or has no spans."""
+    """Each request that holds spans. Raises BadPayload if the file is bad or has no spans."""
     spanless: BadPayload | None = BadPayload("empty", "the file holds no spans")
     with _opened(path) as stream:
         for place, payload in _split(stream):
@@ -90,9 +90,9 @@ def _is_json(head: bytes) -> bool:
 
 def _check(payload: bytes) -> None:
     if _is_json(payload):
-        otlp_json.read_request(payload)  # Unlike `skim`, it converts no span.
+        otlp_json.read_request(payload)  # Unlike `shallow_decode`, it converts no span.
     else:
-        skim(payload)
+        shallow_decode(payload)
 
 
 def _split(stream: io.BufferedReader) -> _Placed:

@@ -9,7 +9,7 @@ from xxhash import xxh3_64_digest
 
 from spanscore.spans.subject import Subject, Target, Value
 from spanscore.tasks.paths import parse_path
-from spanscore.tasks.plan import Entry, Plan
+from spanscore.tasks.plan import Binding, Plan
 from spanscore.tasks.variables import Variable
 from spanscore.util.errors import BadInput
 
@@ -88,20 +88,22 @@ class Row:
 def for_rows(plan: Plan, mapped_by_hand: Collection[str] = ()) -> Plan:
     """Filters and scopes do not apply, and a column named like a variable wins unless `mapped_by_hand`."""
 
-    def fitted(entry: Entry) -> Entry:
-        variables = tuple(_on_rows(v, entry, v.name in mapped_by_hand) for v in entry.variables)
-        return replace(entry, origin=replace(entry.origin, scope="span"), variables=variables)
+    def fitted(binding: Binding) -> Binding:
+        variables = tuple(_on_rows(v, binding, v.name in mapped_by_hand) for v in binding.variables)
+        return replace(binding, origin=replace(binding.origin, scope="span"), variables=variables)
 
     tasks = (
-        replace(task, scope="span", filter=None, always=None, entries=tuple(map(fitted, task.entries)))
+        replace(task, scope="span", filter=None, always=None, bindings=tuple(map(fitted, task.bindings)))
         for task in plan.tasks
     )
     return replace(plan, tasks=tuple(tasks))
 
 
-def _on_rows(original: Variable, entry: Entry, mapped_by_hand: bool) -> Variable:
+def _on_rows(original: Variable, binding: Binding, mapped_by_hand: bool) -> Variable:
     paths = (
-        (parse_path(column_or_path(original.name)),) if _differs_by_spans(original, entry) else original.paths
+        (parse_path(column_or_path(original.name)),)
+        if _differs_by_spans(original, binding)
+        else original.paths
     )
     variable = replace(original, paths=paths, members=None, pick=None)
     name, read_mapped = variable.name, variable.read
@@ -115,14 +117,14 @@ def _on_rows(original: Variable, entry: Entry, mapped_by_hand: bool) -> Variable
     return variable
 
 
-def _differs_by_spans(variable: Variable, entry: Entry) -> bool:
+def _differs_by_spans(variable: Variable, binding: Binding) -> bool:
     """Only its `from` or `pick` sets it apart from another variable, whose column it must not be given."""
 
     def choice(of: Variable) -> tuple[str | None, str | None]:
         return of.members.text if of.members else None, of.pick
 
     texts = {path.text for path in variable.paths}
-    others = (other for other in entry.variables if choice(other) != choice(variable))
+    others = (other for other in binding.variables if choice(other) != choice(variable))
     return any(choice(variable)) and any(path.text in texts for other in others for path in other.paths)
 
 

@@ -20,7 +20,7 @@ from spanscore.util.errors import BadInput, Failed
 _PATIENCE_SECONDS = 60
 
 
-class Stretch(Struct, frozen=True):
+class OffsetRange(Struct, frozen=True):
     """The offsets of one partition from `start` up to, and without, `end`."""
 
     topic: str
@@ -33,11 +33,11 @@ class Stretch(Struct, frozen=True):
         return TopicPartition(self.topic, self.partition)
 
 
-def length_of(stretches: Iterable[Stretch]) -> int:
-    return sum(stretch.end - stretch.start for stretch in stretches)
+def length_of(ranges: Iterable[OffsetRange]) -> int:
+    return sum(offset_range.end - offset_range.start for offset_range in ranges)
 
 
-class History:
+class TopicRanges:
     def __init__(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._consumer = consumer
         self._partitions = partitions
@@ -48,48 +48,51 @@ class History:
         """Deleted by retention after they were found and before they were read."""
         return self._status.lost_records
 
-    async def recent(self, records: int) -> list[Stretch]:
+    async def recent(self, records: int) -> list[OffsetRange]:
         """Each partition gives an equal share, and the fuller ones make up for the emptier."""
-        chosen: list[Stretch] = []
-        kept = sorted(await self._kept(), key=lambda stretch: stretch.end - stretch.start)
-        for index, stretch in enumerate(kept):
+        chosen: list[OffsetRange] = []
+        kept = sorted(await self._kept(), key=lambda offset_range: offset_range.end - offset_range.start)
+        for index, offset_range in enumerate(kept):
             share = (records - length_of(chosen)) // (len(kept) - index)
-            chosen.append(replace(stretch, start=max(stretch.start, stretch.end - share)))
+            chosen.append(replace(offset_range, start=max(offset_range.start, offset_range.end - share)))
         return chosen
 
-    async def since(self, milliseconds: int) -> tuple[list[Stretch], dict[TopicPartition, str]]:
+    async def since(self, milliseconds: int) -> tuple[list[OffsetRange], dict[TopicPartition, str]]:
         """All that follows that time, and in words, each partition that retention may have cut short."""
         oldest = await self._consumer.offsets_for_times(dict.fromkeys(self._partitions, 0))
         found = await self._consumer.offsets_for_times(dict.fromkeys(self._partitions, milliseconds))
-        stretches, cuts = [], {}
+        ranges, cuts = [], {}
         for kept in await self._kept():
             first, wanted = oldest[kept.place], found[kept.place]
             start = min(max(wanted.offset, kept.start), kept.end) if wanted else kept.end
             # With no first record, it is empty or the broker cannot search by time: it is read whole.
-            stretches.append(replace(kept, start=start) if first else kept)
+            ranges.append(replace(kept, start=start) if first else kept)
             if kept.start and (first.timestamp > milliseconds if first else kept.start == kept.end):
                 left = f"starts at {in_words(first.timestamp)}" if first else "is now empty"
                 cuts[kept.place] = f"{kept.topic}[{kept.partition}] {left}"
-        return stretches, cuts
+        return ranges, cuts
 
-    async def after(self, stretches: Sequence[Stretch]) -> list[Stretch]:
+    async def after(self, ranges: Sequence[OffsetRange]) -> list[OffsetRange]:
         """What has been added since."""
-        ends = await self._consumer.end_offsets([stretch.place for stretch in stretches])
-        return [replace(stretch, start=stretch.end, end=ends[stretch.place]) for stretch in stretches]
+        ends = await self._consumer.end_offsets([offset_range.place for offset_range in ranges])
+        return [
+            replace(offset_range, start=offset_range.end, end=ends[offset_range.place])
+            for offset_range in ranges
+        ]
 
     async def read(
         self,
-        stretches: Sequence[Stretch],
-        held_back: Callable[[Sequence[Stretch]], Iterable[TopicPartition]] = lambda _: (),
-    ) -> AsyncGenerator[tuple[list[ConsumerRecord], list[Stretch]], None]:
+        ranges: Sequence[OffsetRange],
+        held_back: Callable[[Sequence[OffsetRange]], Iterable[TopicPartition]] = lambda _: (),
+    ) -> AsyncGenerator[tuple[list[ConsumerRecord], list[OffsetRange]], None]:
         """Each batch of records, with the stretches that are left after it."""
-        if not (left := [stretch for stretch in stretches if stretch.start < stretch.end]):
+        if not (left := [offset_range for offset_range in ranges if offset_range.start < offset_range.end]):
             return
         reader = Reader(self._consumer, self._status)
-        self._consumer.assign([stretch.place for stretch in left])
-        reader.start_at({stretch.place: stretch.start for stretch in left})
+        self._consumer.assign([offset_range.place for offset_range in left])
+        reader.start_at({offset_range.place: offset_range.start for offset_range in left})
         while left:
-            wanted = {stretch.place for stretch in left}.difference(held_back(left))
+            wanted = {offset_range.place for offset_range in left}.difference(held_back(left))
             self._consumer.resume(*wanted)
             self._consumer.pause(*self._consumer.assignment() - wanted)
             records, positions = await self._next_batch(reader, left)
@@ -97,24 +100,24 @@ class History:
             yield records, left
 
     async def _next_batch(
-        self, reader: Reader, left: list[Stretch]
+        self, reader: Reader, left: list[OffsetRange]
     ) -> tuple[list[ConsumerRecord], dict[TopicPartition, int]]:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while time.monotonic() < deadline:
             batch = await reader.read()
-            if any(batch.positions[stretch.place] != stretch.start for stretch in left):
+            if any(batch.positions[offset_range.place] != offset_range.start for offset_range in left):
                 records = [r for s in left for r in batch.records.get(s.place, ()) if r.offset < s.end]
                 return records, dict(batch.positions)
         raise Failed(f"Kafka gave no record for {_PATIENCE_SECONDS} s")
 
-    async def _kept(self) -> list[Stretch]:
+    async def _kept(self) -> list[OffsetRange]:
         starts = await self._consumer.beginning_offsets(self._partitions)
         ends = await self._consumer.end_offsets(self._partitions)
-        return [Stretch(p.topic, p.partition, starts[p], ends[p]) for p in self._partitions]
+        return [OffsetRange(p.topic, p.partition, starts[p], ends[p]) for p in self._partitions]
 
 
 @asynccontextmanager
-async def open_history(kafka: Kafka) -> AsyncIterator[History]:
+async def open_topics(kafka: Kafka) -> AsyncIterator[TopicRanges]:
     try:
         async with connect(kafka) as consumer:
             partitions = sorted(await consumer.discover(kafka.topics))
@@ -122,7 +125,7 @@ async def open_history(kafka: Kafka) -> AsyncIterator[History]:
                 raise BadInput(
                     f"the topic {min(absent)} does not exist or may not be read; check kafka.topics"
                 )
-            yield History(consumer, partitions)
+            yield TopicRanges(consumer, partitions)
     except KafkaError as error:
         raise Failed(f"Kafka cannot be read: {explain(error, kafka)}") from None
 

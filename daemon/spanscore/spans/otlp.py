@@ -15,7 +15,7 @@ from spanscore.spans.otlp_json import Wanted
 from spanscore.spans.subject import OWN_NAME, Value
 from spanscore.spans.values import decode_attributes
 
-__all__ = ["BAD_PAYLOAD_REASONS", "BadPayload", "SpanGroup", "decode_resource", "skim"]
+__all__ = ["BAD_PAYLOAD_REASONS", "BadPayload", "SpanGroup", "decode_resource", "shallow_decode"]
 
 JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?[ \t\r\n]*(?:\{[ \t\r\n]*["}]|\[[ \t\r\n]*[{\]])')
 
@@ -39,7 +39,9 @@ class SpanGroup(Struct, gc=False):
         return self._resource
 
 
-def skim(payload: bytes, max_size: float = math.inf, wanted: Wanted | None = None) -> list[SpanGroup]:
+def shallow_decode(
+    payload: bytes, max_size: float = math.inf, wanted: Wanted | None = None
+) -> list[SpanGroup]:
     """The spans of a request in protobuf or OTLP/JSON. Raises BadPayload unless there is at least one.
 
     A span whose trace is not `wanted` may come back as its trace id alone, which is enough to count it.

@@ -36,7 +36,7 @@ class Target(Struct, gc=False):
     """What ended a trace or a session."""
     incomplete: bool = False
     item: int | None = None
-    """Which item of the list that an entry's `each` names, from 0."""
+    """Which item of the list that a binding's `each` names, from 0."""
 
 
 class Subject(Protocol):

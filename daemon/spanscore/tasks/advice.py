@@ -23,15 +23,15 @@ _SPELLINGS = {
 
 
 def advice_on(plan: Plan) -> Iterator[str]:
-    used = {entry.origin.evaluator for entry in plan.entries()}
+    used = {binding.origin.evaluator for binding in plan.bindings()}
     for name in sorted(plan.evaluators.keys() - used):
         yield f"no task uses the evaluator {name}"
     for task in plan.tasks:
         for condition in filter(None, (task.filter, task.always)):
             yield from (f"{task.name}: {doubt}" for doubt in _doubts_about(condition))
-    for entry in plan.entries():
-        title = f"{entry.origin.task}/{entry.origin.entry}"
-        for variable in entry.variables:
+    for binding in plan.bindings():
+        title = f"{binding.origin.task}/{binding.origin.entry}"
+        for variable in binding.variables:
             yield from (f"{title} {doubt}" for doubt in _doubts_about_variable(variable))
 
 

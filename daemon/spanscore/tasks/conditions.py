@@ -1,4 +1,4 @@
-"""`when`: a filter over the results of a task's earlier entries."""
+"""`when`: a filter over the results of a task's earlier bindings."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Condition:
 
     @property
     def needs(self) -> set[str]:
-        """The entries that it reads."""
+        """The bindings that it reads."""
         return {path.root for path in self.filter.paths}
 
     def holds(self, outcomes: Mapping[str, Outcome]) -> bool:
@@ -28,18 +28,18 @@ class Condition:
 
 
 def parse_condition(text: str, earlier: Sequence[str]) -> Condition:
-    """Paths are ENTRY.score and the like, ENTRY.NAME.score among several, or `score` for the last entry."""
+    """Paths are ENTRY.score and the like, ENTRY.NAME.score among several, or `score` for the last binding."""
     if not earlier:
         raise ValueError("it reads an earlier entry's result, and this entry is the task's first")
 
     def parse(path: str) -> Path:
         steps = steps_of(path)
-        entry, rest = (steps[0], steps[1:]) if steps[0] in earlier else (earlier[-1], steps)
-        if entry != steps[0] and rest[0] not in _PARTS:
+        binding, rest = (steps[0], steps[1:]) if steps[0] in earlier else (earlier[-1], steps)
+        if binding != steps[0] and rest[0] not in _PARTS:
             raise ValueError(f"{steps[0]} is no earlier entry; {choose_from(str(steps[0]), earlier)}")
         if not any(step in _PARTS for step in rest[:2]):
-            raise ValueError(f"write {entry}.score, or .{', .'.join(_PARTS[1:])}")
-        return Path(path, str(entry), rest, lambda outcomes: _read(outcomes, str(entry), rest))
+            raise ValueError(f"write {binding}.score, or .{', .'.join(_PARTS[1:])}")
+        return Path(path, str(binding), rest, lambda outcomes: _read(outcomes, str(binding), rest))
 
     parsed = parse_filter(text, parse)
     if parsed.ranges_over_spans or not parsed.paths:
@@ -47,8 +47,8 @@ def parse_condition(text: str, earlier: Sequence[str]) -> Condition:
     return Condition(parsed)
 
 
-def _read(outcomes: Value, entry: str, steps: Steps) -> Value:
-    results: Sequence[Result] = outcomes[entry]
+def _read(outcomes: Value, binding: str, steps: Steps) -> Value:
+    results: Sequence[Result] = outcomes[binding]
     if steps[0] not in _PARTS:
         results, steps = [result for result in results if result.name == steps[0]], steps[1:]
     if not results:

@@ -32,7 +32,7 @@ Operand: TypeAlias = Path | Constant
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class PathComparison:
     """A path that a filter holds against a constant, kept so that a mismatch can be pointed out."""
 
     path: Path
@@ -48,7 +48,7 @@ class Filter:
     """The conditions that read the resource alone, and so hold for all of its spans or none."""
     on_rest: Test | None
     paths: tuple[Path, ...]
-    comparisons: tuple[Comparison, ...]
+    comparisons: tuple[PathComparison, ...]
     ranges_over_spans: bool
 
 
@@ -106,7 +106,7 @@ class _Compiler(Transformer[Token, Test]):
         super().__init__()
         self._parse = parse
         self.paths: list[Path] = []
-        self.comparisons: list[Comparison] = []
+        self.comparisons: list[PathComparison] = []
 
     def compile(self, tree: Tree[Token]) -> Test:
         for node in tree.iter_subtrees():
@@ -187,7 +187,7 @@ class _Compiler(Transformer[Token, Test]):
 
     def _noted(self, operand: Operand, operator: str, value: Value) -> Value:
         if isinstance(operand, Path):
-            self.comparisons.append(Comparison(operand, operator, value))
+            self.comparisons.append(PathComparison(operand, operator, value))
             if operator in ("=", "==", "!=", "<>", "IN"):
                 _refuse_impossible(operand, value)
         return value

@@ -77,7 +77,7 @@ class Funnel:
 
 
 class Funnels(defaultdict[tuple[str, str], Funnel]):
-    """A funnel for each task and entry name. They outlive reloads, as counters should."""
+    """A funnel for each task and binding name. They outlive reloads, as counters should."""
 
     def __init__(self) -> None:
         super().__init__(Funnel)

@@ -22,7 +22,7 @@ DEFAULT_MAX_GROUPS = 20
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Entry:
+class Binding:
     """One use of an evaluator in a task."""
 
     origin: Origin
@@ -48,7 +48,7 @@ class Task:
     always: Filter | None
     scores_incomplete: bool
     group_by: tuple[Path, ...]
-    entries: tuple[Entry, ...]
+    bindings: tuple[Binding, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +56,13 @@ class Plan:
     tasks: tuple[Task, ...]
     evaluators: Mapping[str, Evaluator]
 
-    def entries(self) -> list[Entry]:
-        return [entry for task in self.tasks for entry in task.entries]
+    def bindings(self) -> list[Binding]:
+        return [binding for task in self.tasks for binding in task.bindings]
 
     @cached_property
-    def by_name(self) -> Mapping[tuple[str, str], Entry]:
-        """Each entry, by its task's name and its own."""
-        return {(entry.origin.task, entry.origin.entry): entry for entry in self.entries()}
+    def by_name(self) -> Mapping[tuple[str, str], Binding]:
+        """Each binding, by its task's name and its own."""
+        return {(binding.origin.task, binding.origin.entry): binding for binding in self.bindings()}
 
     def in_scope(self, scope: Scope) -> list[Task]:
         return [task for task in self.tasks if task.scope == scope]

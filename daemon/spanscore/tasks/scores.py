@@ -33,7 +33,7 @@ class Origin:
         # A renamed entry keeps its scores apart from those of the same evaluator's other uses.
         return result.name if self.entry == self.evaluator else f"{self.entry}.{result.name}"
 
-    def carrier_id(self, target: Target, outcome: Outcome) -> bytes:
+    def evaluation_span_id(self, target: Target, outcome: Outcome) -> bytes:
         """The id of the span that carries an outcome. A later success is not a repeat of a failure."""
         return xxh3_64_digest(self._salts[has_failed(outcome)] + target.identity)
 

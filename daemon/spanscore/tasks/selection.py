@@ -13,12 +13,12 @@ from spanscore.spans.values import parse_json
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.filters import Test
 from spanscore.tasks.funnel import Funnels, Skip
-from spanscore.tasks.plan import Entry, Task
+from spanscore.tasks.plan import Binding, Task
 from spanscore.tasks.scores import Scores
 from spanscore.tasks.variables import Variable, fill
 from spanscore_sandbox.results import Outcome
 
-Witness: TypeAlias = Callable[[Entry, Subject, Arguments | Variable], None]
+Observer: TypeAlias = Callable[[Binding, Subject, Arguments | Variable], None]
 """Is shown each match, with its arguments or with the variable that it lacks."""
 
 _MAX_GROUP_LENGTH = 100
@@ -28,9 +28,9 @@ _ITEM_BYTES = 2
 
 @dataclass(slots=True)
 class Calls:
-    """What one entry is to evaluate, side by side with what each call is about."""
+    """What one binding is to evaluate, side by side with what each call is about."""
 
-    entry: Entry
+    binding: Binding
     arguments: list[Arguments] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
     missing: int = 0
@@ -41,7 +41,9 @@ class Calls:
 
     def scores(self, outcomes: Sequence[Outcome]) -> Scores:
         """The outcomes stand side by side with the calls. The empty ones are left out."""
-        return Scores(self.entry.origin, list(compress(self.targets, outcomes)), list(filter(None, outcomes)))
+        return Scores(
+            self.binding.origin, list(compress(self.targets, outcomes)), list(filter(None, outcomes))
+        )
 
     def add_each(self, arguments: Arguments, target: Target, name: str) -> None:
         items = arguments.get(name)
@@ -69,14 +71,14 @@ def subject_identity(target: Target) -> bytes:
 class TaskSelection:
     """One task's share of a batch."""
 
-    def __init__(self, task: Task, witness: Witness | None) -> None:
+    def __init__(self, task: Task, observer: Observer | None) -> None:
         self.task = task
-        self.calls = [Calls(entry) for entry in task.entries]
+        self.calls = [Calls(binding) for binding in task.bindings]
         self.not_sampled = 0
         self.filtered = 0
         self.skipped: dict[Skip, int] = defaultdict(int)
         """For the rarer reasons."""
-        self._witness = witness
+        self._observer = observer
 
     def offer(self, subject: Subject) -> None:
         task = self.task
@@ -98,13 +100,13 @@ class TaskSelection:
     def _admit(self, subject: Subject, sampled: bool) -> None:
         target = None
         for calls in self.calls:
-            filled = fill(calls.entry.variables, subject)
-            if self._witness:
-                self._witness(calls.entry, subject, filled)
+            filled = fill(calls.binding.variables, subject)
+            if self._observer:
+                self._observer(calls.binding, subject, filled)
             if isinstance(filled, dict):
                 target = target or self._target(subject, sampled)
-                if calls.entry.each:
-                    calls.add_each(filled, target, calls.entry.each)
+                if calls.binding.each:
+                    calls.add_each(filled, target, calls.binding.each)
                 else:
                     calls.arguments.append(filled)
                     calls.targets.append(target)
@@ -126,8 +128,8 @@ class TaskSelection:
 class Selection:
     """All tasks' shares of a batch."""
 
-    def __init__(self, tasks: Iterable[Task], witness: Witness | None = None) -> None:
-        self.shares: Sequence[TaskSelection] = [TaskSelection(task, witness) for task in tasks]
+    def __init__(self, tasks: Iterable[Task], observer: Observer | None = None) -> None:
+        self.shares: Sequence[TaskSelection] = [TaskSelection(task, observer) for task in tasks]
         self.seen = 0
 
     def offer(self, subject: Subject) -> None:
@@ -140,7 +142,7 @@ class Selection:
         work = []
         for share in self.shares:
             for calls in share.calls:
-                funnel = funnels.of(calls.entry.origin)
+                funnel = funnels.of(calls.binding.origin)
                 funnel.seen += self.seen + calls.further_items
                 funnel.pending += len(calls.targets)
                 funnel.skipped[Skip.NOT_SAMPLED] += share.not_sampled

@@ -8,7 +8,7 @@ from spanscore.spans.span import BadSpan, Span, trace_id_of
 from spanscore.spans.subject import Value
 from spanscore.tasks.funnel import Funnels, Skip
 from spanscore.tasks.plan import Task
-from spanscore.tasks.selection import Calls, Selection, TaskSelection, Witness
+from spanscore.tasks.selection import Calls, Observer, Selection, TaskSelection
 
 
 @dataclass(slots=True)
@@ -22,8 +22,8 @@ class _Producer:
 
 
 class SpanSelection(Selection):
-    def __init__(self, tasks: Iterable[Task], witness: Witness | None = None) -> None:
-        super().__init__(tasks, witness)
+    def __init__(self, tasks: Iterable[Task], observer: Observer | None = None) -> None:
+        super().__init__(tasks, observer)
         self.own = 0
         """Spans that carry scores, come back to us."""
         self.bad = 0

@@ -10,6 +10,10 @@ from typing import Any, TypeVar
 _T = TypeVar("_T")
 
 
+def now_ms() -> int:
+    return time.time_ns() // 10**6
+
+
 async def within(seconds: float | None, work: Awaitable[_T]) -> _T | None:
     """None if the time runs out. Python 3.11's `asyncio.wait_for` can swallow a cancellation."""
     try:

@@ -12,7 +12,7 @@ from typing import ClassVar, TypeAlias
 from msgspec import Struct
 
 from spanscore.windows.gaps import NOTHING, may_have_lost, widened
-from spanscore.windows.items import Item, Parcel, source_name
+from spanscore.windows.items import Item, RepartitionRecord, source_name
 from spanscore.windows.state import KEY_BYTES, Open, Rules, State
 from spanscore.windows.store import Store
 
@@ -63,7 +63,7 @@ class Assembler:
         self._events: list[Event] = []
         self._schedule_all()
 
-    def add(self, parcel: Parcel) -> list[Event]:
+    def add(self, parcel: RepartitionRecord) -> list[Event]:
         """Queues its items, moves the clock to the slowest mark, and returns what happened up to then."""
         self._notice_breaks(parcel)
         state = self.state
@@ -104,7 +104,7 @@ class Assembler:
         names = (source_name(topic, n) for topic, count in state.sources.items() for n in range(count))
         return min(((state.marks.get(name, (0, 0))[0], name) for name in names), default=(0, ""))
 
-    def _notice_breaks(self, parcel: Parcel) -> None:
+    def _notice_breaks(self, parcel: RepartitionRecord) -> None:
         """Lost records, or keys that have moved to other partitions, leave a gap up to this parcel."""
         state = self.state
         if state.blind or state.fanout not in (0, parcel.fanout):

@@ -9,7 +9,7 @@ from spanscore.spans.errors import BadSpan
 from spanscore.spans.subject import Scope
 from spanscore.tasks.funnel import Skip
 from spanscore.tasks.plan import Plan
-from spanscore.tasks.selection import Selection, TaskSelection, Witness
+from spanscore.tasks.selection import Observer, Selection, TaskSelection
 from spanscore.windows.assembler import TOO_LARGE, Closed, Event, Joined
 from spanscore.windows.gaps import NOTHING, coverage_of, keeper
 from spanscore.windows.items import Item, in_parts, joined
@@ -50,9 +50,9 @@ def announcement(session: bytes, trace_id: bytes, time: int, offset: int, began:
 
 class Closing(Selection):
     def __init__(
-        self, plan: Plan, scope: Scope, store: Store, session_idle: float, witness: Witness | None = None
+        self, plan: Plan, scope: Scope, store: Store, session_idle: float, observer: Observer | None = None
     ) -> None:
-        super().__init__(plan.in_scope(scope), witness)
+        super().__init__(plan.in_scope(scope), observer)
         self.for_sessions: list[Item] = []
         self._scope = scope
         self._store = store

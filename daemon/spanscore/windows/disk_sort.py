@@ -16,7 +16,7 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Item).decode
 
 
-class Spool:
+class DiskSort:
     def __init__(self) -> None:
         self._file = sqlite3.connect("")
         self._file.executescript(

@@ -13,17 +13,17 @@ from msgspec.structs import replace
 from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.subject import Scope, Subject
 from spanscore.tasks.plan import Plan, assembled_for
-from spanscore.tasks.selection import Witness
+from spanscore.tasks.selection import Observer
 from spanscore.windows.assembler import Assembler, Closed, Event
 from spanscore.windows.closing import Closing, announcement, in_slices
-from spanscore.windows.disk_sort import Spool
-from spanscore.windows.items import Mark, lone_parcel
+from spanscore.windows.disk_sort import DiskSort
+from spanscore.windows.items import Watermark, lone_record
 from spanscore.windows.routing import Routing
 from spanscore.windows.state import RulesFor, State
 from spanscore.windows.store import BODIES_IN_MEMORY, Store
 from spanscore.windows.trace import Trace
 
-Observer: TypeAlias = Callable[[Scope, Subject], None]
+WindowObserver: TypeAlias = Callable[[Scope, Subject], None]
 """Is shown every window, whether or not a task takes it."""
 
 _NEVER = 2**60
@@ -34,8 +34,8 @@ class FileWindows:
         self,
         plan: Plan,
         rules_for: RulesFor,
-        witness: Witness | None = None,
         observer: Observer | None = None,
+        window_observer: WindowObserver | None = None,
         *,
         keeps_spans: bool = False,
     ) -> None:
@@ -43,10 +43,10 @@ class FileWindows:
         self.routing = Routing(plan)
         self._plan = plan
         self._rules_for = rules_for
-        self._witness = witness
         self._observer = observer
+        self._window_observer = window_observer
         self._keeps_spans = keeps_spans
-        self._spools = {scope: Spool() for scope in assembled_for(plan.tasks)}
+        self._spools = {scope: DiskSort() for scope in assembled_for(plan.tasks)}
         self._batches = 0
         """Stands in for the time of a trace's items."""
         self._lacking: set[bytes] = set()
@@ -64,7 +64,7 @@ class FileWindows:
             with closing(Store(BODIES_IN_MEMORY)) as store:
                 closed = (event for event in self._assemble(scope, store) if isinstance(event, Closed))
                 for taken, _ in in_slices(closed):
-                    selection = Closing(self._plan, scope, store, session_idle, self._witness)
+                    selection = Closing(self._plan, scope, store, session_idle, self._observer)
                     selection.hands_on_spans |= self._keeps_spans
                     for event in taken:
                         self._take(scope, event, selection)
@@ -81,15 +81,15 @@ class FileWindows:
         for key in spool.windows():
             assembler = Assembler(rules, store, State(next_ref=next_ref))
             for items in spool.items_of(key):
-                yield from assembler.add(lone_parcel(items, Mark(items[-1].time, 0, {})))
+                yield from assembler.add(lone_record(items, Watermark(items[-1].time, 0, {})))
             yield from assembler.flush("end")
             next_ref = assembler.state.next_ref
 
     def _take(self, scope: Scope, closed: Closed, selection: Closing) -> None:
         closed.damaged |= scope == "session" and closed.key in self._lacking
         subject = selection.take(closed)
-        if subject and self._observer:
-            self._observer(scope, subject)
+        if subject and self._window_observer:
+            self._window_observer(scope, subject)
         items, selection.for_sessions = selection.for_sessions, []
         if not isinstance(subject, Trace):
             self._lacking.update(item.key for item in items)

@@ -33,7 +33,7 @@ class Item(Struct, array_like=True, gc=False):
     body: bytes = b""
 
 
-class Mark(Struct, array_like=True, frozen=True):
+class Watermark(Struct, array_like=True, frozen=True):
     """A source's promise: it has sent all that lies before `offset`, and nothing to come is before `time`."""
 
     time: int
@@ -41,11 +41,11 @@ class Mark(Struct, array_like=True, frozen=True):
     gaps: Gaps
 
 
-class Parcel(Struct, array_like=True, tag="parcel"):
+class RepartitionRecord(Struct, array_like=True, tag="parcel"):
     """One record of an internal topic. Both mappings are by the name of the source partition."""
 
     items: dict[str, list[Item]]
-    marks: dict[str, Mark]
+    marks: dict[str, Watermark]
     sources: dict[str, int]
     """How many partitions each source topic has. The clock waits for a mark from every one."""
     fanout: int
@@ -56,10 +56,10 @@ def source_name(topic: str, partition: int) -> str:
     return f"{topic}[{partition}]"
 
 
-def lone_parcel(items: list[Item], mark: Mark | None = None) -> Parcel:
+def lone_record(items: list[Item], mark: Watermark | None = None) -> RepartitionRecord:
     """For an assembler whose only source is in the same process."""
     name = source_name("", 0)
-    return Parcel({name: items}, {name: mark} if mark else {}, {"": 1}, 1)
+    return RepartitionRecord({name: items}, {name: mark} if mark else {}, {"": 1}, 1)
 
 
 def in_parts(item: Item) -> list[Item]:

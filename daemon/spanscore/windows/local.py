@@ -8,7 +8,7 @@ from spanscore.tasks.plan import Plan, assembled_for
 from spanscore.windows.assembler import Assembler, Closed
 from spanscore.windows.closing import Closing, in_slices
 from spanscore.windows.gaps import onward
-from spanscore.windows.items import Mark, Parcel, lone_parcel
+from spanscore.windows.items import RepartitionRecord, Watermark, lone_record
 from spanscore.windows.routing import Routing
 from spanscore.windows.state import RulesFor
 from spanscore.windows.store import BODIES_IN_MEMORY, Store
@@ -25,18 +25,20 @@ class LogWindows:
         self._plan = plan
         self._session_idle = rules_for("session").idle / 1000
 
-    def take(self, parcel: Parcel, is_scored: IsScored) -> Iterator[Closing]:
+    def take(self, parcel: RepartitionRecord, is_scored: IsScored) -> Iterator[Closing]:
         for closing in self._add("trace", parcel, is_scored):
             yield closing
-            yield from self._add("session", lone_parcel(closing.for_sessions), is_scored)
+            yield from self._add("session", lone_record(closing.for_sessions), is_scored)
         traces = self.assemblers["trace"].state
-        yield from self._add("session", lone_parcel([], Mark(traces.now, 0, onward(traces.gaps))), is_scored)
+        yield from self._add(
+            "session", lone_record([], Watermark(traces.now, 0, onward(traces.gaps))), is_scored
+        )
 
     def close(self) -> None:
         for assembler in self.assemblers.values():
             assembler.store.close()
 
-    def _add(self, scope: Scope, parcel: Parcel, is_scored: IsScored) -> Iterator[Closing]:
+    def _add(self, scope: Scope, parcel: RepartitionRecord, is_scored: IsScored) -> Iterator[Closing]:
         if not (assembler := self.assemblers.get(scope)):
             return
         for taken, _ in in_slices(assembler.add(parcel)):

@@ -11,7 +11,7 @@ _IN_FLIGHT_MS = 500
 """How much older than its arrival at the broker a record's timestamp usually is, at most."""
 
 
-class LogTime(Struct):
+class RecordTime(Struct):
     floor: int = 0
     """No record to come is stamped earlier."""
     previous: int = 0

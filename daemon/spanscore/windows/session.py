@@ -43,7 +43,7 @@ def needs_spans(path: Path) -> bool:
 
 def reads_spans(task: Task) -> bool:
     filters = [test for test in (task.filter, task.always) if test]
-    variables = [variable for entry in task.entries for variable in entry.variables]
+    variables = [variable for binding in task.bindings for variable in binding.variables]
     paths: list[Path] = [*task.group_by, *(path for owner in filters for path in owner.paths)]
     paths += [path for variable in variables for path in variable.paths]
     return (

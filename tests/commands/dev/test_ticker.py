@@ -21,7 +21,7 @@ def shown(tmp_path, capsys, monkeypatch):
             tmp_path, f"t: {{scope: {scope}, sample: 100%, evaluators: [e]}}", e=lambda output: ()
         )
         ticker, done = Ticker(Screen()), asyncio.Event()
-        ticker.delivered(Calls(plan.entries()[0], [], [TARGET] * len(outcomes)), outcomes)
+        ticker.delivered(Calls(plan.bindings()[0], [], [TARGET] * len(outcomes)), outcomes)
         done.set()
         await ticker.run("http://page", pytest.fail, done)
         return capsys.readouterr().out.splitlines()

@@ -34,21 +34,21 @@ def test_the_funnel_accounts_for_every_span(tmp_path):
     payloads += [b"rubbish", make_request([make_span(), make_span(span_id=b"short")])]
     report = preview(tmp_path, payloads, where="span_kind = 'AGENT'")
     (task,) = report.tasks
-    (entry,) = task.entries
-    assert (task.seen, task.filtered, task.bad, task.matched, entry.ready) == (5, 2, 1, 2, 1)
+    (binding,) = task.bindings
+    assert (task.seen, task.filtered, task.bad, task.matched, binding.ready) == (5, 2, 1, 2, 1)
     assert report.passed_over == {"bad records (not_otlp)": 1}
-    ready, skipped = entry.matches
+    ready, skipped = binding.matches
     assert (ready.variables, ready.skipped) == ({"text": "hi"}, None)
     assert skipped.skipped.reason == "missing_variable"
     assert "text has no value at output" in skipped.skipped.detail
-    assert task.hints == entry.hints == []
+    assert task.hints == binding.hints == []
     assert msgspec.json.decode(msgspec.json.encode(report), type=Report) == report
 
 
 def test_sampling_is_ignored_unless_asked_for(tmp_path):
     payloads = spans(*[{"output.value": "x"}] * 400)
     (task,) = preview(tmp_path, payloads, sample="10%", keep=2).tasks
-    assert (task.matched, len(task.entries[0].matches)) == (400, 2)
+    assert (task.matched, len(task.bindings[0].matches)) == (400, 2)
     (task,) = preview(tmp_path, payloads, sample="10%", sampled=True).tasks
     assert 10 < task.matched == 400 - task.not_sampled < 80
 
@@ -63,17 +63,17 @@ def test_sampling_is_ignored_unless_asked_for(tmp_path):
 )
 def test_a_path_that_resolves_nowhere_gets_the_nearest_keys(tmp_path, path, meant):
     report = preview(tmp_path, spans({"output.value": "x", "metadata": '{"tenant": "a"}'}), path=path)
-    (message,) = messages(report.tasks[0].entries[0].hints, "no_such_path")
+    (message,) = messages(report.tasks[0].bindings[0].hints, "no_such_path")
     assert f"the nearest that exist: {meant}" in message
 
 
 def test_an_envelope_is_pointed_out_and_structured_output_is_not(tmp_path):
     recorded = recorded_requests("openinference-openai")
     report = preview(tmp_path, recorded, where="span_kind = 'LLM'", path="attributes.output.value")
-    (message,) = messages(report.tasks[0].entries[0].hints, "json_envelope")
+    (message,) = messages(report.tasks[0].bindings[0].hints, "json_envelope")
     assert message.endswith("map it to output")
     report = preview(tmp_path, spans({"output.value": '{"city": "Oslo"}'}))
-    assert report.tasks[0].entries[0].hints == []
+    assert report.tasks[0].bindings[0].hints == []
 
 
 def test_the_condition_that_matches_nothing_is_named(tmp_path):

@@ -11,9 +11,9 @@ from spanscore.config.settings import Address
 from spanscore.config.windows import Windows
 from spanscore.observe.page import StatusPage
 from spanscore.observe.server import serving
-from spanscore.observe.status import Vitals
+from spanscore.observe.status import DaemonStatus
 from spanscore.runtime.scorer import Scorer
-from spanscore.spans.otlp import skim
+from spanscore.spans.otlp import shallow_decode
 from spanscore.tasks.plan import LivePlan
 from spanscore.tasks.span_selection import SpanSelection
 from spanscore_sandbox.results import Result, failed
@@ -37,20 +37,20 @@ class Site:
 
     def __init__(self, folder, tasks):
         plan = plan_from(folder, tasks, quality=InProcess(quality, literals=["pass", "fail"]))
-        self.vitals = Vitals(LivePlan(plan), {})
-        self.page = StatusPage(self.vitals, Page(trace_url=TRACE_URL), Windows())
+        self.status = DaemonStatus(LivePlan(plan), {})
+        self.page = StatusPage(self.status, Page(trace_url=TRACE_URL), Windows())
         self.url = None
 
     async def score(self, output="hello", times=1, attributes=None, **verdict):
         attributes = {"verdict": json.dumps(verdict)} | (attributes or {})
         spans = [answer(output, attributes) for _ in range(times)]
-        payload, vitals = make_request(spans), self.vitals
-        selection = SpanSelection(vitals.plans.current.tasks)
-        selection.add(skim(payload))
-        vitals.intake.recent.add(payload)
-        vitals.intake.spans += times
-        scorer = Scorer(self._deliver, vitals.funnels, [vitals.tallies, self.page])
-        await scorer.score(selection.finish(vitals.funnels))
+        payload, status = make_request(spans), self.status
+        selection = SpanSelection(status.plans.current.tasks)
+        selection.add(shallow_decode(payload))
+        status.intake.recent.add(payload)
+        status.intake.spans += times
+        scorer = Scorer(self._deliver, status.funnels, [status.tallies, self.page])
+        await scorer.score(selection.finish(status.funnels))
         return spans[-1]
 
     async def _deliver(self, scores):

@@ -8,7 +8,7 @@ import pytest
 import spanscore.commands.preview
 from spanscore.observe.page.examples import trace_link
 from spanscore.observe.page.figures import task_figures
-from spanscore.observe.page.history import History, Line
+from spanscore.observe.page.history import TrendLine, TrendSampler
 from spanscore.runtime.status import StreamStatus
 from spanscore.sinks.status import SinkStats
 from spanscore.spans.subject import Target
@@ -67,22 +67,22 @@ async def test_what_only_always_let_in_skews_no_mean(open_site):
     site = await open_site("t: {sample: 50%, always: \"output = 'slow'\", evaluators: [quality]}")
     await site.score(times=100, score=1)
     await site.score("slow", times=100, score=0)
-    (figures,) = task_figures(site.vitals)
-    sampled, forced = figures.entries[0].scores[0].sampled, figures.entries[0].scores[0].always
+    (figures,) = task_figures(site.status)
+    sampled, forced = figures.bindings[0].scores[0].sampled, figures.bindings[0].scores[0].always
     assert 0 < forced.count < 100
     text = await words(site)
-    assert f"{sampled.total / (site.vitals.funnels['t', 'quality'].scored - forced.count):.2f} mean" in text
+    assert f"{sampled.total / (site.status.funnels['t', 'quality'].scored - forced.count):.2f} mean" in text
     assert f"always {forced.count} more, kept apart from the sample: mean 0.00" in text
 
 
 async def test_it_tells_of_trouble(site):
-    vitals = site.vitals
-    vitals.silence.check()
+    status = site.status
+    status.silence.check()
     await site.score(None, times=30)
-    vitals.silence.check()
-    vitals.streams.append(StreamStatus("spans", trouble="no broker answers", lag={("t", 0): 1200}))
-    vitals.sinks["otlp"] = SinkStats(delivered=5, pending=7, failing=True)
-    vitals.reloads.last_failed = True
+    status.silence.check()
+    status.streams.append(StreamStatus("spans", trouble="no broker answers", lag={("t", 0): 1200}))
+    status.sinks["otlp"] = SinkStats(delivered=5, pending=7, failing=True)
+    status.reloads.last_failed = True
     text = await words(site)
     assert "Kafka Not connected no broker answers" in text
     assert "Lag 1,200 records" in text
@@ -116,14 +116,14 @@ async def test_a_rare_low_score_is_found_among_good_ones(site):
 
 
 async def test_the_trend_follows_a_drop_and_stays_bounded(site):
-    history = History()
+    history = TrendSampler()
     now = 0
     for step in range(1500):
-        history.add(now, 0, task_figures(site.vitals))
+        history.add(now, 0, task_figures(site.status))
         await site.score(score=1 if step < 1460 else 0.25)
         now += history.step
-    trends = history.until(now, 0, task_figures(site.vitals))
-    points = trends.moving_mean(Line("support", "quality", "quality"))
+    trends = history.until(now, 0, task_figures(site.status))
+    points = trends.moving_mean(TrendLine("support", "quality", "quality"))
     assert len(points) <= 120
     assert (points[0][1], points[-1]) == (1, (1, 0.25))
     assert 3 * 3600 < trends.seconds < 5 * 3600

@@ -11,16 +11,16 @@ from aiokafka import TopicPartition
 from spanscore.config.kafka import Kafka
 from spanscore.config.windows import Windows
 from spanscore.kafka.stage import Batch, Checkpoint
-from spanscore.runtime.offsets import Ledger
+from spanscore.runtime.offsets import OffsetTracker
 from spanscore.runtime.scorer import Scorer
 from spanscore.runtime.span_stage import SpanStage
 from spanscore.runtime.status import Intake
 from spanscore.tasks.funnel import Funnels
 from spanscore.tasks.plan import LivePlan
-from spanscore.windows.stream import outlet, shard, shards
+from spanscore.windows.stream import partitions, repartition
 from spanscore.windows.stream.metrics import RoutedSpans, WindowStatus
-from spanscore.windows.stream.partitions import Shards
-from spanscore.windows.stream.repartition import Link
+from spanscore.windows.stream.partitions import PartitionStates
+from spanscore.windows.stream.repartition import RepartitionTopic
 from spanscore.windows.stream.router import Router
 from spanscore.windows.stream.snapshots import Snapshots
 from spanscore.windows.stream.stage import WindowStage
@@ -60,7 +60,7 @@ def traffic(rng):
 
 
 class Cluster:
-    """Stands in for the writer, the topics and the rereader. A write takes a while, and may be repeated."""
+    """Plays the writer, the topics and the range reader. A write takes a while, and may be repeated."""
 
     partitions = PARTITIONS
 
@@ -95,12 +95,12 @@ class Cluster:
             )
 
     def stage(self, topic):
-        link = {name: Link(name, self, self) for name in PARTITIONS}
+        link = {name: RepartitionTopic(name, self, self) for name in PARTITIONS}
         scorer = Scorer(self.deliver, Funnels())
         if topic == "source":
             router = Router(link["traces"], self, RoutedSpans(), WINDOWS.rules("trace"))
             return SpanStage(Kafka(brokers="unused"), self.plans, scorer, self, Intake(), router), None
-        held = Shards(self, Snapshots(link["state"], self), WindowStatus(topic[:-1]))
+        held = PartitionStates(self, Snapshots(link["state"], self), WindowStatus(topic[:-1]))
         onward = link["sessions"] if topic == "traces" else None
         return WindowStage(WINDOWS, self.plans, scorer, held, link[topic], onward), held
 
@@ -125,7 +125,7 @@ class Owner:
     async def join(self):
         await self.stop()
         committed = {self.place: self.cluster.committed[self.place]}
-        self.position, self.ledger = committed[self.place].offset, Ledger(committed)
+        self.position, self.offsets = committed[self.place].offset, OffsetTracker(committed)
         await self.stage.assigned(committed)
         return self
 
@@ -142,16 +142,16 @@ class Owner:
             {"source": 3},
         )
         work = self.stage.process(batch)
-        step = self.ledger.begin({place: self.stage.checkpoint(place, self.position)}, 0)
+        step = self.offsets.begin({place: self.stage.checkpoint(place, self.position)}, 0)
 
         async def finish():
             await (work or asyncio.sleep(0))
-            self.ledger.finish(step)
+            self.offsets.finish(step)
 
         self.work.append(asyncio.create_task(finish()))
 
     def commit(self):
-        self.cluster.committed |= self.ledger.acknowledged
+        self.cluster.committed |= self.offsets.acknowledged
 
     async def stop(self):
         for task in self.work:
@@ -199,10 +199,10 @@ async def run(plan, records, rng):
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 @pytest.mark.parametrize("seed", range(60))
 async def test_the_windows_and_their_spans_equal_those_of_an_undisturbed_run(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(outlet, "MARK_SECONDS", 0)
-    monkeypatch.setattr(shards, "BODIES_IN_MEMORY", 2000)
-    monkeypatch.setattr(shard, "SNAPSHOT_SECONDS", -1 if seed % 2 else 1800)
-    monkeypatch.setattr(shard, "SNAPSHOT_BYTES", 500)
+    monkeypatch.setattr(repartition, "WATERMARK_SECONDS", 0)
+    monkeypatch.setattr(partitions, "BODIES_IN_MEMORY", 2000)
+    monkeypatch.setattr(partitions, "SNAPSHOT_SECONDS", -1 if seed % 2 else 1800)
+    monkeypatch.setattr(partitions, "SNAPSHOT_BYTES", 500)
     rng, plan = random.Random(seed), plan_from(tmp_path, TASKS, ids=ids)
     records = traffic(rng)
     calm, disturbed = await run(plan, records, None), await run(plan, records, rng)

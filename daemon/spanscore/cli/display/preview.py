@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from spanscore.cli.display.text import facts, indented, one_line, plain, read_in_words, value_of
-from spanscore.commands.preview.report import EntryReport, FieldReport, Hint, Match, Report, TaskReport
+from spanscore.commands.preview.report import BindingReport, FieldReport, Hint, Match, Report, TaskReport
 from spanscore.util.wording import plural
 
 
@@ -15,9 +15,11 @@ def preview_of(report: Report) -> Group:
     parts: list[RenderableType] = [read_in_words(report.spans, report.rows, report.passed_over)]
     for task in report.tasks:
         parts += ["", plain(task.name, "bold"), indented(_task(task))]
-        for entry in task.entries if task.matched else ():
-            title = entry.name if entry.name == entry.evaluator else f"{entry.name} ({entry.evaluator})"
-            parts += ["", indented(plain(title, "bold cyan")), indented(_entry(entry))]
+        for binding in task.bindings if task.matched else ():
+            title = (
+                binding.name if binding.name == binding.evaluator else f"{binding.name} ({binding.evaluator})"
+            )
+            parts += ["", indented(plain(title, "bold cyan")), indented(_binding(binding))]
     return Group(*parts)
 
 
@@ -52,22 +54,22 @@ def _task(task: TaskReport) -> Table:
     return table
 
 
-def _entry(entry: EntryReport) -> Table:
+def _binding(binding: BindingReport) -> Table:
     table = facts()
-    table.add_row("ready", Text(f"{entry.ready:,}", "green" if entry.ready else "red"))
-    if entry.items is not None:
-        table.add_row("each", f"{plural(entry.items, 'item')} in all")
-    if entry.when:
-        table.add_row("only when", plain(entry.when))
-    for detail, count in entry.skipped.items():
+    table.add_row("ready", Text(f"{binding.ready:,}", "green" if binding.ready else "red"))
+    if binding.items is not None:
+        table.add_row("each", f"{plural(binding.items, 'item')} in all")
+    if binding.when:
+        table.add_row("only when", plain(binding.when))
+    for detail, count in binding.skipped.items():
         table.add_row(
             "skipped", Text.assemble((f"{count:,} missing variable", "yellow"), ": ", plain(detail))
         )
-    if entry.spend:
-        table.add_row("spend", plain(entry.spend.in_words()))
-    _add_hints(table, entry.hints)
-    for index, match in enumerate(entry.matches):
-        table.add_row("" if index else "examples", Group(*_match(match, entry)))
+    if binding.spend:
+        table.add_row("spend", plain(binding.spend.in_words()))
+    _add_hints(table, binding.hints)
+    for index, match in enumerate(binding.matches):
+        table.add_row("" if index else "examples", Group(*_match(match, binding)))
     return table
 
 
@@ -76,14 +78,14 @@ def _add_hints(table: Table, hints: list[Hint]) -> None:
         table.add_row("hint", plain(hint.message, "yellow"))
 
 
-def _match(match: Match, entry: EntryReport) -> Iterator[Text]:
+def _match(match: Match, binding: BindingReport) -> Iterator[Text]:
     names = {
         "span": f"{match.span_id} of trace {match.trace_id}",
         "trace": match.trace_id,
         "session": match.session_id,
     }
     yield one_line(plain(f"row {match.row}" if match.row else f"{match.scope} {names[match.scope]}", "dim"))
-    for name in entry.paths:
+    for name in binding.paths:
         if name in match.variables:
             yield one_line("  ", plain(name), " = ", value_of(match.variables[name]))
         elif match.skipped:

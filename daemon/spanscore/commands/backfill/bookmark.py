@@ -6,7 +6,7 @@ import msgspec
 
 from spanscore.sources.period import Period
 from spanscore.sources.score_files import replacing
-from spanscore.sources.topics import Stretch
+from spanscore.sources.topics import OffsetRange
 from spanscore.spans.subject import Scope
 from spanscore.util.errors import BadInput
 
@@ -25,7 +25,7 @@ class Bookmark(_Versioned, frozen=True):
     period: Period
     records: int
     """In the whole range."""
-    left: list[Stretch]
+    left: list[OffsetRange]
     taken: dict[str, int] = {}
     """How much of --limit each entry has used."""
     closed_before: dict[Scope, int] = {}

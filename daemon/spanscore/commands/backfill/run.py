@@ -14,16 +14,16 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
 from spanscore.analysis.results import Evaluation
-from spanscore.analysis.summaries import Tallies
+from spanscore.analysis.summaries import Summaries
 from spanscore.commands.backfill.bookmark import Bookmark, read_bookmark
 from spanscore.commands.backfill.estimate import Estimate, estimate_range, title_of
 from spanscore.commands.backfill.windows import PastWindows
 from spanscore.commands.choice import Choice
 from spanscore.commands.pipeline import Listener, Pipeline, Results, has_sinks, open_sinks
-from spanscore.commands.replay import Replay, skim_records
+from spanscore.commands.replay import Replay, shallow_decode_records
 from spanscore.config.load import Config
 from spanscore.sources.period import Period, parse_period
-from spanscore.sources.topics import History, length_of, open_history
+from spanscore.sources.topics import TopicRanges, length_of, open_topics
 from spanscore.tasks.funnel import Skip
 from spanscore.tasks.plan import Plan
 from spanscore.tasks.selection import Calls
@@ -35,11 +35,11 @@ _Step: TypeAlias = tuple[list[Calls], Bookmark, float]
 
 
 @dataclass
-class Request:
+class BackfillRequest:
     since: str
     until: str | None = None
     limit: int | None = None
-    """The most evaluations for each entry."""
+    """The most evaluations for each binding."""
     state: Path | None = None
     period: Period = field(init=False)
 
@@ -49,14 +49,14 @@ class Request:
 
 class Backfill:
     def __init__(
-        self, config: Config, plan: Plan, request: Request, history: History, listener: Listener
+        self, config: Config, plan: Plan, request: BackfillRequest, topics: TopicRanges, listener: Listener
     ) -> None:
         self._config = config
         self._request = request
-        self._history = history
+        self._history = topics
         self._listener = listener
         self._replay = Replay(plan)
-        self._tallies = Tallies(plan)
+        self._tallies = Summaries(plan)
         self._digest = _digest(config, plan, request)
         self._state = request.state or config.document.path.with_name(
             f".spanscore-backfill-{self._digest}.json"
@@ -110,27 +110,27 @@ class Backfill:
 
     async def _begin(self) -> Bookmark:
         period = self._request.period
-        stretches, cuts = await self._history.since(period.since)
+        ranges, cuts = await self._history.since(period.since)
         if cuts:
             more = f", and {len(cuts) - _CUTS_SHOWN} more" if len(cuts) > _CUTS_SHOWN else ""
             shown = ", ".join(list(cuts.values())[:_CUTS_SHOWN])
             self._listener.noted(f"retention has cut the range short: {shown}{more}")
-        return Bookmark(self._digest, period, length_of(stretches), stretches)
+        return Bookmark(self._digest, period, length_of(ranges), ranges)
 
     async def _score(self, bookmark: Bookmark, pipeline: Pipeline) -> None:
         plan, taken = self._replay.plan, Counter(bookmark.taken)
-        of_spans = [entry for entry in plan.entries() if entry.origin.scope == "span"]
-        of_windows = [entry for entry in plan.entries() if entry.origin.scope != "span"]
-        for entries, steps in [(of_spans, self._span_steps), (of_windows, self._window_steps)]:
+        of_spans = [binding for binding in plan.bindings() if binding.origin.scope == "span"]
+        of_windows = [binding for binding in plan.bindings() if binding.origin.scope != "span"]
+        for bindings, steps in [(of_spans, self._span_steps), (of_windows, self._window_steps)]:
             async with aclosing(steps(bookmark)) as each:
-                while entries and (step := await anext(each, None)):
+                while bindings and (step := await anext(each, None)):
                     work, reached, share = step
                     work = [calls for calls in work if self._trim(calls, taken).targets]
                     reached = replace(reached, taken=dict(taken))
                     await pipeline.add(work, partial(self._record, reached, share, self._replay.spans))
                     if self._out_of_calls():
                         return
-                    if all(taken[title_of(entry)] == self._request.limit for entry in entries):
+                    if all(taken[title_of(binding)] == self._request.limit for binding in bindings):
                         self._listener.noted(f"stopped at --limit {self._request.limit}")
                         break
 
@@ -160,11 +160,11 @@ class Backfill:
 
     def _select(self, payloads: list[bytes]) -> list[Calls]:
         replay, max_size = self._replay, self._config.kafka().max_record_size
-        return replay.select_spans(skim_records(payloads, replay.passed_over, max_size))
+        return replay.select_spans(shallow_decode_records(payloads, replay.passed_over, max_size))
 
     def _trim(self, calls: Calls, taken: Counter[str]) -> Calls:
-        count = self._within_limit(len(calls.targets), taken[title_of(calls.entry)])
-        taken[title_of(calls.entry)] += count
+        count = self._within_limit(len(calls.targets), taken[title_of(calls.binding)])
+        taken[title_of(calls.binding)] += count
         del calls.targets[count:], calls.arguments[count:]
         return calls
 
@@ -180,19 +180,19 @@ class Backfill:
 
 @asynccontextmanager
 async def open_backfill(
-    choice: Choice, request: Request, listener: Listener, *, delivers: bool
+    choice: Choice, request: BackfillRequest, listener: Listener, *, delivers: bool
 ) -> AsyncIterator[Backfill]:
     config = choice.read_config(needs=("kafka", "sinks") if delivers else ("kafka",))
     kafka = config.kafka()
-    async with choice.open_plan(config) as plan, open_history(kafka) as history:
-        yield Backfill(config, plan, request, history, listener)
+    async with choice.open_plan(config) as plan, open_topics(kafka) as topics:
+        yield Backfill(config, plan, request, topics, listener)
 
 
-def _digest(config: Config, plan: Plan, request: Request) -> str:
+def _digest(config: Config, plan: Plan, request: BackfillRequest) -> str:
     """Changes with whatever would make the part already done differ from the rest."""
     settings, kafka = config.settings, config.kafka()
     asked = [request.since, request.until, request.limit, kafka.brokers, kafka.topics]
     tasks = {name: task.model_dump_json() for name, task in settings.tasks.items()}
     sections = [settings.sinks.model_dump_json(), settings.windows.model_dump_json()]
-    versions = [entry.origin.version for entry in plan.entries()]
+    versions = [binding.origin.version for binding in plan.bindings()]
     return xxh3_64_hexdigest(msgspec.json.encode([asked, tasks, versions, sections]))

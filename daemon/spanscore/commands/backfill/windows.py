@@ -7,19 +7,20 @@ from contextlib import aclosing
 
 from aiokafka import ConsumerRecord, TopicPartition
 
-from spanscore.commands.replay import skim_records
+from spanscore.commands.replay import shallow_decode_records
 from spanscore.config.load import Config
 from spanscore.sources.period import Period
-from spanscore.sources.topics import History, Stretch, length_of
+from spanscore.sources.topics import OffsetRange, TopicRanges, length_of
 from spanscore.spans.subject import Scope
 from spanscore.tasks.plan import Plan
+from spanscore.util.waiting import now_ms
 from spanscore.windows.assembler import Closed
 from spanscore.windows.closing import Closing
 from spanscore.windows.gaps import NOTHING
-from spanscore.windows.items import Item, Parcel, source_name
+from spanscore.windows.items import Item, RepartitionRecord, source_name
 from spanscore.windows.local import LogWindows
 from spanscore.windows.state import Open
-from spanscore.windows.stream.router import Progress, now_ms
+from spanscore.windows.stream.router import Progress
 
 _PATIENCE_MS = 20_000
 """A window that is about to close at the end of the topics is waited for."""
@@ -40,13 +41,13 @@ class PastWindows:
         self._max_record_size = config.kafka().max_record_size
         self._progress: dict[TopicPartition, Progress] = {}
 
-    async def closings(self, history: History) -> AsyncGenerator[Closing, None]:
-        asked_at, stretches = now_ms(), await self._start(history)
+    async def closings(self, topics: TopicRanges) -> AsyncGenerator[Closing, None]:
+        asked_at, ranges = now_ms(), await self._start(topics)
         while True:
-            total = length_of(stretches)
-            for closing in self._take([], stretches, asked_at):
+            total = length_of(ranges)
+            for closing in self._take([], ranges, asked_at):
                 yield closing
-            async with aclosing(history.read(stretches, self._held_back)) as batches:
+            async with aclosing(topics.read(ranges, self._held_back)) as batches:
                 async for records, left in batches:
                     self.share_read = max(self.share_read, 1 - length_of(left) / total)
                     for closing in self._take(records, left, asked_at):
@@ -58,7 +59,7 @@ class PastWindows:
             if self._is_past_range() and not self._closes_soon():
                 return
             await asyncio.sleep(_POLL_SECONDS)
-            asked_at, stretches = now_ms(), await history.after(stretches)
+            asked_at, ranges = now_ms(), await topics.after(ranges)
 
     @property
     def spans(self) -> int:
@@ -67,34 +68,36 @@ class PastWindows:
     def still_open(self) -> dict[Scope, int]:
         return {scope: sum(1 for _ in self._open_in_range(scope)) for scope in self.windows.assemblers}
 
-    async def _start(self, history: History) -> list[Stretch]:
+    async def _start(self, topics: TopicRanges) -> list[OffsetRange]:
         rules = [assembler.rules for assembler in self.windows.assemblers.values()]
         start = max(0, self._since - sum(of.max_age + of.idle for of in rules))
-        stretches, cuts = await history.since(start)
-        for stretch in stretches:
-            is_cut = stretch.place in cuts and stretch.start < stretch.end
-            self._progress[stretch.place] = Progress(
-                1, gaps={NOTHING: start} if stretch.start else {}, blind=is_cut
+        ranges, cuts = await topics.since(start)
+        for offset_range in ranges:
+            is_cut = offset_range.place in cuts and offset_range.start < offset_range.end
+            self._progress[offset_range.place] = Progress(
+                1, gaps={NOTHING: start} if offset_range.start else {}, blind=is_cut
             )
-        return stretches
+        return ranges
 
     def _take(
-        self, records: Sequence[ConsumerRecord], left: Sequence[Stretch], asked_at: int
+        self, records: Sequence[ConsumerRecord], left: Sequence[OffsetRange], asked_at: int
     ) -> Iterator[Closing]:
         by_place: dict[TopicPartition, list[ConsumerRecord]] = {}
         for record in records:
             by_place.setdefault(TopicPartition(record.topic, record.partition), []).append(record)
         items: dict[str, list[Item]] = {}
         for place, own in by_place.items():
-            skimmed = [skim_records([r.value or b""], self.passed_over, self._max_record_size) for r in own]
-            items[source_name(*place)] = self._progress[place].route(own, skimmed, self.windows.routing)
+            decoded = [
+                shallow_decode_records([r.value or b""], self.passed_over, self._max_record_size) for r in own
+            ]
+            items[source_name(*place)] = self._progress[place].route(own, decoded, self.windows.routing)
         for place in self._progress.keys() - {
-            stretch.place for stretch in left if stretch.start < stretch.end
+            offset_range.place for offset_range in left if offset_range.start < offset_range.end
         }:
             self._progress[place].caught_up(asked_at)
         marks = {source_name(*place): progress.mark(0) for place, progress in self._progress.items()}
         sources = Counter(place.topic for place in self._progress)
-        return self.windows.take(Parcel(items, marks, sources, 1), self._is_scored)
+        return self.windows.take(RepartitionRecord(items, marks, sources, 1), self._is_scored)
 
     def _is_scored(self, scope: Scope, closed: Closed) -> bool:
         if closed.at < self._done.get(scope, 0):
@@ -119,8 +122,10 @@ class PastWindows:
             for window in self._open_in_range(scope)
         )
 
-    def _held_back(self, left: Sequence[Stretch]) -> list[TopicPartition]:
+    def _held_back(self, left: Sequence[OffsetRange]) -> list[TopicPartition]:
         """All but the slowest partition, while what the others gave is piling up."""
         if self.windows.assemblers["trace"].fill < _FILL_THAT_PAUSES:
             return []
-        return sorted((stretch.place for stretch in left), key=lambda p: self._progress[p].time.floor)[1:]
+        return sorted(
+            (offset_range.place for offset_range in left), key=lambda p: self._progress[p].time.floor
+        )[1:]

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-from spanscore.commands.dev.server import open_inlet, open_studio
+from spanscore.commands.dev.server import open_dev_server, open_ingest
 from spanscore.commands.dev.settings import read_for_dev
 from spanscore.evaluators.sandbox import kernel_jail_available
 from spanscore.util.errors import Failed
@@ -23,19 +23,19 @@ _APP_EXIT_SECONDS = 30
 async def run_demo(duration: float | None) -> None:
     facts = {"Sample app": "a made-up bike shop's support agent, on two models", "Config": str(SAMPLE_CONFIG)}
     overrides = {}
-    async with open_inlet(port=0) as inlet, _sample_app(inlet.url) as app:
+    async with open_ingest(port=0) as ingest, _sample_app(ingest.url) as app:
         if not await asyncio.to_thread(kernel_jail_available):
             overrides["SPANSCORE_SANDBOX__ISOLATION"] = "language"
             facts["Sandbox"] = "no kernel jail here, so the sample evaluators run with `isolation: language`"
-        read = partial(read_for_dev, SAMPLE_CONFIG, inlet.kafka, send=False, environment=overrides)
-        async with open_studio(inlet, read, facts, max_calls=0) as studio:
+        read = partial(read_for_dev, SAMPLE_CONFIG, ingest.kafka, send=False, environment=overrides)
+        async with open_dev_server(ingest, read, facts, max_calls=0) as server:
             ended = asyncio.create_task(app.wait())
-            ended.add_done_callback(lambda _: studio.asked_to_stop.set())
-            await within(duration, studio.asked_to_stop.wait())
+            ended.add_done_callback(lambda _: server.asked_to_stop.set())
+            await within(duration, server.asked_to_stop.wait())
             await _let_finish(app)
     if app.returncode:
         raise Failed(f"the sample app ended with status {app.returncode}")
-    if not studio.scored:
+    if not server.scored:
         raise Failed("nothing was scored")
 
 

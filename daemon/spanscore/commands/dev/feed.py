@@ -30,7 +30,7 @@ class Busy(Exception):
 
 
 @dataclass
-class Backlog:
+class Uncommitted:
     """What one partition holds that is not yet committed."""
 
     records: deque[tuple[int, int]] = field(default_factory=deque)
@@ -53,7 +53,7 @@ class Feed:
     def __init__(self, topic: str, writer: Writer, group: Consumer) -> None:
         self._writer = writer
         self._group = group
-        self._backlogs = {TopicPartition(topic, number): Backlog() for number in range(_PARTITIONS)}
+        self._backlogs = {TopicPartition(topic, number): Uncommitted() for number in range(_PARTITIONS)}
         self._turn = asyncio.Lock()
         self._waiting_bytes = 0
         self._closed = False
@@ -93,7 +93,7 @@ class Feed:
         self._backlogs[roomy[0]].add(offset, size)
 
 
-async def catch_up(group: Consumer, backlogs: Mapping[TopicPartition, Backlog]) -> None:
+async def catch_up(group: Consumer, backlogs: Mapping[TopicPartition, Uncommitted]) -> None:
     """Releases what the group has committed, or else waits a little."""
     committed = await group.checkpoints(backlogs.keys())
     before = [backlog.size for backlog in backlogs.values()]

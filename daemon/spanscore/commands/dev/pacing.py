@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 
 from aiokafka import TopicPartition
 
-from spanscore.commands.dev.feed import RECORD_OVERHEAD, Backlog, catch_up
+from spanscore.commands.dev.feed import RECORD_OVERHEAD, Uncommitted, catch_up
 from spanscore.config.kafka import Kafka
 from spanscore.kafka.consumer import Consumer, connect
 from spanscore.kafka.producer import Writer
@@ -18,7 +18,7 @@ class PacedWriter(Writer):
         super().__init__(kafka)
         self._kafka = kafka
         self._paced = {f"{kafka.group}.traces", f"{kafka.group}.sessions"}
-        self._backlogs: dict[TopicPartition, Backlog] = defaultdict(Backlog)
+        self._backlogs: dict[TopicPartition, Uncommitted] = defaultdict(Uncommitted)
         self._groups: dict[str, Consumer] = {}
         self._asking = asyncio.Lock()
         self._connections = AsyncExitStack()

@@ -15,7 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from spanscore.commands.dev.feed import Busy, Feed
 from spanscore.commands.dev.records import Packed, pack
 from spanscore.observe.page.guard import LOOPBACK_NAMES, host_name
-from spanscore.spans.otlp import BadPayload, skim
+from spanscore.spans.otlp import BadPayload, shallow_decode
 from spanscore.util.waiting import Throttle
 
 MAX_REQUEST_BYTES = 32 * 2**20
@@ -78,7 +78,7 @@ class Receiver:
     def _unpack(self, body: bytes, encoding: str) -> Packed:
         payload = _inflate(body, encoding)
         try:
-            return pack(skim(payload), self._max_record_size)
+            return pack(shallow_decode(payload), self._max_record_size)
         except BadPayload as error:
             if error.reason == "empty" or payload.strip() == b"{}":  # OTLP calls an empty request a success.
                 return Packed()

@@ -26,7 +26,7 @@ log = structlog.get_logger()
 
 
 @dataclass
-class Inlet:
+class Ingest:
     """Takes spans from the moment that it exists, even before there is a daemon."""
 
     url: str
@@ -35,24 +35,24 @@ class Inlet:
 
 
 @asynccontextmanager
-async def open_inlet(port: int) -> AsyncIterator[Inlet]:
+async def open_ingest(port: int) -> AsyncIterator[Ingest]:
     async with open_feed() as (feed, kafka), AsyncExitStack() as stack:
         app = Receiver(feed, kafka.max_record_size).app()
         try:
             address = await stack.enter_async_context(serving(app, Address("127.0.0.1", port)))
         except CannotListen as error:
             raise BadInput(f"the OTLP receiver {error}; choose another with --port") from None
-        yield Inlet(address.url, feed, kafka)
+        yield Ingest(address.url, feed, kafka)
 
 
 @dataclass
-class Studio:
+class DevServer:
     daemon: Daemon
     asked_to_stop: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
     def scored(self) -> int:
-        return sum(funnel.scored for funnel in self.daemon.vitals.funnels.values())
+        return sum(funnel.scored for funnel in self.daemon.status.funnels.values())
 
     def interrupt(self) -> None:
         """The first time drains. The second gives up on what is waiting."""
@@ -62,28 +62,28 @@ class Studio:
 
 
 @asynccontextmanager
-async def open_studio(
-    inlet: Inlet, read: Callable[[], Config], facts: Mapping[str, str], max_calls: int
-) -> AsyncIterator[Studio]:
-    """Scores while the block runs. Leaving it scores all that the inlet took, and prints a summary."""
+async def open_dev_server(
+    ingest: Ingest, read: Callable[[], Config], facts: Mapping[str, str], max_calls: int
+) -> AsyncIterator[DevServer]:
+    """Scores while the block runs. Leaving it scores all that the ingest took, and prints a summary."""
     screen, done = Screen(), asyncio.Event()
     ticker = Ticker(screen)
     async with open_daemon(read, [ticker], max_calls, PacedWriter) as daemon:
-        studio, page = Studio(daemon), daemon.addresses["page"]
+        server, page = DevServer(daemon), daemon.addresses["page"]
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, studio.interrupt)
-        ticker.make_room_for(daemon.vitals.plans.current.entries())
+            asyncio.get_running_loop().add_signal_handler(number, server.interrupt)
+        ticker.make_room_for(daemon.status.plans.current.bindings())
         addresses = {"Status page": page, "Metrics": daemon.addresses["metrics"]}
-        screen.show(banner({**addresses, "Receiver": f"{inlet.url}/v1/traces", **facts}))
+        screen.show(banner({**addresses, "Receiver": f"{ingest.url}/v1/traces", **facts}))
         async with asyncio.TaskGroup() as group:
-            group.create_task(ticker.run(page, studio.asked_to_stop.set, done))
+            group.create_task(ticker.run(page, server.asked_to_stop.set, done))
             running = group.create_task(daemon.run())
-            yield studio
-            studio.asked_to_stop.set()
-            drained = await _drain(inlet.feed, daemon, running)
+            yield server
+            server.asked_to_stop.set()
+            drained = await _drain(ingest.feed, daemon, running)
             await (running if drained else _abandon(running))
             done.set()
-        screen.show(summary(daemon.vitals))
+        screen.show(summary(daemon.status))
     if not drained:
         raise Failed("stopped before every span was scored")
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from rich.text import Text
 
-from spanscore.observe.page.figures import EntryFigures, task_figures
-from spanscore.observe.status import Vitals
+from spanscore.observe.page.figures import BindingFigures, task_figures
+from spanscore.observe.status import DaemonStatus
 from spanscore.util.wording import number, plural, printable
 
 
@@ -14,24 +14,26 @@ def banner(facts: Mapping[str, str]) -> list[Text]:
     return [Text.assemble((name.ljust(width + 2), "bold"), fact) for name, fact in facts.items()] + [Text()]
 
 
-def summary(vitals: Vitals) -> list[Text]:
-    funnels = vitals.funnels.values()
+def summary(status: DaemonStatus) -> list[Text]:
+    funnels = status.funnels.values()
     scored, failed = sum(f.scored for f in funnels), sum(f.failed for f in funnels)
-    heading = f"{plural(vitals.intake.spans, 'span')} read, {scored:,} scored, {plural(failed, 'error')}"
-    entries = {f"{task.name}/{entry.name}": entry for task in task_figures(vitals) for entry in task.entries}
-    width = max(map(len, entries), default=0)
-    rows = [f"  {name:<{width}}  {', '.join(_facts(entry))}" for name, entry in entries.items()]
-    rows += [f"  sink {name}: {stats.delivered:,} delivered" for name, stats in vitals.sinks.items()]
+    heading = f"{plural(status.intake.spans, 'span')} read, {scored:,} scored, {plural(failed, 'error')}"
+    bindings = {
+        f"{task.name}/{binding.name}": binding for task in task_figures(status) for binding in task.bindings
+    }
+    width = max(map(len, bindings), default=0)
+    rows = [f"  {name:<{width}}  {', '.join(_facts(binding))}" for name, binding in bindings.items()]
+    rows += [f"  sink {name}: {stats.delivered:,} delivered" for name, stats in status.sinks.items()]
     return [Text(), Text(heading, "bold"), *(Text(printable(row, keep_lines=True)) for row in rows)]
 
 
-def _facts(entry: EntryFigures) -> Iterator[str]:
-    yield f"{entry.funnel.scored:>6,} scored"
-    for score in entry.scores:
+def _facts(binding: BindingFigures) -> Iterator[str]:
+    yield f"{binding.funnel.scored:>6,} scored"
+    for score in binding.scores:
         if (mean := score.sampled.mean) is not None:
-            yield f"{'' if score.name == entry.name else score.name + ' '}mean {number(mean)}"
+            yield f"{'' if score.name == binding.name else score.name + ' '}mean {number(mean)}"
         if score.always.results:
             yield f"{score.always.results:,} by `always`"
-    yield from (f"{part.count:,} {part.name}" for part in entry.parts[1:] if part.count)
-    if not entry.funnel.scored and entry.funnel.seen:
-        yield entry.funnel.last_missing or "`spanscore preview` shows why"
+    yield from (f"{part.count:,} {part.name}" for part in binding.parts[1:] if part.count)
+    if not binding.funnel.scored and binding.funnel.seen:
+        yield binding.funnel.last_missing or "`spanscore preview` shows why"

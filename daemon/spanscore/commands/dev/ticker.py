@@ -10,7 +10,7 @@ from rich.text import Text
 from spanscore.observe.page.examples import low_below
 from spanscore.spans.subject import Target
 from spanscore.tasks.evaluator import Evaluated
-from spanscore.tasks.plan import Entry
+from spanscore.tasks.plan import Binding
 from spanscore.tasks.selection import Calls
 from spanscore.util.waiting import Throttle
 from spanscore.util.wording import number, printable
@@ -55,21 +55,21 @@ class Ticker:
         self._good, self._low, self._failed = (Throttle(per_second=10, burst=100) for _ in range(3))
         self._notices = Throttle(per_second=1, burst=1)
 
-    def make_room_for(self, entries: Sequence[Entry]) -> None:
-        names = (f"{entry.origin.task}/{entry.origin.entry}" for entry in entries)
+    def make_room_for(self, bindings: Sequence[Binding]) -> None:
+        names = (f"{binding.origin.task}/{binding.origin.entry}" for binding in bindings)
         self._name_width = max(map(len, names), default=0)
 
     def evaluated(self, evaluator: str, evaluated: Evaluated) -> None:
         pass
 
     def delivered(self, calls: Calls, outcomes: list[Outcome]) -> None:
-        threshold = low_below(calls.entry)
+        threshold = low_below(calls.binding)
         for target, outcome in zip(calls.targets, outcomes, strict=True):
             for result in outcome:
                 is_low = result.score is not None and result.score < threshold
                 pace = self._failed if result.error else self._low if is_low else self._good
                 if len(self._lines) < _MOST_WAITING and pace.allows():
-                    self._lines.append(self._line(calls.entry, target, result, is_low))
+                    self._lines.append(self._line(calls.binding, target, result, is_low))
                 else:
                     self._hidden += 1
 
@@ -95,8 +95,8 @@ class Ticker:
             self._since_reminder = 0
         return lines
 
-    def _line(self, entry: Entry, target: Target, result: Result, is_low: bool) -> Text:
-        name = printable(f"{entry.origin.task}/{entry.origin.score_name(result)}", width=60)
+    def _line(self, binding: Binding, target: Target, result: Result, is_low: bool) -> Text:
+        name = printable(f"{binding.origin.task}/{binding.origin.score_name(result)}", width=60)
         if result.error:
             value, label, style = "error", result.error.type, "bold red"
             why = result.error.message.partition("\n")[0]  # The page has the traceback.
@@ -108,7 +108,7 @@ class Ticker:
                 Text(time.strftime("%H:%M:%S"), "dim"),
                 Text(name.ljust(self._name_width)),
                 Text(f"{value:>5} {_short(label, 24):<11}", style),
-                Text(_about(entry, target) + (" (always)" if target.forced else ""), "dim"),
+                Text(_about(binding, target) + (" (always)" if target.forced else ""), "dim"),
                 Text(_short(why, _LONGEST)),
             ]
         )
@@ -116,11 +116,11 @@ class Ticker:
         return line
 
 
-def _about(entry: Entry, target: Target) -> str:
-    if entry.origin.scope == "session":
+def _about(binding: Binding, target: Target) -> str:
+    if binding.origin.scope == "session":
         return f"session {_short(target.session_id or '', 24)}"
-    named = target.span_id if entry.origin.scope == "span" else target.trace_id
-    return f"{entry.origin.scope} {named.hex()[:8]}"
+    named = target.span_id if binding.origin.scope == "span" else target.trace_id
+    return f"{binding.origin.scope} {named.hex()[:8]}"
 
 
 def _short(text: str, width: int) -> str:

@@ -12,7 +12,7 @@ from spanscore.commands.preview.suggestions import KnownPaths
 from spanscore.spans.subject import Subject, Value
 from spanscore.tasks.comparisons import kind_of
 from spanscore.tasks.filter_syntax import parse_tree
-from spanscore.tasks.filters import Comparison, Filter, parse_filter
+from spanscore.tasks.filters import Filter, PathComparison, parse_filter
 
 _MAX_VALUES = 100
 _VALUES_SHOWN = 6
@@ -29,7 +29,7 @@ class FilterProbe:
         self._ever_matched = False
         self._values = {path.text: Counter[str]() for path in whole.paths}
         self._paths = {path.text: path for path in whole.paths}
-        self._mismatches: dict[tuple[str, str], tuple[Comparison, Value]] = {}
+        self._mismatches: dict[tuple[str, str], tuple[PathComparison, Value]] = {}
         self._known = KnownPaths()
 
     def observe(self, subject: Subject) -> None:
@@ -82,7 +82,7 @@ def _conditions_of(whole: Filter) -> list[Filter]:
     return [*conditions, parse_filter(whole.text[start:].strip())]
 
 
-def _can_match(comparison: Comparison, value: Value) -> bool:
+def _can_match(comparison: PathComparison, value: Value) -> bool:
     if comparison.operator == "CONTAINS" and isinstance(value, list | dict):
         return True
     return kind_of(value) == kind_of(comparison.value)

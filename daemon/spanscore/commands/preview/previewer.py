@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from spanscore.commands.preview.bindings import BindingProbe
 from spanscore.commands.preview.conditions import FilterProbe
-from spanscore.commands.preview.entries import EntryProbe
 from spanscore.commands.preview.fields import spans_in
-from spanscore.commands.preview.report import EntryReport, Hint, Match, Report, TaskReport
+from spanscore.commands.preview.report import BindingReport, Hint, Match, Report, TaskReport
 from spanscore.commands.preview.spend import SpendProbe
-from spanscore.commands.replay import Replay, skim_records, unsampled
+from spanscore.commands.replay import Replay, shallow_decode_records, unsampled
 from spanscore.config.windows import Windows
 from spanscore.judges.evaluator import Judge
 from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.subject import Scope, Subject
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.funnel import Skip
-from spanscore.tasks.plan import Entry, Plan, Task
+from spanscore.tasks.plan import Binding, Plan, Task
 from spanscore.tasks.selection import Calls
 from spanscore.tasks.variables import Variable
 
@@ -39,10 +39,10 @@ def preview_payloads(
     keep: int = KEEP,
     windows: Windows | None = None,
 ) -> Report:
-    """Each entry keeps `keep` matches that are ready, and as many that are skipped."""
+    """Each binding keeps `keep` matches that are ready, and as many that are skipped."""
     previewer = Previewer(plan, windows or Windows(), keep, sampled=sampled)
     for payload in payloads:
-        previewer.add_spans(skim_records([payload], previewer.replay.passed_over))
+        previewer.add_spans(shallow_decode_records([payload], previewer.replay.passed_over))
     return previewer.report()
 
 
@@ -57,16 +57,16 @@ class Previewer:
         sampled: bool,
     ) -> None:
         self._spending = {
-            entry: SpendProbe(entry.evaluator, 1 if sampled else task.sampler.rate)
+            binding: SpendProbe(binding.evaluator, 1 if sampled else task.sampler.rate)
             for task in plan.tasks
-            for entry in task.entries
-            if isinstance(entry.evaluator, Judge)
+            for binding in task.bindings
+            if isinstance(binding.evaluator, Judge)
         }
         plan = plan if sampled else unsampled(plan)
-        self.replay = Replay(plan, self._witness)
+        self.replay = Replay(plan, self._observer)
         self.replay.gather_windows(windows, self._probe)
         self._on_match = on_match
-        self._entries = {entry: EntryProbe(entry, keep) for entry in plan.entries()}
+        self._entries = {binding: BindingProbe(binding, keep) for binding in plan.bindings()}
         self._filters = {task: FilterProbe(task.filter) for task in plan.tasks if task.filter}
 
     def add_spans(self, groups: Sequence[SpanGroup]) -> None:
@@ -92,21 +92,21 @@ class Previewer:
 
     def _weigh(self, work: Iterable[Calls]) -> None:
         for calls in work:
-            if probe := self._spending.get(calls.entry):
+            if probe := self._spending.get(calls.binding):
                 probe.observe(calls)
 
-    def _entry_report(self, entry: Entry) -> EntryReport:
-        spend = self._spending[entry].report() if entry in self._spending else None
-        return replace(self._entries[entry].report(), spend=spend)
+    def _entry_report(self, binding: Binding) -> BindingReport:
+        spend = self._spending[binding].report() if binding in self._spending else None
+        return replace(self._entries[binding].report(), spend=spend)
 
-    def _witness(self, entry: Entry, subject: Subject, filled: Arguments | Variable) -> None:
-        match = self._entries[entry].observe(subject, filled)
+    def _observer(self, binding: Binding, subject: Subject, filled: Arguments | Variable) -> None:
+        match = self._entries[binding].observe(subject, filled)
         if self._on_match:
             self._on_match(match)
 
     def _report_on(self, task: Task) -> TaskReport:
-        first = self._entries[task.entries[0]]  # Entries differ only after the filter.
-        skipped = self.replay.funnels.of(task.entries[0].origin).skipped
+        first = self._entries[task.bindings[0]]  # Entries differ only after the filter.
+        skipped = self.replay.funnels.of(task.bindings[0].origin).skipped
         too_large = skipped[Skip.TOO_LARGE] - first.overlong_lists
         seen = first.matched + too_large + sum(skipped[reason] for reason in _BEFORE_MATCHING)
         hints = list(self._filters[task].hints()) if task in self._filters and seen else []
@@ -126,6 +126,6 @@ class Previewer:
             incomplete=skipped[Skip.INCOMPLETE],
             too_large=too_large,
             matched=first.matched,
-            entries=[self._entry_report(entry) for entry in task.entries],
+            bindings=[self._entry_report(binding) for binding in task.bindings],
             hints=hints,
         )

@@ -12,23 +12,23 @@ class Hint(Struct, frozen=True):
     message: str
 
 
-class Skipped(Struct, frozen=True):
+class SkipReport(Struct, frozen=True):
     reason: str
     detail: str
 
 
 class Match(Struct, frozen=True, omit_defaults=True):
-    """One subject that passed a task's filter, as one of the task's entries sees it."""
+    """One subject that passed a task's filter, as one of the task's bindings sees it."""
 
     task: str
     evaluator: str
     name: str
-    """The entry's."""
+    """The binding's."""
     trace_id: str | None
     span_id: str | None
     variables: dict[str, Value]
     """Those that have a value."""
-    skipped: Skipped | None
+    skipped: SkipReport | None
     row: int | None = None
     scope: Scope = "span"
     session_id: str | None = None
@@ -61,7 +61,7 @@ class Spend(Struct, frozen=True):
         )
 
 
-class EntryReport(Struct, frozen=True):
+class BindingReport(Struct, frozen=True):
     name: str
     evaluator: str
     paths: dict[str, list[str]]
@@ -95,7 +95,7 @@ class TaskReport(Struct, frozen=True):
     incomplete: int
     too_large: int
     matched: int
-    entries: list[EntryReport]
+    bindings: list[BindingReport]
     hints: list[Hint]
 
 

@@ -11,11 +11,11 @@ from spanscore.commands.choice import Choice
 from spanscore.commands.preview.fields import Census, spans_in
 from spanscore.commands.preview.previewer import Previewer
 from spanscore.commands.preview.report import Match, Report
-from spanscore.commands.replay import skim_records
+from spanscore.commands.replay import shallow_decode_records
 from spanscore.config.kafka import Kafka
 from spanscore.config.load import load_config
 from spanscore.evaluators.sandbox import Sandbox
-from spanscore.sources.inputs import Batch, Inputs
+from spanscore.sources.inputs import InputBatch, Inputs
 from spanscore.util.errors import Failed
 
 
@@ -56,18 +56,20 @@ class _Recent:
         self._kafka = kafka
         self._records = records
 
-    async def batches(self) -> AsyncIterator[Batch]:
-        from spanscore.sources.topics import length_of, open_history
+    async def batches(self) -> AsyncIterator[InputBatch]:
+        from spanscore.sources.topics import length_of, open_topics
 
-        async with open_history(self._kafka) as history:
-            if not length_of(stretches := await history.recent(self._records)):
+        async with open_topics(self._kafka) as topics:
+            if not length_of(ranges := await topics.recent(self._records)):
                 raise Failed(f"there is no record in {', '.join(self._kafka.topics)} to preview")
-            async for records, _ in history.read(stretches):
+            async for records, _ in topics.read(ranges):
                 payloads = [record.value or b"" for record in records]
-                yield Batch(groups=skim_records(payloads, self.passed_over, self._kafka.max_record_size))
+                yield InputBatch(
+                    groups=shallow_decode_records(payloads, self.passed_over, self._kafka.max_record_size)
+                )
 
 
-async def _batches_of(source: Inputs | _Recent) -> AsyncIterator[Batch]:
+async def _batches_of(source: Inputs | _Recent) -> AsyncIterator[InputBatch]:
     if isinstance(source, _Recent):
         async for batch in source.batches():
             yield batch

@@ -1,9 +1,9 @@
-"""Estimates what a judge's entry would spend in a day, from the pace and the size of what it matched."""
+"""Estimates what a judge's binding would spend in a day, from the pace and the size of what it matched."""
 
 from spanscore.commands.preview.report import Spend
 from spanscore.judges.evaluator import Judge
 from spanscore.judges.question import as_text
-from spanscore.judges.request import Case
+from spanscore.judges.request import JudgeRequest
 from spanscore.tasks.selection import Calls
 
 _DAY_NS = 86_400 * 10**9
@@ -24,7 +24,7 @@ class SpendProbe:
         for arguments, target in zip(calls.arguments, calls.targets, strict=True):
             texts = {name: as_text(value) for name, value in arguments.items()}
             self._calls += 1
-            self._prompt_bytes += Case(self._terms, texts).prompt_size()
+            self._prompt_bytes += JudgeRequest(self._terms, texts).prompt_size()
             if target.end_ns:
                 self._first_ns = min(self._first_ns, target.end_ns)
                 self._last_ns = max(self._last_ns, target.end_ns)

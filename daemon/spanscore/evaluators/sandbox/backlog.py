@@ -13,7 +13,7 @@ _MOST_PRINTED = 16 * MAX_PRINTED_BYTES
 _GOLDEN_SECTION = 0.382
 
 
-class Request:
+class CallRequest:
     """One `evaluate`, whose calls may finish in any order."""
 
     def __init__(self, calls: Sequence[Arguments], printed: str = "") -> None:
@@ -41,8 +41,8 @@ class Request:
 
 
 @dataclass(slots=True)
-class Batch:
-    request: Request
+class CallSlice:
+    request: CallRequest
     start: int
     stop: int
     last_chance: bool = False
@@ -55,16 +55,16 @@ class Batch:
     def calls(self) -> list[Arguments]:
         return list(self.request.calls[self.start : self.stop])
 
-    def after(self, count: int) -> "Batch":
-        return Batch(self.request, self.start + count, self.stop, self.last_chance)
+    def after(self, count: int) -> "CallSlice":
+        return CallSlice(self.request, self.start + count, self.stop, self.last_chance)
 
     def fail(self, outcome: Outcome) -> None:
         self.request.finish(self.start, [outcome] * self.size, ())
 
 
-class Backlog:
+class CallQueue:
     def __init__(self) -> None:
-        self._batches: deque[Batch] = deque()
+        self._batches: deque[CallSlice] = deque()
         self.calls = 0
 
     def __bool__(self) -> bool:
@@ -72,11 +72,11 @@ class Backlog:
             self.calls -= self._batches.popleft().size
         return bool(self._batches)
 
-    def add(self, request: Request) -> None:
-        self._batches.append(Batch(request, 0, len(request.calls)))
+    def add(self, request: CallRequest) -> None:
+        self._batches.append(CallSlice(request, 0, len(request.calls)))
         self.calls += len(request.calls)
 
-    def take(self, most: int) -> Batch:
+    def take(self, most: int) -> CallSlice:
         batch = self._batches.popleft()
         self.calls -= batch.size
         if batch.size > most:
@@ -84,7 +84,7 @@ class Backlog:
             batch.stop = batch.start + most
         return batch
 
-    def put_back(self, batch: Batch) -> None:
+    def put_back(self, batch: CallSlice) -> None:
         if not batch.size:
             return
         self.calls += batch.size
@@ -99,7 +99,7 @@ class Backlog:
         else:
             self._batches.appendleft(batch)
 
-    def take_all(self) -> list[Batch]:
+    def take_all(self) -> list[CallSlice]:
         batches, self._batches, self.calls = list(self._batches), deque(), 0
         return batches
 

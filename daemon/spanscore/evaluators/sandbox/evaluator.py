@@ -7,12 +7,12 @@ from time import monotonic
 import structlog
 
 from spanscore.config.sandbox import SandboxSettings
-from spanscore.evaluators.sandbox.backlog import Backlog, Batch, Request
+from spanscore.evaluators.sandbox.backlog import CallQueue, CallRequest, CallSlice
 from spanscore.evaluators.sandbox.pool import Pool, Seat, Tenant
 from spanscore.evaluators.sandbox.snapshot import Snapshot
 from spanscore.evaluators.sandbox.suspension import Suspension
 from spanscore.evaluators.sandbox.template import Template
-from spanscore.evaluators.sandbox.worker import CannotStart, Report, Worker
+from spanscore.evaluators.sandbox.worker import CannotStart, TurnResult, WorkerHandle
 from spanscore.tasks.evaluator import Arguments, CannotLoad, Evaluated, Parameter, Signature
 from spanscore_sandbox.mailbox import MAX_CALLS, MAX_REQUEST_BYTES, TooLarge
 from spanscore_sandbox.protocol import TURN_SECONDS, Loaded, Problem
@@ -47,8 +47,8 @@ class SandboxedEvaluator(Tenant):
         self._pool = pool
         self._settings = settings
         self._on_close = on_close
-        self._requests: set[Request] = set()
-        self._backlog = Backlog()
+        self._requests: set[CallRequest] = set()
+        self._backlog = CallQueue()
         self._suspension = Suspension(settings.timeout)
         self._batch_size = _FIRST_BATCH
         self._seconds_per_call = 0.0
@@ -62,7 +62,7 @@ class SandboxedEvaluator(Tenant):
         return monotonic() < self._suspension.until
 
     async def load(self) -> None:
-        await self._submit(Request(()))
+        await self._submit(CallRequest(()))
         loaded = self._loaded or Loaded()
         parameters = tuple(Parameter(*parameter) for parameter in loaded.parameters)
         self.signature = Signature(
@@ -72,7 +72,7 @@ class SandboxedEvaluator(Tenant):
     async def evaluate(self, calls: Sequence[Arguments], /) -> Evaluated:
         if not calls or self.suspended:
             return Evaluated([_SUSPENDED] * len(calls), ())
-        request, self._printed_at_load = Request(calls, self._printed_at_load), ""
+        request, self._printed_at_load = CallRequest(calls, self._printed_at_load), ""
         return await self._submit(request)
 
     async def aclose(self) -> None:
@@ -93,7 +93,7 @@ class SandboxedEvaluator(Tenant):
     def next_turn(self) -> Callable[[Seat], Awaitable[None]]:
         return partial(self._take_turn, self._backlog.take(self._batch_size))
 
-    async def _submit(self, request: Request) -> Evaluated:
+    async def _submit(self, request: CallRequest) -> Evaluated:
         if self._closed:
             raise self._closed_error()
         self._backlog.add(request)
@@ -104,7 +104,7 @@ class SandboxedEvaluator(Tenant):
         finally:
             self._requests.remove(request)
 
-    async def _take_turn(self, batch: Batch, seat: Seat) -> None:
+    async def _take_turn(self, batch: CallSlice, seat: Seat) -> None:
         try:
             await self._run(batch, seat)
         except CannotStart as error:
@@ -115,7 +115,7 @@ class SandboxedEvaluator(Tenant):
             for waiting in self._backlog.take_all():
                 waiting.fail(_SUSPENDED)
 
-    async def _run(self, batch: Batch, seat: Seat) -> None:
+    async def _run(self, batch: CallSlice, seat: Seat) -> None:
         worker = seat.worker
         if not (worker and worker.alive) or (batch.last_chance and worker.used):
             worker = await self._start_worker(seat)
@@ -136,11 +136,13 @@ class SandboxedEvaluator(Tenant):
         else:
             self._backlog.put_back(rest)
 
-    async def _start_worker(self, seat: Seat) -> Worker:
+    async def _start_worker(self, seat: Seat) -> WorkerHandle:
         await seat.vacate()
         template_was_up, started = self.template.running, monotonic()
         try:
-            worker = seat.worker = Worker(self.template.process(), self._settings, self._snapshot.program)
+            worker = seat.worker = WorkerHandle(
+                self.template.process(), self._settings, self._snapshot.program
+            )
         except OSError as error:
             raise CannotStart([Problem(f"cannot start a process: {error.strerror}")], "crash") from error
         loaded, printed = await worker.start()
@@ -151,7 +153,7 @@ class SandboxedEvaluator(Tenant):
             self._loaded, self._printed_at_load = loaded, printed
         return worker
 
-    def _learn_from(self, report: Report, sent: int) -> None:
+    def _learn_from(self, report: TurnResult, sent: int) -> None:
         if report.outcomes:
             self._suspension.succeeded(monotonic())
             self._seconds_per_call = max(sum(report.seconds) / len(report.seconds), 1e-9)
@@ -160,23 +162,23 @@ class SandboxedEvaluator(Tenant):
                 1, int(min(in_time, sent * _BATCH_BYTES / report.request_bytes, MAX_CALLS))
             )
 
-    def _split(self, batch: Batch) -> None:
+    def _split(self, batch: CallSlice) -> None:
         if batch.size == 1:
             batch.fail(_TOO_LARGE)
         else:
             self._batch_size = batch.size // 2
             self._backlog.put_back(batch)
 
-    def _blame(self, batch: Batch, fault: Failure, seconds: float) -> None:
+    def _blame(self, batch: CallSlice, fault: Failure, seconds: float) -> None:
         """The batch's first call was running, but an earlier call's leak or a kill may be the cause."""
         self._backlog.put_back(batch.after(1))
         if fault.type != "timeout" and not batch.last_chance:
-            self._backlog.put_back(Batch(batch.request, batch.start, batch.start + 1, last_chance=True))
+            self._backlog.put_back(CallSlice(batch.request, batch.start, batch.start + 1, last_chance=True))
             return
         batch.request.finish(batch.start, [(Result(error=fault),)], [seconds])
         self._strike(fault, seconds)
 
-    def _could_not_start(self, batch: Batch, error: CannotStart) -> None:
+    def _could_not_start(self, batch: CallSlice, error: CannotStart) -> None:
         if self._loaded is None:
             batch.request.abandon(CannotLoad(self._snapshot.describe(error.problems)))
         else:

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from time import monotonic
 
-from spanscore.evaluators.sandbox.worker import Worker
+from spanscore.evaluators.sandbox.worker import WorkerHandle
 
 _PATIENCE = 0.1
 """How long an evaluator with no worker waits before another's extra one is interrupted."""
@@ -23,7 +23,7 @@ class Seat:
     """The right to run one worker."""
 
     tenant: "Tenant"
-    worker: Worker | None = None
+    worker: WorkerHandle | None = None
     idle_since: float = 0.0
 
     async def vacate(self) -> None:

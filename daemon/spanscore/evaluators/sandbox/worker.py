@@ -46,7 +46,7 @@ class CannotStart(Exception):
 
 
 @dataclass(slots=True)
-class Report:
+class TurnResult:
     outcomes: list[Outcome]
     """Of the batch's first calls. The others are still to do."""
     seconds: list[float]
@@ -56,7 +56,7 @@ class Report:
     """What the next call did to the worker, which is gone."""
 
 
-class Worker:
+class WorkerHandle:
     def __init__(self, template: TemplateProcess, settings: SandboxSettings, program: bytes) -> None:
         self._loop = asyncio.get_running_loop()
         self._template = template
@@ -87,7 +87,7 @@ class Worker:
         seconds = max(timeout, min(10 * timeout, _LOAD_SECONDS))
         return await self._loaded(await self._ring(seconds), seconds), self._mailbox.printed()
 
-    async def run(self, calls: list[Arguments]) -> Report:
+    async def run(self, calls: list[Arguments]) -> TurnResult:
         """Raises TooLarge."""
         size = self._mailbox.put_value(calls)
         self.used = True
@@ -105,7 +105,7 @@ class Worker:
         batch_had_ended = len(outcomes) == len(calls) or sum(seconds) > TURN_SECONDS
         if not (fault or event in (_Event.READY, _Event.INTERRUPTED) or batch_had_ended):
             fault = self._failure(event, exit_code, self._settings.timeout)
-        return Report(outcomes, seconds, self._mailbox.printed(), size, fault)
+        return TurnResult(outcomes, seconds, self._mailbox.printed(), size, fault)
 
     def interrupt(self) -> None:
         """Ends a batch early, blaming no call."""

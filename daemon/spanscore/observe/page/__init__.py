@@ -9,25 +9,25 @@ from aiohttp import web
 
 from spanscore.config.page import Page
 from spanscore.config.windows import Windows
-from spanscore.observe.page.examples import Examples
+from spanscore.observe.page.examples import Exemplars
 from spanscore.observe.page.figures import task_figures
 from spanscore.observe.page.guard import guard
 from spanscore.observe.page.health import checks
-from spanscore.observe.page.history import History
+from spanscore.observe.page.history import TrendSampler
 from spanscore.observe.page.preview import render_preview
 from spanscore.observe.page.render import render
-from spanscore.observe.status import Vitals
+from spanscore.observe.status import DaemonStatus
 from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.selection import Calls
 from spanscore_sandbox.results import Outcome
 
 
 class StatusPage:
-    def __init__(self, vitals: Vitals, settings: Page, windows: Windows) -> None:
+    def __init__(self, status: DaemonStatus, settings: Page, windows: Windows) -> None:
         self._windows = windows
-        self._vitals = vitals
-        self._examples = Examples(settings.trace_url)
-        self._history = History()
+        self._status = status
+        self._examples = Exemplars(settings.trace_url)
+        self._history = TrendSampler()
         self._previewing = asyncio.Lock()
         self._started = time.monotonic()
 
@@ -46,22 +46,22 @@ class StatusPage:
         return app
 
     async def _overview(self, _: web.Request) -> web.Response:
-        vitals, now = self._vitals, time.monotonic()
-        tasks = list(task_figures(vitals))
-        trends = self._history.until(now, vitals.intake.spans, tasks)
+        status, now = self._status, time.monotonic()
+        tasks = list(task_figures(status))
+        trends = self._history.until(now, status.intake.spans, tasks)
         page = render(
             "overview.html",
             tasks=tasks,
             trends=trends,
             examples=self._examples,
-            checks=checks(vitals, trends.spans_per_second),
+            checks=checks(status, trends.spans_per_second),
             uptime=now - self._started,
         )
         return web.Response(text=page, content_type="text/html")
 
     async def _preview(self, _: web.Request) -> web.Response:
         async with self._previewing:
-            plan, payloads = self._vitals.plans.current, list(self._vitals.intake.recent)
+            plan, payloads = self._status.plans.current, list(self._status.intake.recent)
             page = await asyncio.to_thread(render_preview, plan, payloads, self._windows)
         return web.Response(text=page, content_type="text/html")
 
@@ -77,5 +77,5 @@ class StatusPage:
             self._sample()
 
     def _sample(self) -> None:
-        self._history.add(time.monotonic(), self._vitals.intake.spans, task_figures(self._vitals))
-        self._examples.keep_only(self._vitals.plans.current.entries())
+        self._history.add(time.monotonic(), self._status.intake.spans, task_figures(self._status))
+        self._examples.keep_only(self._status.plans.current.bindings())

@@ -7,8 +7,8 @@ from itertools import accumulate, groupby, islice
 from typing import TypeAlias
 
 from spanscore.observe.page.examples import low_below
-from spanscore.observe.page.figures import EntryFigures, Part, ScoreFigures, Stats
-from spanscore.observe.page.history import GROUPS_DRAWN, Line, Trends
+from spanscore.observe.page.figures import BindingFigures, Part, ScoreFigures, Stats
+from spanscore.observe.page.history import GROUPS_DRAWN, TrendLine, Trends
 
 Points: TypeAlias = Sequence[tuple[float, float | None]]
 
@@ -45,7 +45,7 @@ def stack(parts: Sequence[Part]) -> list[Bar]:
     ]
 
 
-def distribution(stats: Stats, entry: EntryFigures) -> list[Bar]:
+def distribution(stats: Stats, binding: BindingFigures) -> list[Bar]:
     """A bar for each bucket, and one more if a score passed the last."""
     bounds = stats.bounds
     names = [f"up to {bound:g}" for bound in bounds]
@@ -55,7 +55,10 @@ def distribution(stats: Stats, entry: EntryFigures) -> list[Bar]:
     step, tallest = 100 / len(names), max(stats.buckets.values())
     bars = []
     for index, name in enumerate(names):
-        count, is_low = stats.buckets[index], index < len(bounds) and bounds[index] < low_below(entry.entry)
+        count, is_low = (
+            stats.buckets[index],
+            index < len(bounds) and bounds[index] < low_below(binding.binding),
+        )
         tone = "faint" if not count else "warn" if is_low else "accent"
         height = round(2 + 98 * count / tallest, 1)
         bars.append(
@@ -64,12 +67,12 @@ def distribution(stats: Stats, entry: EntryFigures) -> list[Bar]:
     return bars
 
 
-def trend(trends: Trends, entry: EntryFigures, score: ScoreFigures) -> Trend:
-    line = Line(entry.entry.origin.task, entry.name, score.name)
+def trend(trends: Trends, binding: BindingFigures, score: ScoreFigures) -> Trend:
+    line = TrendLine(binding.binding.origin.task, binding.name, score.name)
     groups = [None, *islice(score.groups, GROUPS_DRAWN)]
     lines = [trends.moving_mean(line._replace(group=group)) for group in groups]
     values = [value for points in lines for _, value in points if _drawable(value)]
-    scale = [entry.entry.buckets[0], entry.entry.buckets[-1], *filter(None, values)]
+    scale = [binding.binding.buckets[0], binding.binding.buckets[-1], *filter(None, values)]
     bottom, top = min(scale), max(scale)
     runs = [_runs(points, bottom, top) for points in lines]
     mean, *others = ["".join(f"M{' '.join(f'{x},{y}' for x, y in run)}h0" for run in each) for each in runs]

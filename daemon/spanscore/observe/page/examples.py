@@ -1,4 +1,4 @@
-"""Keeps each entry's latest low scores and errors, cut to a bounded size."""
+"""Keeps each binding's latest low scores and errors, cut to a bounded size."""
 
 import time
 from collections import defaultdict, deque
@@ -10,13 +10,13 @@ from urllib.parse import quote
 import msgspec
 
 from spanscore.spans.subject import Target, Value
-from spanscore.tasks.plan import Entry
+from spanscore.tasks.plan import Binding
 from spanscore.tasks.selection import Calls
 from spanscore.util.waiting import Throttle
 from spanscore_sandbox.results import Outcome, Result
 
 KEPT = 6
-"""Of low scores and of errors, for each entry."""
+"""Of low scores and of errors, for each binding."""
 
 _VARIABLES = 12
 _VARIABLE_CHARACTERS = 6000
@@ -27,7 +27,7 @@ _INDENTED_BYTES = 20_000
 
 
 @dataclass(frozen=True, slots=True)
-class Example:
+class Exemplar:
     number: int
     """Rises with each one that is kept."""
     time: float
@@ -44,11 +44,11 @@ class Example:
 
 @dataclass
 class Shelf:
-    examples: deque[Example] = field(default_factory=lambda: deque(maxlen=KEPT))
+    examples: deque[Exemplar] = field(default_factory=lambda: deque(maxlen=KEPT))
     pace: Throttle = field(default_factory=lambda: Throttle(per_second=4, burst=20))
 
 
-class Examples:
+class Exemplars:
     def __init__(self, trace_url: str | None) -> None:
         self.low: dict[tuple[str, str], Shelf] = defaultdict(Shelf)
         self.errors: dict[tuple[str, str], Shelf] = defaultdict(Shelf)
@@ -57,7 +57,7 @@ class Examples:
 
     def add(self, calls: Calls, outcomes: list[Outcome]) -> None:
         """Runs for every batch, so it makes one pass, and a flood of low scores is only sampled."""
-        threshold = low_below(calls.entry)
+        threshold = low_below(calls.binding)
         low: list[int] = []
         failed: list[int] = []
         for index, outcome in enumerate(outcomes):
@@ -67,15 +67,15 @@ class Examples:
                         failed.append(index)
                 elif score < threshold:
                     low.append(index)
-        key = (calls.entry.origin.task, calls.entry.origin.entry)
+        key = (calls.binding.origin.task, calls.binding.origin.entry)
         if low and self.low[key].pace.allows():
             found = [(i, r) for i, r in _latest(low, outcomes) if r.score is not None and r.score < threshold]
             self._shelve(self.low[key], calls, found)
         if failed and self.errors[key].pace.allows():
             self._shelve(self.errors[key], calls, [(i, r) for i, r in _latest(failed, outcomes) if r.error])
 
-    def keep_only(self, entries: Collection[Entry]) -> None:
-        keys = {(entry.origin.task, entry.origin.entry) for entry in entries}
+    def keep_only(self, bindings: Collection[Binding]) -> None:
+        keys = {(binding.origin.task, binding.origin.entry) for binding in bindings}
         for shelves in (self.low, self.errors):
             for key in shelves.keys() - keys:
                 del shelves[key]
@@ -83,13 +83,13 @@ class Examples:
     def _shelve(self, shelf: Shelf, calls: Calls, found: list[tuple[int, Result]]) -> None:
         shelf.examples.extend(self._example(calls, index, result) for index, result in found[-KEPT:])
 
-    def _example(self, calls: Calls, index: int, result: Result) -> Example:
+    def _example(self, calls: Calls, index: int, result: Result) -> Exemplar:
         target, error = calls.targets[index], result.error
         why = error.message if error else result.explanation
-        return Example(
+        return Exemplar(
             number=next(self._numbers),
             time=time.time(),
-            name=cut(calls.entry.origin.score_name(result), _NAME_CHARACTERS),
+            name=cut(calls.binding.origin.score_name(result), _NAME_CHARACTERS),
             score=result.score,
             label=cut(error.type if error else result.label or "", _NAME_CHARACTERS),
             explanation=cut(why or "", _EXPLANATION_CHARACTERS),
@@ -100,9 +100,9 @@ class Examples:
         )
 
 
-def low_below(entry: Entry) -> float:
+def low_below(binding: Binding) -> float:
     """The middle of the evaluator's scale, as its buckets give it."""
-    return (entry.buckets[0] + entry.buckets[-1]) / 2
+    return (binding.buckets[0] + binding.buckets[-1]) / 2
 
 
 def trace_link(template: str | None, target: Target) -> str | None:

@@ -1,13 +1,13 @@
-"""Arranges the daemon's counters by task, entry and score."""
+"""Arranges the daemon's counters by task, binding and score."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from spanscore.observe.status import Vitals
+from spanscore.observe.status import DaemonStatus
 from spanscore.observe.tallies import Series, Tallies
 from spanscore.tasks.funnel import Funnel, Skip
-from spanscore.tasks.plan import Entry, Task
+from spanscore.tasks.plan import Binding, Task
 from spanscore.util.prometheus import Histogram
 
 _UNWANTED = (Skip.NOT_SAMPLED, Skip.FILTERED)
@@ -59,15 +59,15 @@ class ScoreFigures:
 
 
 @dataclass
-class EntryFigures:
-    entry: Entry
+class BindingFigures:
+    binding: Binding
     funnel: Funnel
     scores: list[ScoreFigures]
     silent: bool
 
     @property
     def name(self) -> str:
-        return self.entry.origin.entry
+        return self.binding.origin.entry
 
     @property
     def parts(self) -> list[Part]:
@@ -79,7 +79,7 @@ class EntryFigures:
             *(_skipped(funnel, reason, "warn") for reason in Skip if reason not in _UNWANTED),
             Part("pending", funnel.pending, "accent"),
             # A judge's job is seen again where it is run, and shows as whatever becomes of it there.
-            Part("handed on", 0 if self.entry.origin.judged else funnel.handed_on, "muted"),
+            Part("handed on", 0 if self.binding.origin.judged else funnel.handed_on, "muted"),
         ]
 
     @property
@@ -91,7 +91,7 @@ class EntryFigures:
 @dataclass
 class TaskFigures:
     task: Task
-    entries: list[EntryFigures]
+    bindings: list[BindingFigures]
 
     @property
     def name(self) -> str:
@@ -99,9 +99,9 @@ class TaskFigures:
 
     @property
     def parts(self) -> list[Part]:
-        """What became of all that it saw. An entry that a reload added has seen only some."""
+        """What became of all that it saw. A binding that a reload added has seen only some."""
         funnel = max(
-            self.entries, key=lambda e: (not e.entry.origin.judged and not e.entry.each, e.funnel.seen)
+            self.bindings, key=lambda e: (not e.binding.origin.judged and not e.binding.each, e.funnel.seen)
         ).funnel
         unwanted = [
             _skipped(funnel, reason, tone) for reason, tone in zip(_UNWANTED, ("faint", "muted"), strict=True)
@@ -110,24 +110,24 @@ class TaskFigures:
         return [*unwanted, Part("selected", selected, "accent")]
 
 
-def task_figures(vitals: Vitals) -> Iterator[TaskFigures]:
-    scores = _by_entry(vitals.tallies)
+def task_figures(status: DaemonStatus) -> Iterator[TaskFigures]:
+    scores = _by_binding(status.tallies)
 
-    def figures_of(entry: Entry) -> EntryFigures:
-        named = scores[entry.origin.task, entry.origin.entry].values()
-        return EntryFigures(
-            entry, vitals.funnels.of(entry.origin), list(named), entry in vitals.silence.silent
+    def figures_of(binding: Binding) -> BindingFigures:
+        named = scores[binding.origin.task, binding.origin.entry].values()
+        return BindingFigures(
+            binding, status.funnels.of(binding.origin), list(named), binding in status.silence.silent
         )
 
-    for task in vitals.plans.current.tasks:
-        yield TaskFigures(task, list(map(figures_of, task.entries)))
+    for task in status.plans.current.tasks:
+        yield TaskFigures(task, list(map(figures_of, task.bindings)))
 
 
 def _skipped(funnel: Funnel, reason: Skip, tone: str) -> Part:
     return Part(reason.replace("_", " "), funnel.skipped[reason], tone)
 
 
-def _by_entry(tallies: Tallies) -> dict[tuple[str, str], dict[str, ScoreFigures]]:
+def _by_binding(tallies: Tallies) -> dict[tuple[str, str], dict[str, ScoreFigures]]:
     found: dict[tuple[str, str], dict[str, ScoreFigures]] = defaultdict(dict)
 
     def shares_of(series: Series) -> list[Stats]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from spanscore.observe.status import Vitals
+from spanscore.observe.status import DaemonStatus
 from spanscore.util.wording import plural
 
 
@@ -15,12 +15,12 @@ class Check:
     tone: str = "good"
 
 
-def checks(vitals: Vitals, spans_per_second: float) -> list[Check]:
-    return [_intake(vitals, spans_per_second), _kafka(vitals), _lag(vitals), *_sinks(vitals), _config(vitals)]
+def checks(status: DaemonStatus, spans_per_second: float) -> list[Check]:
+    return [_intake(status, spans_per_second), _kafka(status), _lag(status), *_sinks(status), _config(status)]
 
 
-def _intake(vitals: Vitals, per_second: float) -> Check:
-    intake = vitals.intake
+def _intake(status: DaemonStatus, per_second: float) -> Check:
+    intake = status.intake
     bad = {"bad record": intake.bad_records.total(), "bad span": intake.bad_spans}
     rate = f"{per_second:,.0f} a second" if per_second >= 10 else f"{per_second:.1f} a second"
     detail = ", ".join([rate, *(plural(count, noun) for noun, count in bad.items() if count)])
@@ -29,26 +29,26 @@ def _intake(vitals: Vitals, per_second: float) -> Check:
     return Check("Spans", f"{intake.spans:,}", detail, "warn" if any(bad.values()) else "good")
 
 
-def _kafka(vitals: Vitals) -> Check:
-    if trouble := next((stream.trouble for stream in vitals.streams if stream.trouble), None):
+def _kafka(status: DaemonStatus) -> Check:
+    if trouble := next((stream.trouble for stream in status.streams if stream.trouble), None):
         return Check("Kafka", "Not connected", trouble, "bad")
-    if vitals.not_ready:
-        return Check("Kafka", "Not reading", vitals.not_ready, "warn")
-    return Check("Kafka", "Connected", plural(sum(len(s.lag) for s in vitals.streams), "partition"))
+    if status.not_ready:
+        return Check("Kafka", "Not reading", status.not_ready, "warn")
+    return Check("Kafka", "Connected", plural(sum(len(s.lag) for s in status.streams), "partition"))
 
 
-def _lag(vitals: Vitals) -> Check:
-    lags = [lag for stream in vitals.streams for lag in stream.lag.values()]
+def _lag(status: DaemonStatus) -> Check:
+    lags = [lag for stream in status.streams for lag in stream.lag.values()]
     value = plural(sum(lags), "record") if lags else "Unknown"
-    if lost := sum(stream.lost_records for stream in vitals.streams):
+    if lost := sum(stream.lost_records for stream in status.streams):
         return Check("Lag", value, f"retention deleted {plural(lost, 'record')} unread", "bad")
     return Check("Lag", value, "not yet acknowledged", "good" if lags else "muted")
 
 
-def _sinks(vitals: Vitals) -> Iterator[Check]:
-    if not vitals.sinks:
+def _sinks(status: DaemonStatus) -> Iterator[Check]:
+    if not status.sinks:
         yield Check("Sinks", "None", "scores are sent nowhere", "muted")
-    for name, stats in vitals.sinks.items():
+    for name, stats in status.sinks.items():
         counts = {"waiting": stats.pending, "rejected": stats.rejected, "orphaned": stats.orphaned}
         detail = ", ".join(
             [f"{stats.delivered:,} delivered", *(f"{n:,} {k}" for k, n in counts.items() if n)]
@@ -57,8 +57,8 @@ def _sinks(vitals: Vitals) -> Iterator[Check]:
         yield Check(f"Sink {name}", "Failing" if stats.failing else "Working", detail, tone)
 
 
-def _config(vitals: Vitals) -> Check:
-    reloads = vitals.reloads
+def _config(status: DaemonStatus) -> Check:
+    reloads = status.reloads
     if reloads.last_failed:
         return Check("Config", "Change refused", "the old plan still runs; the log says why", "bad")
     if reloads.needs_restart:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from spanscore.observe.page.figures import TaskFigures
 
 SCORES_SHOWN = 12
-"""Of one entry's named scores."""
+"""Of one binding's named scores."""
 GROUPS_DRAWN = 4
 
 _SAMPLES = 120
@@ -17,9 +17,9 @@ _SMOOTHING_SHARE = 5
 """A point's mean covers this fraction of the chart, so that a few scores of 0 and 1 still make a line."""
 
 
-class Line(NamedTuple):
+class TrendLine(NamedTuple):
     task: str
-    entry: str
+    binding: str
     name: str
     group: str | None = None
 
@@ -28,11 +28,11 @@ class Line(NamedTuple):
 class Sample:
     time: float
     spans: int
-    totals: dict[Line, tuple[int, float]]
+    totals: dict[TrendLine, tuple[int, float]]
     """The count and the sum so far."""
 
 
-class History:
+class TrendSampler:
     """Starts with a sample a second. Each time it fills, it halves its detail, until it covers some hours."""
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ class Trends:
         first, last = self.samples[-6:][0], self.samples[-1]
         return (last.spans - first.spans) / max(last.time - first.time, 1)
 
-    def moving_mean(self, line: Line) -> list[tuple[float, float | None]]:
+    def moving_mean(self, line: TrendLine) -> list[tuple[float, float | None]]:
         """From 0 to 1 in time, with None where nothing was scored."""
         totals = [sample.totals.get(line, (0, 0.0)) for sample in self.samples]
         window = max(4, len(totals) // _SMOOTHING_SHARE)
@@ -80,11 +80,11 @@ class Trends:
         return points
 
 
-def _totals(tasks: Iterable[TaskFigures]) -> dict[Line, tuple[int, float]]:
+def _totals(tasks: Iterable[TaskFigures]) -> dict[TrendLine, tuple[int, float]]:
     return {
-        Line(task.name, entry.name, score.name, group): (stats.count, stats.total)
+        TrendLine(task.name, binding.name, score.name, group): (stats.count, stats.total)
         for task in tasks
-        for entry in task.entries
-        for score in entry.scores[:SCORES_SHOWN]
+        for binding in task.bindings
+        for score in binding.scores[:SCORES_SHOWN]
         for group, stats in [(None, score.sampled), *islice(score.groups.items(), GROUPS_DRAWN)]
     }

@@ -5,7 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from spanscore.observe.page import charts
-from spanscore.observe.page.examples import KEPT, Example, Shelf, low_below, shown_variables
+from spanscore.observe.page.examples import KEPT, Exemplar, Shelf, low_below, shown_variables
 from spanscore.observe.page.figures import TaskFigures
 from spanscore.observe.page.history import GROUPS_DRAWN, SCORES_SHOWN
 from spanscore.util import wording
@@ -19,9 +19,9 @@ def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
 
 
-def _latest(shelves: Mapping[tuple[str, str], Shelf], task: TaskFigures) -> list[Example]:
-    """Each entry gets its share, so that a noisy one cannot crowd out the rest."""
-    kept = [shelf.examples for entry in task.entries if (shelf := shelves.get((task.name, entry.name)))]
+def _latest(shelves: Mapping[tuple[str, str], Shelf], task: TaskFigures) -> list[Exemplar]:
+    """Each binding gets its share, so that a noisy one cannot crowd out the rest."""
+    kept = [shelf.examples for binding in task.bindings if (shelf := shelves.get((task.name, binding.name)))]
     each = max(2, KEPT // max(1, len(kept)))
     return sorted((e for examples in kept for e in list(examples)[-each:]), key=lambda e: -e.number)
 

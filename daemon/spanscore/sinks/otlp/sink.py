@@ -9,7 +9,7 @@ from spanscore.config.sinks import OtlpSink
 from spanscore.sinks.contract import Encoded, Encoding, Sink, joined
 from spanscore.sinks.otlp.log_records import encode_log_records
 from spanscore.sinks.otlp.settings import Exporter, resolve
-from spanscore.sinks.otlp.spans import encode_carriers, encode_carriers_with_feedback
+from spanscore.sinks.otlp.spans import encode_evaluation_spans, encode_evaluation_spans_with_feedback
 
 
 class _Transport(Protocol):
@@ -41,7 +41,9 @@ class Otlp(Sink):
 
 def otlp_sinks(settings: OtlpSink, environ: Mapping[str, str]) -> Iterator[tuple[str, Sink]]:
     """Each signal is acknowledged, retried and counted apart."""
-    carriers = encode_carriers_with_feedback if settings.feedback_attributes else encode_carriers
+    carriers = (
+        encode_evaluation_spans_with_feedback if settings.feedback_attributes else encode_evaluation_spans
+    )
     size = settings.max_request_size
     yield "otlp", Otlp(resolve(settings, "traces", environ), carriers, size)
     if settings.log_records:

@@ -31,12 +31,18 @@ _EVENT_NAME_AND_TIME = Field(2)(EVENT_NAME) + b"\x09"
 _on_span, _on_event = Attributes(SPAN_ATTRIBUTES), Attributes(3)
 
 
-def encode_carriers(scores: Scores, extra: Callable[[Origin, Target, Outcome], bytes] | None = None) -> bytes:
+def encode_evaluation_spans(
+    scores: Scores, extra: Callable[[Origin, Target, Outcome], bytes] | None = None
+) -> bytes:
     """`extra` gives further fields for each span."""
     origin, by_project = scores.origin, defaultdict(list)
     shared = _shared_fields(origin) + _START_TIME
     for target, outcome in zip(scores.targets, scores.outcomes, strict=True):
-        time, parent, own_id = pack_fixed64(target.end_ns), target.span_id, origin.carrier_id(target, outcome)
+        time, parent, own_id = (
+            pack_fixed64(target.end_ns),
+            target.span_id,
+            origin.evaluation_span_id(target, outcome),
+        )
         trace = target.trace_id or xxh3_128_digest(target.identity)  # A dataset's row has no trace.
         ids = _TRACE_ID[len(trace)] + trace + _SPAN_ID[8]
         parts = [ids, own_id, shared, time, _END_TIME, time, _on_span.of_target(target)]
@@ -66,8 +72,8 @@ def _shared_fields(origin: Origin) -> bytes:
 _PREFIXES = {"span": "evaluations", "trace": "trace.evaluations", "session": "session.evaluations"}
 
 
-def encode_carriers_with_feedback(scores: Scores) -> bytes:
-    return encode_carriers(scores, _feedback)
+def encode_evaluation_spans_with_feedback(scores: Scores) -> bytes:
+    return encode_evaluation_spans(scores, _feedback)
 
 
 def _feedback(origin: Origin, target: Target, outcome: Outcome) -> bytes:

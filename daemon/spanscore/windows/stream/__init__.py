@@ -14,7 +14,7 @@ Read in this order:
 
 1. `stages`: builds all of this, for the scopes that the tasks have.
 2. Sending. `router` is called by the span stage, and keeps a `progress` for each source partition. `outlet`
-   writes items and marks through a `link`, and `pacer` pauses the partitions that run far ahead.
+   writes items and marks through a `link`, and `aligner` pauses the partitions that run far ahead.
 3. Receiving. `stage` feeds each partition's records to its `shard`, and scores what closes.
 4. Taking over. `shards` restores a shard from `snapshots`, and from the records since, by `rereading` them.
 

@@ -30,7 +30,7 @@ class _Lead:
             self.share -= self.sent.popleft()[1]
 
 
-class Pacer:
+class WatermarkAligner:
     def __init__(
         self, limits: Rules, time_in: Callable[[str, TopicPartition], int], *, idle_time_moves: bool
     ) -> None:

@@ -15,11 +15,11 @@ import structlog
 from aiokafka import ConsumerRecord, TopicPartition
 from msgspec import Struct
 
-from spanscore.kafka.ranges import Gone, Rereader
+from spanscore.kafka.ranges import Gone, RangeReader
 from spanscore.kafka.stage import Checkpoint, Work
 from spanscore.windows.assembler import Assembler, Event
 from spanscore.windows.gaps import Gaps
-from spanscore.windows.items import Parcel
+from spanscore.windows.items import RepartitionRecord
 from spanscore.windows.state import KEY_BYTES, Rules, State
 from spanscore.windows.store import BODIES_IN_MEMORY, Store
 from spanscore.windows.stream.metrics import WindowStatus
@@ -31,7 +31,7 @@ SNAPSHOT_BYTES = 16 * 2**20
 SNAPSHOT_SECONDS = 1800
 """So that retention deletes neither the snapshot nor the records that follow it."""
 
-_CONTENT: Any = Parcel | Flush
+_CONTENT: Any = RepartitionRecord | Flush
 
 
 class Base(Struct, frozen=True):
@@ -46,13 +46,13 @@ class Base(Struct, frozen=True):
 
 class Saved(Versioned):
     base: Base
-    gaps: Gaps = {}
+    gaps: Gaps = msgspec.field(default_factory=dict)
     """In what was handed on to sessions."""
     fanout: int = 0
     now: int = 0
 
 
-class Shard:
+class PartitionState:
     def __init__(self, place: TopicPartition, saved: Saved, store: Store, snapshots: Snapshots) -> None:
         self.place = place
         self.saved = saved
@@ -64,14 +64,14 @@ class Shard:
         self._snapshots = snapshots
         self._unsaved_bytes = 0.0
 
-    async def restore(self, checkpoint: Checkpoint, rereader: Rereader) -> None:
+    async def restore(self, checkpoint: Checkpoint, range_reader: RangeReader) -> None:
         """Raises Gone if retention has deleted any of what it takes."""
         base = self.saved.base
         if base.snapshot:
             self.assembler = Assembler(
                 base.rules, self.store, await self._snapshots.read(base.snapshot, self.store)
             )
-        async for records in rereader.read(self.place, base.offset, checkpoint.offset):
+        async for records in range_reader.read(self.place, base.offset, checkpoint.offset):
             for event in self.take(records):
                 self.store.drop(event.refs)
         self.assembler.counts.clear()
@@ -132,11 +132,11 @@ log = structlog.get_logger()
 
 
 @dataclass
-class Shards:
-    rereader: Rereader
+class PartitionStates:
+    range_reader: RangeReader
     snapshots: Snapshots
     status: WindowStatus
-    owned: dict[TopicPartition, Shard] = field(default_factory=dict)
+    owned: dict[TopicPartition, PartitionState] = field(default_factory=dict)
 
     async def take_over(
         self, checkpoints: Mapping[TopicPartition, Checkpoint], rules: Rules, partitions: int
@@ -156,12 +156,12 @@ class Shards:
 
     async def _restored(
         self, place: TopicPartition, checkpoint: Checkpoint, rules: Rules, partitions: int
-    ) -> Shard:
+    ) -> PartitionState:
         memory, empty = BODIES_IN_MEMORY // partitions, Base(checkpoint.offset, rules, time.time())
         saved = decode_metadata(checkpoint.metadata, Saved, place) if checkpoint.metadata else Saved(empty)
-        shard = Shard(place, saved, Store(memory), self.snapshots)
+        shard = PartitionState(place, saved, Store(memory), self.snapshots)
         try:
-            await shard.restore(checkpoint, self.rereader)
+            await shard.restore(checkpoint, self.range_reader)
         except BaseException as error:
             shard.store.close()
             if not isinstance(error, Gone):
@@ -173,5 +173,5 @@ class Shards:
                 partition=place.partition,
             )
             saved.base = empty
-            return Shard(place, saved, Store(memory), self.snapshots)
+            return PartitionState(place, saved, Store(memory), self.snapshots)
         return shard

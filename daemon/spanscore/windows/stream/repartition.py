@@ -13,20 +13,20 @@ from spanscore.kafka.internal_topics import InternalTopics
 from spanscore.kafka.producer import TooLarge, Writer
 from spanscore.util.errors import Failed
 from spanscore.util.waiting import all_of
-from spanscore.windows.items import Item, Mark, Parcel
+from spanscore.windows.items import Item, RepartitionRecord, Watermark
 from spanscore.windows.stream.records import FORMAT, Flush
 
-MARK_SECONDS = 0.5
+WATERMARK_SECONDS = 0.5
 _RECORD_BYTES = 500_000
 """With the one item that passes this, a record is still under 1 MB."""
 _ITEM_BYTES = 600
 """At most, apart from its body."""
 
-Marks: TypeAlias = dict[str, Mark]
+Watermarks: TypeAlias = dict[str, Watermark]
 
 
-class Outlet:
-    """Lasts for one tenure. A partition has one record in flight, so a mark never overtakes an item."""
+class RepartitionProducer:
+    """Lasts for one assignment. A partition has one record in flight, so a mark never overtakes an item."""
 
     def __init__(self, writer: Writer, topic: str, fanout: int) -> None:
         self.fanout = fanout
@@ -35,7 +35,7 @@ class Outlet:
         self._topic = topic
         self._unsent: list[tuple[str, list[Item]]] = []
         self._sending = asyncio.Lock()
-        self._marked: Marks = {}
+        self._marked: Watermarks = {}
         self._next_marks = 0.0
 
     @property
@@ -50,14 +50,14 @@ class Outlet:
     def wants_marks(self) -> bool:
         return time.monotonic() >= self._next_marks
 
-    def if_new(self, marks: Marks) -> Marks:
+    def if_new(self, marks: Watermarks) -> Watermarks:
         """The caller must hand the result to `flush`."""
         if marks == self._marked:
             return {}
-        self._marked, self._next_marks = marks, time.monotonic() + MARK_SECONDS
+        self._marked, self._next_marks = marks, time.monotonic() + WATERMARK_SECONDS
         return marks
 
-    async def flush(self, marks: Marks | None = None) -> None:
+    async def flush(self, marks: Watermarks | None = None) -> None:
         """Returns once all that was added before the call is acknowledged, and then the marks."""
         async with self._sending:
             taken = len(self._unsent)
@@ -71,18 +71,18 @@ class Outlet:
             )
             del self._unsent[:taken]
 
-    def _parcels(self, share: list[tuple[str, Item]], marks: Marks) -> Iterator[Parcel]:
+    def _parcels(self, share: list[tuple[str, Item]], marks: Watermarks) -> Iterator[RepartitionRecord]:
         items: dict[str, list[Item]] = {}
         size = 0
         for source, item in share:
             items.setdefault(source, []).append(item)
             if (size := size + _ITEM_BYTES + len(item.body)) > _RECORD_BYTES:
-                yield Parcel(items, {}, self.sources, self.fanout)
+                yield RepartitionRecord(items, {}, self.sources, self.fanout)
                 items, size = {}, 0
         if items or marks:
-            yield Parcel(items, marks, self.sources, self.fanout)
+            yield RepartitionRecord(items, marks, self.sources, self.fanout)
 
-    async def _send(self, partition: int, parcels: Iterable[Parcel]) -> None:
+    async def _send(self, partition: int, parcels: Iterable[RepartitionRecord]) -> None:
         for parcel in parcels:
             await write_internal(self._writer, self._topic, partition, FORMAT.encode(parcel))
 
@@ -98,7 +98,7 @@ async def write_internal(writer: Writer, topic: str, partition: int, value: byte
 
 
 @dataclass(frozen=True)
-class Link:
+class RepartitionTopic:
     topic: str
     writer: Writer
     topics: InternalTopics
@@ -107,8 +107,8 @@ class Link:
     def partitions(self) -> int:
         return self.topics.partitions[self.topic]
 
-    def outlet(self) -> Outlet:
-        return Outlet(self.writer, self.topic, self.partitions)
+    def outlet(self) -> RepartitionProducer:
+        return RepartitionProducer(self.writer, self.topic, self.partitions)
 
     async def write(self, partition: int, value: bytes) -> int:
         return await write_internal(self.writer, self.topic, partition, value)

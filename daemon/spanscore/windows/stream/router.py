@@ -1,46 +1,42 @@
 """The span stage's part in windows: it sends each sampled span to the partition that assembles its trace."""
 
-import time
 from collections.abc import Mapping, Sequence
 
 from aiokafka import ConsumerRecord, TopicPartition
 from msgspec import field
 
-from spanscore.kafka.ranges import Rereader
+from spanscore.kafka.ranges import RangeReader
 from spanscore.kafka.stage import Batch, Checkpoint, Work
 from spanscore.spans.otlp import SpanGroup
 from spanscore.tasks.plan import Plan
+from spanscore.util.waiting import now_ms
 from spanscore.windows.gaps import NOTHING, Coverage, Gaps, widened
-from spanscore.windows.items import Item, Mark, source_name
-from spanscore.windows.record_time import LogTime
+from spanscore.windows.items import Item, Watermark, source_name
+from spanscore.windows.record_time import RecordTime
 from spanscore.windows.routing import Routing
 from spanscore.windows.state import Rules
-from spanscore.windows.stream.alignment import Pacer
+from spanscore.windows.stream.alignment import WatermarkAligner
 from spanscore.windows.stream.metrics import RoutedSpans
 from spanscore.windows.stream.records import Versioned, decode_metadata, encode_metadata
-from spanscore.windows.stream.repartition import Link
-
-
-def now_ms() -> int:
-    return time.time_ns() // 10**6
+from spanscore.windows.stream.repartition import RepartitionTopic
 
 
 class Progress(Versioned):
     fanout: int
-    time: LogTime = field(default_factory=LogTime)
+    time: RecordTime = field(default_factory=RecordTime)
     gaps: Gaps = field(default_factory=dict)
     blind: bool = False
     """Records before the next one were lost."""
 
     def route(
-        self, records: Sequence[ConsumerRecord], skimmed: Sequence[list[SpanGroup]], routing: Routing
+        self, records: Sequence[ConsumerRecord], decoded: Sequence[list[SpanGroup]], routing: Routing
     ) -> list[Item]:
-        """`skimmed` stands side by side with the records."""
+        """`decoded` stands side by side with the records."""
         stamps = self.time.stamp_all([record.timestamp for record in records], now_ms())
         self._sees(stamps[0])
         items: list[Item] = []
         last_left_out = 0
-        for record, groups, stamp in zip(records, skimmed, stamps, strict=True):
+        for record, groups, stamp in zip(records, decoded, stamps, strict=True):
             before = routing.not_sampled
             items += routing.items_of(groups, stamp, record.offset)
             if routing.not_sampled > before:
@@ -56,8 +52,8 @@ class Progress(Versioned):
     def left_out(self, coverage: Coverage, until: int) -> None:
         self.gaps = widened(self.gaps, {coverage: until})
 
-    def mark(self, offset: int) -> Mark:
-        return Mark(self.time.floor, offset, self.gaps)
+    def mark(self, offset: int) -> Watermark:
+        return Watermark(self.time.floor, offset, self.gaps)
 
     def _sees(self, at: int) -> None:
         if self.blind:
@@ -66,14 +62,16 @@ class Progress(Versioned):
 
 
 class Router:
-    def __init__(self, link: Link, rereader: Rereader, counts: RoutedSpans, limits: Rules) -> None:
-        self.pacer = Pacer(
+    def __init__(
+        self, link: RepartitionTopic, range_reader: RangeReader, counts: RoutedSpans, limits: Rules
+    ) -> None:
+        self.aligner = WatermarkAligner(
             limits,
             lambda text, place: decode_metadata(text, Progress, place).time.floor,
             idle_time_moves=True,
         )
         self._link = link
-        self._rereader = rereader
+        self._range_reader = range_reader
         self._counts = counts
         self._progress: dict[TopicPartition, Progress] = {}
         self._ends: dict[TopicPartition, tuple[int, int]] = {}
@@ -85,15 +83,15 @@ class Router:
         self._progress = {place: await self._resume(place, point) for place, point in checkpoints.items()}
 
     def route(
-        self, batch: Batch, skimmed: Mapping[TopicPartition, Sequence[list[SpanGroup]]], plan: Plan
+        self, batch: Batch, decoded: Mapping[TopicPartition, Sequence[list[SpanGroup]]], plan: Plan
     ) -> Work | None:
-        """`skimmed` stands side by side with the batch's records."""
+        """`decoded` stands side by side with the batch's records."""
         routing, outlet = Routing(plan), self._outlet
-        for place, groups in skimmed.items():
+        for place, groups in decoded.items():
             progress = self._progress[place]
             items = progress.route(batch.records[place], groups, routing)
             outlet.add(source_name(*place), items)
-            self.pacer.sent(place, progress.time.floor, items)
+            self.aligner.sent(place, progress.time.floor, items)
         self._counts.add(routing)
         self._follow_ends(batch)
         # A client can forget a topic for a moment, and the clock must not stop waiting for it.
@@ -117,7 +115,7 @@ class Router:
                 progress.left_out(NOTHING, max(progress.time.floor, progress.time.previous))
             return progress
         # Nothing before this offset was routed, so the traces that were under way then lack their beginning.
-        until = await self._rereader.last_time_before(place, checkpoint.offset)
+        until = await self._range_reader.last_time_before(place, checkpoint.offset)
         return Progress(fanout, gaps={} if until is None else {NOTHING: until})
 
     def _follow_ends(self, batch: Batch) -> None:

@@ -7,11 +7,11 @@ import msgspec
 from aiokafka import TopicPartition
 from msgspec import Struct
 
-from spanscore.kafka.ranges import Gone, Rereader
+from spanscore.kafka.ranges import Gone, RangeReader
 from spanscore.windows.state import State
 from spanscore.windows.store import Store
 from spanscore.windows.stream.records import FORMAT
-from spanscore.windows.stream.repartition import Link
+from spanscore.windows.stream.repartition import RepartitionTopic
 
 _CHUNK_BYTES = 500_000
 _BODY_OVERHEAD = 16
@@ -26,7 +26,7 @@ class Pointer(Struct, frozen=True):
     chunks: int
 
 
-class Chunk(Struct, array_like=True):
+class SnapshotChunk(Struct, array_like=True):
     snapshot: str
     number: int
     state: bytes
@@ -35,25 +35,27 @@ class Chunk(Struct, array_like=True):
 
 
 class Snapshots:
-    def __init__(self, link: Link, rereader: Rereader) -> None:
+    def __init__(self, link: RepartitionTopic, range_reader: RangeReader) -> None:
         self._link = link
-        self._rereader = rereader
+        self._range_reader = range_reader
 
     async def write(self, partition: int, state: bytes, refs: list[int], store: Store) -> Pointer:
         name, partition = os.urandom(8).hex(), partition % self._link.partitions
         offsets: list[int] = []
         for piece, bodies in _contents(state, refs, store):
             offsets.append(
-                await self._link.write(partition, FORMAT.encode(Chunk(name, len(offsets), piece, bodies)))
+                await self._link.write(
+                    partition, FORMAT.encode(SnapshotChunk(name, len(offsets), piece, bodies))
+                )
             )
         return Pointer(name, partition, offsets[0], offsets[-1] + 1, len(offsets))
 
     async def read(self, pointer: Pointer, store: Store) -> State:
         place = TopicPartition(self._link.topic, pointer.partition)
         pieces: list[bytes] = []
-        async for records in self._rereader.read(place, pointer.start, pointer.end):
+        async for records in self._range_reader.read(place, pointer.start, pointer.end):
             for record in records:
-                chunk = FORMAT.decode(record, Chunk)
+                chunk = FORMAT.decode(record, SnapshotChunk)
                 if (chunk.snapshot, chunk.number) == (pointer.id, len(pieces)):
                     pieces.append(chunk.state)
                     for ref, body in chunk.bodies:

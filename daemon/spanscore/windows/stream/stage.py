@@ -14,11 +14,11 @@ from spanscore.util.waiting import Load
 from spanscore.windows.assembler import Closed, Event
 from spanscore.windows.closing import Closing, in_slices
 from spanscore.windows.gaps import NOTHING, coverage_of, keeper, keeps_all, onward, widened
-from spanscore.windows.items import Mark, source_name
-from spanscore.windows.stream.alignment import Pacer
-from spanscore.windows.stream.partitions import Saved, Shard, Shards
+from spanscore.windows.items import Watermark, source_name
+from spanscore.windows.stream.alignment import WatermarkAligner
+from spanscore.windows.stream.partitions import PartitionState, PartitionStates, Saved
 from spanscore.windows.stream.records import decode_metadata
-from spanscore.windows.stream.repartition import Link, Marks, Outlet
+from spanscore.windows.stream.repartition import RepartitionProducer, RepartitionTopic, Watermarks
 
 _SCORING_BYTES = 16 * 2**20
 
@@ -36,11 +36,11 @@ class WindowStage:
         windows: Windows,
         plans: LivePlan,
         scorer: Scorer,
-        shards: Shards,
-        source: Link,
-        sessions: Link | None,
+        shards: PartitionStates,
+        source: RepartitionTopic,
+        sessions: RepartitionTopic | None,
     ) -> None:
-        self.pacer = Pacer(
+        self.aligner = WatermarkAligner(
             windows.rules("session"),
             lambda text, place: decode_metadata(text, Saved, place).now,
             idle_time_moves=False,
@@ -52,7 +52,7 @@ class WindowStage:
         self._status = shards.status
         self._source = source
         self._sessions = sessions
-        self._outlet: Outlet | None = None
+        self._outlet: RepartitionProducer | None = None
         self._unfinished = 0
 
     async def assigned(self, checkpoints: Mapping[TopicPartition, Checkpoint]) -> None:
@@ -80,7 +80,7 @@ class WindowStage:
 
     def process(self, batch: Batch) -> Work | None:
         plan = self._plans.current
-        events: dict[Shard, list[Event]] = {}
+        events: dict[PartitionState, list[Event]] = {}
         snapshots: list[Work] = []
         for place, shard in self._shards.owned.items():
             if caused := shard.take(batch.records.get(place, ())):
@@ -103,20 +103,20 @@ class WindowStage:
     def checkpoint(self, partition: TopicPartition, position: int) -> Checkpoint:
         return self._shards.owned[partition].checkpoint()
 
-    def _note(self, shard: Shard, events: list[Event], plan: Plan) -> None:
+    def _note(self, shard: PartitionState, events: list[Event], plan: Plan) -> None:
         """Counts what closed. Turns of sessions that no task samples are not handed on, which is a gap."""
         self._status.closed.update([event.closed_by for event in events if isinstance(event, Closed)])
         coverage = coverage_of(plan.in_scope("session"))
         if self._status.scope == "trace" and keeper(coverage) is not keeps_all:
             shard.saved.gaps = widened(shard.saved.gaps, {coverage: max(event.at for event in events)})
 
-    def _marks(self) -> Marks:
+    def _marks(self) -> Watermarks:
         if not (self._outlet and self._outlet.wants_marks):
             return {}
         marks = {}
         for place, shard in self._shards.owned.items():
             state = shard.assembler.state
-            marks[source_name(*place)] = Mark(
+            marks[source_name(*place)] = Watermark(
                 state.now, shard.position, widened(shard.saved.gaps, onward(state.gaps))
             )
         return self._outlet.if_new(marks)
@@ -124,8 +124,8 @@ class WindowStage:
     async def _deliver(
         self,
         plan: Plan,
-        events: dict[Shard, list[Event]],
-        marks: Marks,
+        events: dict[PartitionState, list[Event]],
+        marks: Watermarks,
         snapshots: list[Work],
         place_in_line: _PlaceInLine,
     ) -> None:
@@ -148,12 +148,12 @@ class WindowStage:
             place_in_line.done.set()
         self._unfinished -= 1
 
-    async def _hand_on(self, shard: Shard, closing: Closing) -> None:
+    async def _hand_on(self, shard: PartitionState, closing: Closing) -> None:
         await asyncio.sleep(0)  # Heartbeats share the event loop.
         if self._outlet and closing.for_sessions:
             self._outlet.add(source_name(*shard.place), closing.for_sessions)
             time = min(closing.for_sessions[-1].time, shard.assembler.state.now)
-            self.pacer.sent(shard.place, time, closing.for_sessions)
+            self.aligner.sent(shard.place, time, closing.for_sessions)
             closing.for_sessions = []
             await self._outlet.flush()
 

@@ -1,15 +1,15 @@
-"""Watches what one entry of a task is given."""
+"""Watches what one binding of a task is given."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from spanscore.commands.preview.fields import structure_of
-from spanscore.commands.preview.report import EntryReport, Hint, Match, Skipped
+from spanscore.commands.preview.report import BindingReport, Hint, Match, SkipReport
 from spanscore.commands.preview.suggestions import KnownPaths
 from spanscore.spans.subject import Subject, Value
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.funnel import Skip
-from spanscore.tasks.plan import Entry
+from spanscore.tasks.plan import Binding
 from spanscore.tasks.selection import Calls
 from spanscore.tasks.variables import Variable
 
@@ -18,9 +18,9 @@ _PAYLOAD_KEYS = frozenset({"content", "output", "input"})
 _REQUEST_WORDS = ("input", "prompt", "request")
 
 
-class EntryProbe:
-    def __init__(self, entry: Entry, keep: int) -> None:
-        self._entry = entry
+class BindingProbe:
+    def __init__(self, binding: Binding, keep: int) -> None:
+        self._binding = binding
         self._keep = keep
         self.overlong_lists = 0
         """Ready matches whose list for `each` is past its limit."""
@@ -28,7 +28,7 @@ class EntryProbe:
         self._skipped: Counter[str] = Counter()
         self._kept_ready: list[Match] = []
         self._kept_skipped: list[Match] = []
-        self._unresolved = {variable.name: variable for variable in entry.variables if variable.paths}
+        self._unresolved = {variable.name: variable for variable in binding.variables if variable.paths}
         self._envelopes: dict[str, Hint] = {}
         self._known = KnownPaths()
 
@@ -37,11 +37,11 @@ class EntryProbe:
         return self._ready + self._skipped.total()
 
     def observe(self, subject: Subject, filled: Arguments | Variable) -> Match:
-        values = {variable.name: variable.read(subject) for variable in self._entry.variables}
+        values = {variable.name: variable.read(subject) for variable in self._binding.variables}
         present = {name: value for name, value in values.items() if value is not None}
         self._inspect(subject, present)
         if isinstance(filled, Variable):
-            skipped = Skipped(Skip.MISSING_VARIABLE.value, filled.why_missing(subject))
+            skipped = SkipReport(Skip.MISSING_VARIABLE.value, filled.why_missing(subject))
             self._skipped[skipped.detail] += 1
             match, kept = self._match(subject, present, skipped), self._kept_skipped
         else:
@@ -52,28 +52,28 @@ class EntryProbe:
             kept.append(match)
         return match
 
-    def report(self) -> EntryReport:
-        return EntryReport(
-            self._entry.origin.entry,
-            self._entry.origin.evaluator,
-            {variable.name: [path.text for path in variable.paths] for variable in self._entry.variables},
+    def report(self) -> BindingReport:
+        return BindingReport(
+            self._binding.origin.entry,
+            self._binding.origin.evaluator,
+            {variable.name: [path.text for path in variable.paths] for variable in self._binding.variables},
             self._ready,
             dict(self._skipped.most_common()),
             self._kept_ready + self._kept_skipped,
             [*self._missing_paths(), *self._envelopes.values()],
-            self._entry.when.filter.text if self._entry.when else None,
-            self._items if self._entry.each else None,
+            self._binding.when.filter.text if self._binding.when else None,
+            self._items if self._binding.each else None,
         )
 
     def _count_items(self, subject: Subject, arguments: Arguments) -> None:
-        if self._entry.each:
-            calls = Calls(self._entry)
-            calls.add_each(arguments, subject.target(), self._entry.each)
+        if self._binding.each:
+            calls = Calls(self._binding)
+            calls.add_each(arguments, subject.target(), self._binding.each)
             self._items += len(calls.targets)
             self.overlong_lists += calls.skipped_lists.count(Skip.TOO_LARGE)
 
-    def _match(self, subject: Subject, variables: Arguments, skipped: Skipped | None) -> Match:
-        origin, target = self._entry.origin, subject.target()
+    def _match(self, subject: Subject, variables: Arguments, skipped: SkipReport | None) -> Match:
+        origin, target = self._binding.origin, subject.target()
         ids = target.trace_id.hex() or None, target.span_id.hex() or None
         session = target.session_id if origin.scope == "session" else None
         return Match(
@@ -89,7 +89,7 @@ class EntryProbe:
         )
 
     def _inspect(self, subject: Subject, present: Arguments) -> None:
-        for variable in self._entry.variables:
+        for variable in self._binding.variables:
             if (name := variable.name) in present:
                 self._unresolved.pop(name, None)
                 if name not in self._envelopes and (hint := _envelope(variable, present[name], subject)):
