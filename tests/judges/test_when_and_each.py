@@ -70,7 +70,7 @@ async def test_each_scores_every_item_under_its_own_id(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("entries", "fix"),
+    ("bindings", "fix"),
     [
         ("{use: e, when: score < 1}", "the task's first"),
         ("e, {use: e, name: f, when: x.score < 1}", "x is no earlier entry"),

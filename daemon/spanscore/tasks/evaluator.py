@@ -6,9 +6,17 @@ from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from spanscore.spans.subject import Value
-from spanscore_sandbox.results import Outcome
+from spanscore_sandbox.results import Outcome, Result
 
 Arguments: TypeAlias = dict[str, Value]
+
+
+class _NotStarted(tuple[Result, ...]):
+    pass
+
+
+NOT_STARTED = _NotStarted()
+"""The empty outcome of a call that no worker took up in the time that its caller would wait."""
 
 
 @dataclass(frozen=True)
