@@ -1,48 +1,63 @@
+# For another interpreter, name it and a folder of its own: make test PYTHON=python3.14 VENV=.cache/3.14
 PYTHON ?= python3
-BIN := .venv/bin
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+LOWEST := .cache/lowest
 
-.PHONY: demo test lint bench interop chaos fuzz schema clean
+.PHONY: demo test lowest lint bench interop chaos fuzz schema clean
 
-demo: .venv/.product
+demo: $(VENV)/.product
 	$(BIN)/spanscore demo $(if $(DURATION),--duration $(DURATION))
 
-test: .venv/.tools
+test: $(VENV)/.tools
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
-lint: .venv/.tools
+lowest:
+	$(MAKE) VENV=$(LOWEST) $(LOWEST)/.lowest
+	$(MAKE) VENV=$(LOWEST) test
+
+lint: $(VENV)/.tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.tools
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[bench]'
+bench: $(VENV)/.tools
+	$(INSTALL) --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
 
-chaos: .venv/.tools
+chaos: $(VENV)/.tools
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-fuzz: .venv/.tools
+fuzz: $(VENV)/.tools
 	FUZZ=60 $(BIN)/pytest --timeout=0 tests/fuzz $(ARGS)
 
-interop: .venv/.tools
-	$(BIN)/pytest -m interop tests/interop $(ARGS)
+# With no path of its own, so that one in ARGS narrows the run.
+interop: $(VENV)/.tools
+	$(BIN)/pytest -m interop -o testpaths=tests/interop $(ARGS)
 
-schema: .venv/.product
+schema: $(VENV)/.product
 	$(BIN)/spanscore schema > config/spanscore.schema.json
 
 clean:
-	rm -rf .venv dist .*_cache .hypothesis
+	rm -rf .venv .cache dist .*_cache .hypothesis
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "spanscore needs Python 3.11 or later; run make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 
-.venv/.product: pyproject.toml constraints.txt | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable .
+$(VENV)/.product: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --constraint constraints.txt --editable .
 	touch $@
 
-.venv/.tools: pyproject.toml constraints.txt | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
-	touch $@ .venv/.product
+$(VENV)/.tools: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --constraint constraints.txt --editable '.[dev]'
+	touch $@ $(VENV)/.product
+
+# Lowers the product's own dependencies. A test tool keeps its pinned version unless that needs a higher one.
+$(LOWEST)/.lowest: $(LOWEST)/.tools
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --resolution lowest-direct pyproject.toml > $(LOWEST)/lowest.txt
+	$(INSTALL) --exact --constraint $(LOWEST)/lowest.txt --editable '.[dev]'
+	touch $@
