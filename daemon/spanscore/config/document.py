@@ -7,16 +7,25 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
 
 from spanscore.config.problems import BadConfig, Keys, Problem, dotted
-from spanscore.config.syntax import MAX_DEPTH, lacks_colon, parse_yaml
 
 _REFERENCE = re.compile(r"\$(\$)?\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _SECRET_KEY = re.compile(r"pass|secret|token|key|auth|credential|headers|endpoint|url|sasl", re.IGNORECASE)
 _TAG = "tag:yaml.org,2002:"
 _MAX_VALUES = 200_000
+_MAX_DEPTH = 64
 _MAX_SHOWN = 120
+_SYNTAX_FIXES = {
+    "\\t": "indent with spaces, not tabs",
+    "'`'": "take out the ``` lines, or quote the value",
+    "but got '['": 'inside braces or brackets, quote a path with an index, as in "messages[-1].content"',
+    "but got '{'": 'inside braces or brackets, quote a variable, as in "${NAME}"',
+    "another document": "keep one document, with no --- between sections",
+}
 
 
 @dataclass(frozen=True)
@@ -64,9 +73,52 @@ def _may_be_secret(keys: Keys, written: str) -> bool:
 def read_document(path: Path, environment: Mapping[str, str]) -> Document:
     document = Document(path)
     yaml = YAML(typ="safe", pure=True)
-    root = parse_yaml(path, yaml)
+    root = _parse_yaml(path, yaml)
     document.data = _Reader(document, yaml, environment).value(root, (), 0)
     return document
+
+
+def _parse_yaml(path: Path, yaml: YAML) -> MappingNode:
+    """No message quotes the file, which may hold a secret."""
+    line = 0
+    try:
+        if isinstance(root := yaml.compose(path.read_bytes()), MappingNode):
+            return root
+        line = 1
+        message = "holds no settings; it needs `evaluators:` and `tasks:`, which `spanscore init` writes"
+    except FileNotFoundError:
+        message = "there is no such file; name the config with -c, or write one with `spanscore init`"
+    except OSError as error:
+        message = f"cannot be read: {error.strerror}"
+    except ReaderError as error:
+        message = f"byte {error.position} is not text ({error.reason}); save the file as UTF-8"
+    except MarkedYAMLError as error:
+        line, message = _explain_syntax(error)
+    except RecursionError:
+        message = f"nests more than {_MAX_DEPTH} deep"
+    except (AssertionError, OverflowError, ValueError):  # What the parser lets slip has no place.
+        message = "not valid YAML; check its %YAML line and its \\U escapes"
+    raise BadConfig([Problem(str(path), line, message)])
+
+
+def _lacks_colon(key: Node, value: Node) -> bool:
+    """YAML reads `{text: Hello, world}` as the text Hello, and a key `world` with no value."""
+    between = key.end_mark.buffer[key.end_mark.pointer : value.end_mark.pointer]
+    return value.value == "" and key.end_mark.pointer <= value.end_mark.pointer and ":" not in between
+
+
+def _explain_syntax(error: MarkedYAMLError) -> tuple[int, str]:
+    mark = error.problem_mark or error.context_mark
+    what = "; ".join(filter(None, [error.context, error.problem]))
+    fix = next(
+        (fix for sign, fix in _SYNTAX_FIXES.items() if sign in what),
+        "check the indentation, and quote the value",
+    )
+    if "undefined alias" in what:  # Its name may be a password.
+        what, fix = "found an undefined alias", "quote a value that starts with *"
+    elif "\xa0" in "".join(mark.buffer.split("\n")[max(mark.line - 1, 0) : mark.line + 1]):
+        fix = "replace the no-break spaces on this line or the one above with plain ones"
+    return mark.line + 1, f"not valid YAML at column {mark.column + 1} ({what}); {fix}"
 
 
 def _joined_surrogates(text: str) -> str:
@@ -85,8 +137,8 @@ class _Reader:
         written = node.value if isinstance(node, ScalarNode) else None
         self.document.places[keys] = Place(str(self.document.path), line, written)
         self.values_read += 1
-        if self.values_read > _MAX_VALUES or len(keys) > MAX_DEPTH:
-            limit = f"the config holds at most {_MAX_VALUES} values, {MAX_DEPTH} deep, aliases included"
+        if self.values_read > _MAX_VALUES or len(keys) > _MAX_DEPTH:
+            limit = f"the config holds at most {_MAX_VALUES} values, {_MAX_DEPTH} deep, aliases included"
             raise BadConfig([self.document.problem(keys, limit)])
         if isinstance(node, MappingNode):
             bindings = self._entries(node, keys).items()
@@ -111,7 +163,7 @@ class _Reader:
                     merged = self._entries(source, keys, depth + 1) | merged
             elif not isinstance(key, ScalarNode):
                 self._complain(line, f"{dotted(keys)} has a list or braces for a key; quote the value")
-            elif lacks_colon(key, value):
+            elif _lacks_colon(key, value):
                 where = f"{dotted(keys)} has a key with no value at column {key.start_mark.column + 1}"
                 self._complain(line, f"{where}; quote text that holds a comma, and put a space after a colon")
             elif (name := _joined_surrogates(key.value)) in own:

@@ -9,12 +9,31 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from spanscore.config.document import Document, read_document
-from spanscore.config.explain import as_written, explain
 from spanscore.config.kafka import Kafka
 from spanscore.config.overrides import apply_overrides
 from spanscore.config.problems import BadConfig, Keys, Problem, dotted
+from spanscore.config.schema import allowed_keys
 from spanscore.config.settings import Settings
 from spanscore.config.values import NoSuchFile
+from spanscore.util.wording import choose_from
+
+_MAPPING = "write `key: value` lines under it"
+_WHOLE_NUMBER = "write a whole number"
+_FIXES = {
+    "dict_type": _MAPPING,
+    "model_type": _MAPPING,
+    "tuple_type": "write a list",
+    "string_type": "write text, in quotes if it looks like something else",
+    "int_parsing": _WHOLE_NUMBER,
+    "int_type": _WHOLE_NUMBER,
+    "int_from_float": _WHOLE_NUMBER,
+    "float_parsing": "write a number",
+    "finite_number": "write a finite number",
+    "bool_parsing": "write true or false",
+    "too_short": "it must not be empty",
+    "string_too_short": "it must not be empty",
+}
+_EXAMPLES = {"sample": "10%", "brokers": "localhost:9092", "use": "NAME", "budget": "{calls_per_day: 1000}"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +84,7 @@ def validate(document: Document) -> Config:
         settings = Settings.model_validate(document.data, context=context)
     except ValidationError as invalid:
         errors = invalid.errors()
-        problems += [explain(document, e) for e in errors if not _is_an_echo(document, e, errors)]
+        problems += [_explain(document, e) for e in errors if not _is_an_echo(document, e, errors)]
         causes = [error.get("ctx", {}).get("error") for error in errors]
         raise BadConfig(problems, [c.path for c in causes if isinstance(c, NoSuchFile)]) from None
     if problems:
@@ -89,4 +108,32 @@ def _is_an_echo(document: Document, error: ErrorDetails, errors: list[ErrorDetai
     keys = error["loc"]
     if error["type"] == "too_short":  # Pydantic counts the items that passed.
         return any(len(other["loc"]) > len(keys) and other["loc"][: len(keys)] == keys for other in errors)
-    return error["type"] != "extra_forbidden" and as_written(document, keys) in document.unset
+    return error["type"] != "extra_forbidden" and _as_written(document, keys) in document.unset
+
+
+def _explain(document: Document, error: ErrorDetails) -> Problem:
+    keys: Keys = error["loc"]
+    if error["type"] == "missing":
+        key = str(keys[-1])
+        fix = f"add `{key}: {_EXAMPLES[key]}`" if key in _EXAMPLES else "add it"
+        return document.problem(keys, f"{dotted(keys)} is missing; {fix}")
+    if error["type"] == "extra_forbidden":
+        fix = choose_from(str(keys[-1]), allowed_keys(keys[:-1]))
+        return document.problem(keys, f"{dotted(keys)} is not a setting; {fix}")
+    return document.wrong_value(_as_written(document, keys), _fix(error))
+
+
+def _as_written(document: Document, keys: Keys) -> Keys:
+    """The place in the file, without the levels that a shorthand left out."""
+    written: Keys = ()
+    for key in keys:
+        if (*written, key) in document.places:
+            written += (key,)
+    return written
+
+
+def _fix(error: ErrorDetails) -> str:
+    if error["type"] == "literal_error":
+        return "write " + str(error["ctx"]["expected"]).replace("'", "")
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    return _FIXES.get(error["type"], message)

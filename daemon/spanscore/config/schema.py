@@ -1,10 +1,13 @@
 """The config's JSON Schema."""
 
+from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
+from spanscore.config.problems import Keys
 from spanscore.config.settings import Settings
 
 _REFERENCE = {"type": "string", "pattern": r"\$\{"}
@@ -32,3 +35,27 @@ class _ForEditors(GenerateJsonSchema):
 def editor_schema() -> dict[str, Any]:
     schema = Settings.model_json_schema(schema_generator=_ForEditors)
     return {"$schema": _ForEditors.schema_dialect, **schema, "title": "spanscore"}
+
+
+def allowed_keys(keys: Keys) -> Iterator[str]:
+    """The settings that the section at `keys` takes."""
+    return _keys_allowed(_schema(), keys)
+
+
+@cache
+def _schema() -> dict[str, Any]:
+    return Settings.model_json_schema()
+
+
+def _keys_allowed(schema: dict[str, Any], keys: Keys) -> Iterator[str]:
+    if "$ref" in schema:
+        schema = _schema()["$defs"][schema["$ref"].rpartition("/")[2]]
+    for alternative in schema.get("anyOf", ()):
+        yield from _keys_allowed(alternative, keys)
+    properties = schema.get("properties", {})
+    if not keys:
+        yield from properties
+    elif isinstance(
+        inner := properties.get(keys[0]) or schema.get("items") or schema.get("additionalProperties"), dict
+    ):
+        yield from _keys_allowed(inner, keys[1:])
