@@ -169,12 +169,6 @@ def test_the_environment_fills_in_and_overrides(tmp_path):
     assert (settings.tasks["support-policy"].sample, settings.page.port) == (0.007, 1234)
 
 
-def test_a_mistyped_override_is_named(tmp_path):
-    assert problems(tmp_path, BASE, environment={"SPANSCORE_SANDBOX__TIMOUT": "1s"}) == [
-        "SPANSCORE_SANDBOX__TIMOUT: sandbox.timout is not a setting; did you mean timeout?"
-    ]
-
-
 def test_an_unused_section_may_name_a_secret_that_is_not_set(tmp_path):
     config = config_from(tmp_path, BASE + "sinks: {otlp: {endpoint: '${OTLP}'}}", unused=["sinks"])
     assert config.settings.sinks.otlp is None

@@ -1,4 +1,4 @@
-"""A config file as plain data that remembers where each value was written."""
+"""Reads a config file's YAML into plain data, with the line of each value."""
 
 import re
 from collections.abc import Mapping
@@ -31,6 +31,7 @@ _SYNTAX_FIXES = {
 @dataclass(frozen=True)
 class Place:
     source: str
+    """A file's name, or an environment variable's."""
     line: int = 0
     written: str | None = None
     """A scalar as it stands in the file, before any variable is filled in."""
@@ -43,10 +44,16 @@ class Document:
     places: dict[Keys, Place] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     unset: dict[Keys, str] = field(default_factory=dict)
-    """The values that name an environment variable that is not set."""
+    """For each value with a `${NAME}` that is not set, that NAME."""
+
+    def mark_overridden(self, keys: Keys, variable: str) -> None:
+        """Records that the value at `keys`, with all inside it, now comes from an environment variable."""
+        self.unset = {inner: name for inner, name in self.unset.items() if inner[: len(keys)] != keys}
+        self.places = {inner: place for inner, place in self.places.items() if inner[: len(keys)] != keys}
+        self.places[keys] = Place(variable)
 
     def problem(self, keys: Keys, message: str) -> Problem:
-        """A problem at `keys`, or at the nearest place above them that was written."""
+        """A problem at the line of `keys` or, if the file lacks them, of their nearest parent."""
         known = (self.places[keys[:n]] for n in range(len(keys), -1, -1) if keys[:n] in self.places)
         place = next(known, Place(str(self.path)))
         return Problem(place.source, place.line, message)
@@ -96,7 +103,7 @@ def _parse_yaml(path: Path, yaml: YAML) -> MappingNode:
         line, message = _explain_syntax(error)
     except RecursionError:
         message = f"nests more than {_MAX_DEPTH} deep"
-    except (AssertionError, OverflowError, ValueError):  # What the parser lets slip has no place.
+    except (AssertionError, OverflowError, ValueError):  # These come from the parser without a line.
         message = "not valid YAML; check its %YAML line and its \\U escapes"
     raise BadConfig([Problem(str(path), line, message)])
 
@@ -141,10 +148,10 @@ class _Reader:
             limit = f"the config holds at most {_MAX_VALUES} values, {_MAX_DEPTH} deep, aliases included"
             raise BadConfig([self.document.problem(keys, limit)])
         if isinstance(node, MappingNode):
-            bindings = self._entries(node, keys).items()
+            pairs = self._pairs(node, keys).items()
             return {
                 self._key(key, keys): self.value(value, (*keys, name), key.start_mark.line + 1)
-                for name, (key, value) in bindings
+                for name, (key, value) in pairs
             }
         if isinstance(node, SequenceNode):
             return [
@@ -152,7 +159,7 @@ class _Reader:
             ]
         return self._scalar(node, keys)
 
-    def _entries(self, node: MappingNode, keys: Keys, depth: int = 0) -> dict[str, tuple[Node, Node]]:
+    def _pairs(self, node: MappingNode, keys: Keys, depth: int = 0) -> dict[str, tuple[Node, Node]]:
         merged: dict[str, tuple[Node, Node]] = {}
         own: dict[str, tuple[Node, Node]] = {}
         for key, value in node.value:
@@ -160,7 +167,7 @@ class _Reader:
             sources = value.value if isinstance(value, SequenceNode) else [value]
             if key.tag == _TAG + "merge" and depth < 8 and all(isinstance(s, MappingNode) for s in sources):
                 for source in sources:
-                    merged = self._entries(source, keys, depth + 1) | merged
+                    merged = self._pairs(source, keys, depth + 1) | merged
             elif not isinstance(key, ScalarNode):
                 self._complain(line, f"{dotted(keys)} has a list or braces for a key; quote the value")
             elif _lacks_colon(key, value):
@@ -174,7 +181,7 @@ class _Reader:
         return merged | own
 
     def _key(self, node: Node, keys: Keys) -> str | int:
-        """Inside a param, `{404: 0}` has a number for a key. `007` and `1.10` would not survive as one."""
+        """Keys are text, except a param's plain integers, as in `{404: 0}`. `007` and `1.10` stay text."""
         is_in_param = len(keys) > 3 and (keys[0], keys[2]) == ("evaluators", "params")
         if is_in_param and node.tag == _TAG + "int" and re.fullmatch("0|-?[1-9][0-9]{0,17}", node.value):
             return int(node.value)

@@ -1,6 +1,7 @@
 """Reads a config file and the environment into settings, reporting every problem at once."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +11,13 @@ from pydantic_core import ErrorDetails
 
 from spanscore.config.document import Document, read_document
 from spanscore.config.kafka import Kafka
-from spanscore.config.overrides import apply_overrides
 from spanscore.config.problems import BadConfig, Keys, Problem, dotted
 from spanscore.config.schema import allowed_keys
 from spanscore.config.settings import Settings
 from spanscore.config.values import NoSuchFile
 from spanscore.util.wording import choose_from
 
+_OVERRIDE = re.compile("SPANSCORE_.*__", re.IGNORECASE)
 _MAPPING = "write `key: value` lines under it"
 _WHOLE_NUMBER = "write a whole number"
 _FIXES = {
@@ -59,11 +60,20 @@ def load_config(
     path: Path, *, unused: Collection[str] = (), environment: Mapping[str, str] = os.environ
 ) -> Config:
     """The `unused` sections may name secrets that this machine lacks: a laptop needs no production key."""
-    document = read_document(path, environment)
-    apply_overrides(document, environment)
+    document = read_with_overrides(path, environment)
     for keys in [keys for keys in document.unset if keys[0] in unused]:
         _drop_unset(document, keys)
     return validate(document)
+
+
+def read_with_overrides(path: Path, environment: Mapping[str, str]) -> Document:
+    document = read_document(path, environment)
+    # Kubernetes sets SPANSCORE_PORT and the like for a Service of that name; none has two underscores.
+    if overrides := {name: text for name, text in environment.items() if _OVERRIDE.match(name)}:
+        from spanscore.config.overrides import apply_overrides  # pydantic-settings is slow to import.
+
+        apply_overrides(document, overrides)
+    return document
 
 
 def _drop_unset(document: Document, keys: Keys) -> None:
@@ -84,7 +94,7 @@ def validate(document: Document) -> Config:
         settings = Settings.model_validate(document.data, context=context)
     except ValidationError as invalid:
         errors = invalid.errors()
-        problems += [_explain(document, e) for e in errors if not _is_an_echo(document, e, errors)]
+        problems += [_explain(document, e) for e in errors if not _is_redundant(document, e, errors)]
         causes = [error.get("ctx", {}).get("error") for error in errors]
         raise BadConfig(problems, [c.path for c in causes if isinstance(c, NoSuchFile)]) from None
     if problems:
@@ -103,7 +113,7 @@ def _unset_variables(document: Document) -> list[Problem]:
     ]
 
 
-def _is_an_echo(document: Document, error: ErrorDetails, errors: list[ErrorDetails]) -> bool:
+def _is_redundant(document: Document, error: ErrorDetails, errors: list[ErrorDetails]) -> bool:
     """Whether the error only follows from another that is reported."""
     keys = error["loc"]
     if error["type"] == "too_short":  # Pydantic counts the items that passed.
@@ -124,7 +134,7 @@ def _explain(document: Document, error: ErrorDetails) -> Problem:
 
 
 def _as_written(document: Document, keys: Keys) -> Keys:
-    """The place in the file, without the levels that a shorthand left out."""
+    """`keys` as the file has them: with `evaluators: [a]`, evaluators[0].use is evaluators[0]."""
     written: Keys = ()
     for key in keys:
         if (*written, key) in document.places:

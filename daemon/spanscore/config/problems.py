@@ -8,7 +8,7 @@ from typing import TypeAlias
 from spanscore.util.errors import BadInput
 
 Keys: TypeAlias = tuple[str | int, ...]
-"""The way from the top of the config to one value."""
+"""The path to one value in the config, such as ("tasks", "support", "sample")."""
 
 
 @dataclass(frozen=True, order=True)

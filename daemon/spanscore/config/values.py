@@ -1,4 +1,4 @@
-"""The kinds of value that settings are written in. A ValueError's text follows "KEY is VALUE; "."""
+"""The types of settings' values. A ValueError's text is the fix, shown as "KEY is VALUE; FIX"."""
 
 import os
 import re
@@ -76,7 +76,7 @@ def existing_file(path: Path) -> Path:
 
 
 def defined_in(section: str, fixes: Mapping[str, str] | None = None) -> AfterValidator:
-    """Checked against the file's own keys, so that it is reported together with every other problem."""
+    """Checks that a name is a key of `section` as written, so it works even if that section is invalid."""
 
     def check(name: str, info: ValidationInfo) -> str:
         defined = (info.context or {}).get(section, [name])

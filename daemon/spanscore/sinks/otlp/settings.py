@@ -40,7 +40,7 @@ def resolve(settings: OtlpSink, signal: Signal, environ: Mapping[str, str]) -> E
     protocol = settings.protocol or variables.setting("protocol") or "http/protobuf"
     standard_url = variables.url(protocol)
     url = _signal_url(settings.endpoint, signal) if settings.endpoint else standard_url
-    # Their credentials are meant for their own endpoint, and a file must not be able to divert them.
+    # The variables' credentials are for the variables' endpoint. A config must not send them elsewhere.
     trusted = not settings.endpoint or (bool(variables["ENDPOINT"]) and _origin(url) == _origin(standard_url))
     if not trusted and (variables["HEADERS"] or variables["CLIENT_CERTIFICATE"]):
         structlog.get_logger().warning(
@@ -73,7 +73,7 @@ def _origin(text: str) -> tuple[object, ...]:
 
 
 class _Variables:
-    """A signal's own variable stands before the general one. Errors name a variable, never its value."""
+    """Reads a signal's own variable or, if that is empty, the general one. Errors quote no credential."""
 
     def __init__(self, signal: Signal, environ: Mapping[str, str]) -> None:
         self._signal = signal
@@ -121,7 +121,7 @@ class _Variables:
         return own if self._environ.get(own, "").strip() else _PREFIX + suffix
 
     def _checked(self, key: str, value: object, name: str = "") -> Any:
-        """Holds a variable to the rules of the setting that it stands for."""
+        """Validates a variable's value as the setting `key` of sinks.otlp."""
         try:
             return getattr(OtlpSink.model_validate({key: value}), key)
         except ValidationError as error:
