@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, FiniteFloat, PlainValidator, ValidationInfo, model_validator
 
-from spanscore.config.judges import JudgeSettings
+from spanscore.config.judges import Budget, JudgeSettings
+from spanscore.config.sandbox import EvaluatorSandbox
 from spanscore.config.values import OneOrMore, Section, Text, beside_config, existing_file
 from spanscore.tasks.plan import DEFAULT_BUCKETS
 from spanscore.util.wording import choose_from
@@ -63,6 +64,13 @@ class EvaluatorSettings(Section):
     """Which platform the file was written for, where that cannot be told from the file."""
     params: dict[str, Any] = Field(default_factory=dict)
     """Fixed arguments, the same for every call. `{file: NAME}` is the content of a file beside the code."""
+    sandbox: EvaluatorSandbox = Field(default_factory=EvaluatorSandbox)
+    budget: Budget | None = None
+    """For an evaluator that calls out (`isolation: none`): a cap on its calls."""
+    better: Literal["higher", "lower"] = "higher"
+    """Which way a score improves."""
+    threshold: FiniteFloat | None = None
+    """A score beyond it, against `better`, is bad. Defaults to the middle of the scale or the buckets."""
     requirements: OneOrMore[str] = ()
     """Third-party packages, which `spanscore install` installs."""
     nltk_data: OneOrMore[str] = ()
@@ -78,6 +86,22 @@ class EvaluatorSettings(Section):
         if [self.python, self.builtin, self.judge].count(None) != 2:
             raise ValueError("write exactly one of python, builtin and judge")
         return self
+
+    @model_validator(mode="after")
+    def _has_limits_that_apply(self) -> Self:
+        if self.judge and self.budget:
+            raise ValueError("a judge's budget goes inside `judge`")
+        if self.judge and self.sandbox.model_fields_set:
+            raise ValueError("a judge runs in no sandbox; its provider has the `timeout`")
+        if self.budget and not self.calls_out:
+            raise ValueError("a budget is for an evaluator that calls out, with `sandbox: {isolation: none}`")
+        if self.budget and (self.budget.calls_per_day is None or self.budget.tokens_per_day is not None):
+            raise ValueError("write the budget as {calls_per_day: N}; only a judge's tokens can be counted")
+        return self
+
+    @property
+    def calls_out(self) -> bool:
+        return self.sandbox.isolation == "none"
 
     def bucket_bounds(self) -> tuple[float, ...]:
         """A judge's scale is known, so its default buckets follow it."""
