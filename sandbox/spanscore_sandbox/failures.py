@@ -4,11 +4,11 @@ import re
 import traceback
 from collections.abc import Iterator
 
+from spanscore_sandbox.plain_data import shortened
 from spanscore_sandbox.policy.approved import why_no_nltk_data
 from spanscore_sandbox.protocol import PACKAGE, Problem
 from spanscore_sandbox.refusals import Refused
 from spanscore_sandbox.results import Failure
-from spanscore_sandbox.text import shortened
 
 _MAX_FRAMES = 8
 _MAX_SUMMARY = 1000

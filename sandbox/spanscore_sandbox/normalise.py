@@ -7,10 +7,16 @@ from typing import Any
 
 import msgspec
 
-from spanscore_sandbox.plain_data import MAX_METADATA_DEPTH, fields_of, metadata_of, scalar
+from spanscore_sandbox.plain_data import (
+    MAX_METADATA_DEPTH,
+    fields_of,
+    metadata_of,
+    scalar,
+    shortened,
+    well_formed,
+)
 from spanscore_sandbox.protocol import MAX_OUTCOME_BYTES, MAX_SCORES, dropped_metadata
 from spanscore_sandbox.results import Failure, Outcome, Result, failed
-from spanscore_sandbox.text import shortened, well_formed
 
 MAX_NAME = 200
 MAX_LABEL = 1000

@@ -9,7 +9,16 @@ from typing import Any
 import msgspec
 
 from spanscore_sandbox.protocol import dropped_metadata
-from spanscore_sandbox.text import shortened, well_formed
+
+
+def well_formed(text: str) -> str:
+    """An exact `str`, with U+FFFD for each lone surrogate."""
+    return str.encode(text, "utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def shortened(text: str, limit: int) -> str:
+    return well_formed(text if len(text) <= limit else text[: limit - 1] + "…")
+
 
 MAX_METADATA_BYTES = 24 * 1024
 MAX_METADATA_DEPTH = 32

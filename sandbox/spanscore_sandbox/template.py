@@ -16,7 +16,7 @@ from typing import NoReturn
 
 import msgspec
 
-from spanscore_sandbox.jail import Jail, NoJail, libc
+from spanscore_sandbox.jail import Jail, NoJail, linux
 from spanscore_sandbox.mailbox import Mailbox
 from spanscore_sandbox.protocol import FORK, NOT_FORKED, NUMBER, OUT_OF_MEMORY, Loaded, Problem, Setup
 from spanscore_sandbox.worker import Worker
@@ -27,7 +27,7 @@ _MAX_DESCRIPTORS = 256
 def main(control_descriptor: str, setup_json: str) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)  # The daemon needs its workers while it drains.
-    libc.die_with_parent()
+    linux.die_with_parent()
     control = socket.socket(fileno=int(control_descriptor))
     setup = msgspec.json.decode(setup_json, type=Setup)
     jail = _settle(setup)
@@ -91,7 +91,7 @@ def _serve(control: socket.socket, setup: Setup, jail: Jail | NoJail | None) -> 
 def _become_worker(setup: Setup, jail: Jail | NoJail | None, doorbell: int, memory: int) -> NoReturn:
     code = 1
     try:
-        libc.die_with_parent()
+        linux.die_with_parent()
         worker = Worker(doorbell, Mailbox(memory))
         os.closerange(3, doorbell)
         os.closerange(doorbell + 1, _MAX_DESCRIPTORS)

@@ -14,8 +14,7 @@ from packaging.utils import canonicalize_name
 from spanscore.evaluators.source import PythonSource
 from spanscore.tasks.evaluator import CannotLoad
 from spanscore_sandbox.conventions import CONVENTIONS
-from spanscore_sandbox.policy.approved import is_provided
-from spanscore_sandbox.policy.scripts import nodes_that_run
+from spanscore_sandbox.policy.approved import is_provided, nodes_that_run
 
 _VENDOR_SDKS = frozenset(sdk for convention in CONVENTIONS.values() for sdk in convention.sdks)
 _PACKAGE_OF = {"bs4": "beautifulsoup4", "cv2": "opencv", "PIL": "pillow", "sklearn": "scikit-learn"}

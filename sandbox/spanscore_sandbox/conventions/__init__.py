@@ -5,16 +5,15 @@ from types import ModuleType
 from spanscore_sandbox.conventions.arize import ARIZE
 from spanscore_sandbox.conventions.braintrust import BRAINTRUST
 from spanscore_sandbox.conventions.code import restore_signature
-from spanscore_sandbox.conventions.discovery import convention_of, find_entry, named_entry
+from spanscore_sandbox.conventions.convention import Arguments, NoScorer, Scorer, Variable
+from spanscore_sandbox.conventions.discovery import PLAIN, convention_of, find_entry, named_entry
 from spanscore_sandbox.conventions.langfuse import LANGFUSE
 from spanscore_sandbox.conventions.langsmith import LANGSMITH
 from spanscore_sandbox.conventions.mlflow import MLFLOW
 from spanscore_sandbox.conventions.opik import OPIK
 from spanscore_sandbox.conventions.orq import ORQ
 from spanscore_sandbox.conventions.phoenix import PHOENIX
-from spanscore_sandbox.conventions.plain import PLAIN
 from spanscore_sandbox.conventions.reward_kit import REWARD_KIT
-from spanscore_sandbox.conventions.scorer import Arguments, NoScorer, Scorer, Variable
 
 __all__ = [
     "CONVENTIONS",

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from spanscore_sandbox.conventions.binding import Single
-from spanscore_sandbox.conventions.scorer import Variable
+from spanscore_sandbox.conventions.convention import Variable
 
 _REFERENCE_NAMES = ("reference", "expected", "expected_output", "ground_truth")
 

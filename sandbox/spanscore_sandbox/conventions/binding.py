@@ -8,8 +8,8 @@ from keyword import iskeyword
 from typing import Any, TypeAlias
 
 from spanscore_sandbox.conventions import code
+from spanscore_sandbox.conventions.convention import Arguments, NoScorer, Scorer, Translate, Variable
 from spanscore_sandbox.conventions.params import callable_of
-from spanscore_sandbox.conventions.scorer import Arguments, NoScorer, Scorer, Translate, Variable
 
 
 @dataclass(frozen=True)

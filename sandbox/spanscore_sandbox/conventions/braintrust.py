@@ -6,9 +6,9 @@ from typing import Any
 from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.arguments import SHARED
 from spanscore_sandbox.conventions.binding import bind_vendor
+from spanscore_sandbox.conventions.convention import Arguments, Convention, Scorer
 from spanscore_sandbox.conventions.params import callable_of
 from spanscore_sandbox.conventions.returns import native, one_or_several
-from spanscore_sandbox.conventions.scorer import Arguments, Convention, Scorer
 
 _ENTRY = "handler"
 

@@ -6,8 +6,14 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from spanscore_sandbox.conventions import code
-from spanscore_sandbox.conventions.plain import PLAIN
-from spanscore_sandbox.conventions.scorer import Convention, NoScorer
+from spanscore_sandbox.conventions.binding import bind_plain
+from spanscore_sandbox.conventions.convention import Convention, NoScorer
+from spanscore_sandbox.conventions.params import callable_of
+
+PLAIN = Convention(
+    "plain", lambda entry, params: bind_plain(*callable_of(entry, params, "evaluate", "__call__"))
+)
+
 
 Candidates: TypeAlias = dict[str, Any]
 

@@ -6,10 +6,15 @@ from typing import Any
 from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.arguments import INPUT, METADATA, OUTPUT, REFERENCE, SHARED, parsed
 from spanscore_sandbox.conventions.binding import Composite, bind_vendor, bind_whole
-from spanscore_sandbox.conventions.marks import tracing_decorator
+from spanscore_sandbox.conventions.convention import (
+    Arguments,
+    Convention,
+    Scorer,
+    Variable,
+    tracing_decorator,
+)
 from spanscore_sandbox.conventions.params import callable_of
 from spanscore_sandbox.conventions.returns import field_of, has_field, native, one_or_several, several
-from spanscore_sandbox.conventions.scorer import Arguments, Convention, Scorer, Variable
 
 _BOOLEANS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 

@@ -16,10 +16,17 @@ from spanscore_sandbox.conventions.arguments import (
     reference_paths,
 )
 from spanscore_sandbox.conventions.binding import Composite, Single, bind_vendor
-from spanscore_sandbox.conventions.marks import marking_decorator, options_of, tracing_decorator
+from spanscore_sandbox.conventions.convention import (
+    Arguments,
+    Convention,
+    Scorer,
+    Variable,
+    marking_decorator,
+    options_of,
+    tracing_decorator,
+)
 from spanscore_sandbox.conventions.params import callable_of
 from spanscore_sandbox.conventions.returns import field_of, has_field, native, several
-from spanscore_sandbox.conventions.scorer import Arguments, Convention, Scorer, Variable
 
 _ENTRY = "perform_eval"
 

@@ -5,7 +5,7 @@ from typing import Any
 from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.arguments import DOCUMENT_TEXTS, INPUT, OUTPUT, REFERENCE
 from spanscore_sandbox.conventions.binding import Composite, bind_whole
-from spanscore_sandbox.conventions.scorer import Arguments, Convention, Variable
+from spanscore_sandbox.conventions.convention import Arguments, Convention, Variable
 
 _MEMBERS = (
     INPUT,

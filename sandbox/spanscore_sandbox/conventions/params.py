@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from spanscore_sandbox.conventions import code
-from spanscore_sandbox.conventions.scorer import Arguments, NoScorer
+from spanscore_sandbox.conventions.convention import Arguments, NoScorer
 
 
 def callable_of(entry: Any, params: Arguments, *methods: str) -> tuple[Any, Arguments]:

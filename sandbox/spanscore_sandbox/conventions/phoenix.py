@@ -7,10 +7,15 @@ from typing import Any
 from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.arguments import SHARED
 from spanscore_sandbox.conventions.binding import bind_vendor
-from spanscore_sandbox.conventions.marks import marking_decorator, options_of
+from spanscore_sandbox.conventions.convention import (
+    Arguments,
+    Convention,
+    Scorer,
+    marking_decorator,
+    options_of,
+)
 from spanscore_sandbox.conventions.params import callable_of
 from spanscore_sandbox.conventions.returns import field_of, native, several
-from spanscore_sandbox.conventions.scorer import Arguments, Convention, Scorer
 
 _TEMPLATE = {"output", "reference", "input", "metadata"}
 _RESULT_KEYS = {"score", "label"}

@@ -8,10 +8,16 @@ from typing import Any
 from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.arguments import reference_paths
 from spanscore_sandbox.conventions.binding import Composite, Single, bind_vendor
-from spanscore_sandbox.conventions.marks import marking_decorator, options_of
+from spanscore_sandbox.conventions.convention import (
+    Arguments,
+    Convention,
+    Scorer,
+    Variable,
+    marking_decorator,
+    options_of,
+)
 from spanscore_sandbox.conventions.params import callable_of
 from spanscore_sandbox.conventions.returns import field_of, has_field, native, several
-from spanscore_sandbox.conventions.scorer import Arguments, Convention, Scorer, Variable
 
 _NAME = "reward_kit"
 

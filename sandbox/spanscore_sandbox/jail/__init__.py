@@ -5,7 +5,7 @@ import socket
 import sys
 from collections.abc import Callable, Iterable
 
-from spanscore_sandbox.jail import landlock, seccomp
+from spanscore_sandbox.jail import linux, seccomp
 
 
 class NoJail(Exception):
@@ -22,7 +22,7 @@ class Jail:
             for_templates, self._for_workers = seccomp.filters()
         except (RuntimeError, OSError) as error:
             raise NoJail(f"libseccomp is unusable ({error}); install libseccomp2") from None
-        _apply("Landlock", lambda: landlock.restrict_to_reading(readable))
+        _apply("Landlock", lambda: linux.restrict_to_reading(readable))
         _apply("seccomp", for_templates.load)
         _prove(_TEMPLATE_CANARIES)
 
@@ -58,3 +58,8 @@ def _prove(canaries: dict[str, Callable[[], object]]) -> None:
         except PermissionError:
             continue
         raise NoJail(f"a jailed process could still {deed}")
+
+
+def main() -> None:
+    """Run in a process of its own, it exits with 0 if this system can jail a worker."""
+    Jail(readable=()).confine_worker()

@@ -1,7 +1,9 @@
 """What an evaluator may import."""
 
+import ast
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from typing import TypeGuard
 
 from spanscore_sandbox.conventions import stand_in_module
 
@@ -60,3 +62,20 @@ def why_not(name: str) -> str:
 
 def why_no_nltk_data(name: str) -> str:
     return f"nltk data is missing; add {name} to `nltk_data` and run `spanscore install`"
+
+
+def is_script_only(node: ast.AST) -> TypeGuard[ast.If]:
+    """Whether this is `if __name__ == "__main__"` or `if TYPE_CHECKING`."""
+    match node:
+        case ast.If(test=ast.Name("TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING")):
+            return True
+        case ast.If(test=ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")])):
+            return True
+    return False
+
+
+def nodes_that_run(tree: ast.AST) -> Iterator[ast.AST]:
+    pending = [tree]
+    while pending:
+        yield (node := pending.pop())
+        pending += node.orelse if is_script_only(node) else ast.iter_child_nodes(node)

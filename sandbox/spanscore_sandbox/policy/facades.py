@@ -1,14 +1,53 @@
 """Views of approved libraries that hide the modules which those import for themselves."""
 
 import os
+import re
 import sys
 from collections.abc import Collection
+from functools import lru_cache
 from types import ModuleType
 from typing import Any, NoReturn
 
-from spanscore_sandbox.policy import approved, quick_re
+from spanscore_sandbox.policy import approved
 from spanscore_sandbox.policy.guards import OPERATOR_MEMBERS
 from spanscore_sandbox.refusals import refuse
+
+_LONGEST_CACHED = 200
+
+# On short texts, the look-up in `re`'s own cache costs more than the search.
+_compiled = lru_cache(maxsize=512)(re.compile)
+_escaped = lru_cache(maxsize=2048)(re.escape)
+
+
+def search(pattern: Any, string: Any, flags: int = 0) -> Any:
+    return _compiled(pattern, flags).search(string)
+
+
+def match(pattern: Any, string: Any, flags: int = 0) -> Any:
+    return _compiled(pattern, flags).match(string)
+
+
+def fullmatch(pattern: Any, string: Any, flags: int = 0) -> Any:
+    return _compiled(pattern, flags).fullmatch(string)
+
+
+def findall(pattern: Any, string: Any, flags: int = 0) -> Any:
+    return _compiled(pattern, flags).findall(string)
+
+
+def finditer(pattern: Any, string: Any, flags: int = 0) -> Any:
+    return _compiled(pattern, flags).finditer(string)
+
+
+def escape(pattern: Any) -> Any:
+    return (
+        _escaped(pattern) if type(pattern) is str and len(pattern) <= _LONGEST_CACHED else re.escape(pattern)
+    )
+
+
+_QUICK_RE = {
+    function.__name__: function for function in (search, match, fullmatch, findall, finditer, escape)
+}
 
 
 def _nltk_download(info_or_id: str | Collection[str] = "all", *_: object, **__: object) -> bool:
@@ -23,7 +62,7 @@ def _nltk_download(info_or_id: str | Collection[str] = "all", *_: object, **__: 
 _REPLACED: dict[str, dict[str, Any]] = {
     "nltk": {"download": _nltk_download},
     "operator": OPERATOR_MEMBERS,
-    "re": quick_re.MEMBERS,
+    "re": _QUICK_RE,
 }
 
 

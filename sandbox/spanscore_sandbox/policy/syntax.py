@@ -9,7 +9,7 @@ from typing import Any
 from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from spanscore_sandbox.policy import approved, names
-from spanscore_sandbox.policy.scripts import is_script_only
+from spanscore_sandbox.policy.approved import is_script_only
 from spanscore_sandbox.protocol import Problem, SourceFile
 
 # Not identifiers, so no evaluator can name or shadow them.

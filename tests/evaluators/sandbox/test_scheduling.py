@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from spanscore.evaluators.sandbox.capacity import Capacity, container_capacity
-from spanscore.evaluators.sandbox.suspension import Suspension
+from spanscore.evaluators.sandbox.evaluator import Suspension
 from tests.support.wait import eventually
 from tests.support.workers import calls, templates, verdicts, workers
 

@@ -9,12 +9,11 @@ from spanscore.config.sandbox import SandboxSettings
 from spanscore.evaluators.environments import environment_for
 from spanscore.evaluators.sandbox.capacity import container_capacity
 from spanscore.evaluators.sandbox.evaluator import SandboxedEvaluator
-from spanscore.evaluators.sandbox.launch import kernel_jail_available, setup_for
 from spanscore.evaluators.sandbox.pool import Pool
 from spanscore.evaluators.sandbox.snapshot import take_snapshot
-from spanscore.evaluators.sandbox.template import Template
+from spanscore.evaluators.sandbox.template import Template, kernel_jail_available, setup_for
 from spanscore.evaluators.source import PythonSource
-from spanscore_sandbox.jail import libc
+from spanscore_sandbox.jail import linux
 from spanscore_sandbox.protocol import Setup
 
 __all__ = ["Sandbox", "kernel_jail_available"]
@@ -38,7 +37,7 @@ class Sandbox:
 
     async def __aenter__(self) -> Self:
         if self._settings.isolation == "language":
-            libc.hide_memory()
+            linux.hide_memory()
             log.warning("evaluators run without the kernel's jail", setting="sandbox.isolation")
         return self
 

@@ -13,8 +13,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from spanscore.evaluators.environments import Environment
-from spanscore.evaluators.sandbox.files import EvaluatorFiles, read_bytes
-from spanscore.evaluators.source import PythonSource
+from spanscore.evaluators.source import EvaluatorFiles, PythonSource, read_bytes
 from spanscore.tasks.evaluator import CannotLoad
 from spanscore_sandbox.mailbox import MAX_REQUEST_BYTES
 from spanscore_sandbox.protocol import Problem, Program

@@ -6,7 +6,7 @@ import resource
 import signal
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -16,11 +16,48 @@ from time import perf_counter
 from spanscore.config.sandbox import SandboxSettings
 from spanscore.evaluators.sandbox.replies import read_loaded, read_outcomes, read_seconds
 from spanscore.evaluators.sandbox.template import TemplateProcess
-from spanscore.evaluators.sandbox.watchdog import Watchdog
 from spanscore.tasks.evaluator import Arguments
 from spanscore_sandbox.mailbox import Mailbox, new_memory
 from spanscore_sandbox.protocol import NOT_FORKED, OUT_OF_MEMORY, READY, SPENT, TURN_SECONDS, Loaded, Problem
 from spanscore_sandbox.results import Failure, Outcome
+
+_LONGEST_TICK = 0.25
+
+
+class Watchdog:
+    """A frozen container, a stalled event loop or a queue for the CPU is no fault of the call."""
+
+    def __init__(self, pid: int | None, seconds: float, expire: Callable[[], object]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._pid = pid
+        self._left = seconds
+        self._expire = expire
+        self._tick = min(seconds / 8, _LONGEST_TICK)
+        self._most_per_tick = seconds / 4
+        self._checked_at = self._loop.time()
+        self._queued: float | None = None
+        self._timer = self._loop.call_later(self._tick, self._check)
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+
+    def _check(self) -> None:
+        now, queued = self._loop.time(), _seconds_queued_for_cpu(self._pid)
+        passed = now - self._checked_at - (0 if self._queued is None else max(queued - self._queued, 0))
+        self._left -= min(passed, self._most_per_tick)
+        self._checked_at, self._queued = now, queued
+        if self._left <= 0:
+            self._expire()
+        else:
+            self._timer = self._loop.call_later(min(self._tick, self._left + 0.002), self._check)
+
+
+def _seconds_queued_for_cpu(pid: int | None) -> float:
+    try:
+        return int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
+    except OSError:
+        return 0
+
 
 _IMPORT_SECONDS = 120
 _LOAD_SECONDS = 5

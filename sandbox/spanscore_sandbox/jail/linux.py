@@ -1,0 +1,69 @@
+"""The Linux calls that the standard library lacks: prctl and Landlock."""
+
+import ctypes
+import os
+import signal
+import struct
+import sys
+from collections.abc import Iterable
+
+_SET_PARENT_DEATH_SIGNAL = 1
+_SET_DUMPABLE = 4
+_SET_NO_NEW_PRIVILEGES = 38
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _call(function: str, *arguments: int | bytes) -> int:
+    words = [ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments]
+    result: int = getattr(_libc, function)(*words)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def die_with_parent() -> None:
+    _set(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+
+
+def hide_memory() -> None:
+    """Other processes of the same user can then read neither its memory nor its environment."""
+    _set(_SET_DUMPABLE, 0)
+
+
+def _forgo_new_privileges() -> None:
+    _set(_SET_NO_NEW_PRIVILEGES, 1)
+
+
+def _set(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        _call("prctl", option, value, 0, 0, 0)
+
+
+# The same on every architecture that Python wheels are built for.
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_PATH_BENEATH = 1
+_READ_FILE, _READ_FOLDER = 1 << 2, 1 << 3
+_EVERY_ACCESS = (1 << 13) - 1
+
+
+def restrict_to_reading(paths: Iterable[str]) -> None:
+    """Landlock ABI 1 (Linux 5.13) is enough, as seccomp forbids the rest."""
+    handled = struct.pack("=Q", _EVERY_ACCESS)
+    ruleset = _call("syscall", _CREATE_RULESET, handled, len(handled), 0)
+    try:
+        for path in filter(os.path.exists, paths):
+            _allow(ruleset, path)
+        _forgo_new_privileges()
+        _call("syscall", _RESTRICT_SELF, ruleset, 0)
+    finally:
+        os.close(ruleset)
+
+
+def _allow(ruleset: int, path: str) -> None:
+    access = _READ_FILE | _READ_FOLDER if os.path.isdir(path) else _READ_FILE
+    descriptor = os.open(path, os.O_PATH)
+    try:
+        _call("syscall", _ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", access, descriptor), 0)
+    finally:
+        os.close(descriptor)
