@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from spanscore_sandbox.plain_data import shortened
 from spanscore_sandbox.policy.approved import why_no_nltk_data
-from spanscore_sandbox.protocol import PACKAGE, Problem
-from spanscore_sandbox.refusals import Refused
+from spanscore_sandbox.protocol import PACKAGE, LoadProblem
+from spanscore_sandbox.refusals import Refusal
 from spanscore_sandbox.results import Failure
 
 _MAX_FRAMES = 8
@@ -26,14 +26,14 @@ def failure_of(error: BaseException) -> Failure:
     return Failure(_type_of(error), "\n".join(lines))
 
 
-def problem_of(error: BaseException) -> Problem:
+def problem_of(error: BaseException) -> LoadProblem:
     if frames := list(_own_frames(error)):
-        return Problem(_summary(error), frames[-1].filename, frames[-1].lineno)
-    return Problem(_summary(error))
+        return LoadProblem(_summary(error), frames[-1].filename, frames[-1].lineno)
+    return LoadProblem(_summary(error))
 
 
 def _own_frames(error: BaseException) -> Iterator[traceback.FrameSummary]:
-    for frame, line in error.stack if isinstance(error, Refused) else traceback.walk_tb(error.__traceback__):
+    for frame, line in error.stack if isinstance(error, Refusal) else traceback.walk_tb(error.__traceback__):
         code = frame.f_code
         # Dataclasses compile their methods into the evaluator's globals, from "<string>".
         if str(frame.f_globals.get("__name__")).startswith(f"{PACKAGE}.") and code.co_filename[:1] != "<":
@@ -41,7 +41,7 @@ def _own_frames(error: BaseException) -> Iterator[traceback.FrameSummary]:
 
 
 def _type_of(error: BaseException) -> str:
-    if isinstance(error, Refused) or (isinstance(error, PermissionError) and error.errno):  # The jail's own.
+    if isinstance(error, Refusal) or (isinstance(error, PermissionError) and error.errno):  # The jail's own.
         return "refused"
     return "memory" if isinstance(error, MemoryError) else "exception"
 
@@ -53,7 +53,7 @@ def _summary(error: BaseException) -> str:
         text = shortened(str(error), _MAX_SUMMARY)
     except Exception:
         text = ""
-    if isinstance(error, Refused):
+    if isinstance(error, Refusal):
         return text
     if isinstance(error, LookupError) and (wanted := re.search(r"nltk\.download\('([\w.-]+)'\)", text)):
         return why_no_nltk_data(wanted[1])

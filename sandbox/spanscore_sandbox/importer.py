@@ -13,7 +13,7 @@ from spanscore_sandbox.policy import approved
 from spanscore_sandbox.policy.facades import Facades
 from spanscore_sandbox.policy.guards import guarded_builtins
 from spanscore_sandbox.policy.syntax import PolicyBroken, compile_checked
-from spanscore_sandbox.protocol import PACKAGE, Problem, Program, SourceFile
+from spanscore_sandbox.protocol import PACKAGE, LoadProblem, Program, SourceFile
 from spanscore_sandbox.refusals import RefusedImport, refuse
 
 
@@ -27,14 +27,14 @@ class Importer:
         if program.language_policy:
             self._builtins = injected_globals() | guarded_builtins() | {"__import__": self._import}
         self._code: dict[str, CodeType] = {}
-        problems: list[Problem] = []
+        problems: list[LoadProblem] = []
         for name, file in program.files.items():
             try:
                 self._code[name] = self._compile(file)
             except PolicyBroken as broken:
                 problems += broken.problems
             except SyntaxError as error:
-                problems.append(Problem(f"SyntaxError: {error.msg}", file.path, error.lineno))
+                problems.append(LoadProblem(f"SyntaxError: {error.msg}", file.path, error.lineno))
         if problems:
             raise PolicyBroken(problems)
 

@@ -30,7 +30,7 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder().decode
 
 
-class TooLarge(Exception):
+class RequestTooLarge(Exception):
     """The request does not fit: send less."""
 
 
@@ -57,7 +57,7 @@ class Mailbox:
 
     def put_request(self, request: bytes, *, marshalled: bool = False) -> None:
         if len(request) > MAX_REQUEST_BYTES:
-            raise TooLarge
+            raise RequestTooLarge
         self._bytes[_REQUEST : _REQUEST + len(request)] = request
         header = self.header
         header[REPLY_END] = header[_PRINTED_END] = 0
@@ -104,4 +104,4 @@ def _marshal(value: list[Any]) -> bytes:
     try:
         return marshal.dumps(value, 2)  # Later versions would let two calls share one list.
     except ValueError:
-        raise TooLarge from None
+        raise RequestTooLarge from None

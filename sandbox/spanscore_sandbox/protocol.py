@@ -58,7 +58,7 @@ class Program(Struct, frozen=True):
     language_policy: bool
 
 
-class Problem(Struct, frozen=True):
+class LoadProblem(Struct, frozen=True):
     text: str
     path: str | None = None
     line: int | None = None
@@ -67,7 +67,7 @@ class Problem(Struct, frozen=True):
 class Loaded(Struct, frozen=True):
     parameters: tuple[tuple[str, bool, tuple[str, ...]], ...] = ()
     takes_any: bool = False
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[LoadProblem, ...] = ()
 
 
 def dropped_metadata(reason: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import traceback
 from typing import NoReturn
 
 
-class Refused(Exception):
+class Refusal(Exception):
     """The evaluator reached for something that it may not have."""
 
     def __init__(self, message: str) -> None:
@@ -14,19 +14,19 @@ class Refused(Exception):
         """A traceback would lack the evaluator's line if a library caught this."""
 
 
-class RefusedAccess(Refused, PermissionError):
+class RefusedAccess(Refusal, PermissionError):
     pass
 
 
-class RefusedMissingFile(Refused, FileNotFoundError):
+class RefusedMissingFile(Refusal, FileNotFoundError):
     """Plain Python would have failed too, so this one may be caught."""
 
 
-class RefusedImport(Refused, ModuleNotFoundError):
+class RefusedImport(Refusal, ModuleNotFoundError):
     """Plain Python would have failed too, so this one may be caught."""
 
 
-unreported: list[Refused] = []
+unreported: list[Refusal] = []
 """A refusal fails its call even if it is caught: a library that copes without its data scores wrongly."""
 
 

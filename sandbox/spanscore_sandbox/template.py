@@ -18,7 +18,7 @@ import msgspec
 
 from spanscore_sandbox.jail import Jail, NoJail, linux
 from spanscore_sandbox.mailbox import Mailbox
-from spanscore_sandbox.protocol import FORK, NOT_FORKED, NUMBER, OUT_OF_MEMORY, Loaded, Problem, Setup
+from spanscore_sandbox.protocol import FORK, NOT_FORKED, NUMBER, OUT_OF_MEMORY, Loaded, LoadProblem, Setup
 from spanscore_sandbox.worker import Worker
 
 _MAX_DESCRIPTORS = 256
@@ -101,7 +101,7 @@ def _become_worker(setup: Setup, jail: Jail | NoJail | None, doorbell: int, memo
             if jail:
                 jail.confine_worker()
         except NoJail as reason:
-            worker.answer(Loaded(problems=(Problem(_without_jail(reason)),)))
+            worker.answer(Loaded(problems=(LoadProblem(_without_jail(reason)),)))
         else:
             worker.run(setup)
     except MemoryError:

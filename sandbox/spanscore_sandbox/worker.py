@@ -14,14 +14,14 @@ from typing import Any
 
 import msgspec
 
-from spanscore_sandbox.conventions import NoScorer, Scorer, find_scorer
+from spanscore_sandbox.conventions import BoundEvaluator, CannotBind, bind_evaluator
 from spanscore_sandbox.failures import failure_of, problem_of
 from spanscore_sandbox.importer import Importer
 from spanscore_sandbox.mailbox import REPLY_END, REPLY_FULL, Mailbox
 from spanscore_sandbox.normalise import encode_outcome, encode_value
 from spanscore_sandbox.policy import audit
 from spanscore_sandbox.policy.syntax import PolicyBroken
-from spanscore_sandbox.protocol import READY, SPENT, TURN_SECONDS, Loaded, Problem, Program, Setup
+from spanscore_sandbox.protocol import READY, SPENT, TURN_SECONDS, Loaded, LoadProblem, Program, Setup
 from spanscore_sandbox.read_only import read_only
 from spanscore_sandbox.refusals import unreported
 from spanscore_sandbox.results import Result
@@ -43,7 +43,7 @@ class Worker:
         self.answer(Loaded())  # The daemon now sets the memory limit and starts the clock.
         sys.stdout = sys.stderr = _Output(self._mailbox if program.capture_prints else None)
         scorer = _load(program)
-        if not isinstance(scorer, Scorer):
+        if not isinstance(scorer, BoundEvaluator):
             self.answer(Loaded(problems=tuple(scorer[:_MAX_PROBLEMS])))
             return
         self.answer(Loaded(tuple((p.name, p.required, p.paths) for p in scorer.parameters), scorer.takes_any))
@@ -72,7 +72,7 @@ class Worker:
         if program.language_policy:
             audit.install(setup.readable)
 
-    def _run_batch(self, scorer: Scorer) -> bytes:
+    def _run_batch(self, scorer: BoundEvaluator) -> bytes:
         """The hot loop. Each outcome is published at once, so that it outlives a later call's crash."""
         call, translate = scorer.call, scorer.translate
         memory, header, seconds = self._mailbox.memory, self._mailbox.header, self._mailbox.seconds
@@ -112,15 +112,15 @@ class _Output(io.TextIOBase):
         return len(text)
 
 
-def _load(program: Program) -> Scorer | list[Problem]:
+def _load(program: Program) -> BoundEvaluator | list[LoadProblem]:
     try:
         module = Importer(program).own_module(program.main)
         params = {name: read_only(value) for name, value in program.params.items()}
-        scorer = find_scorer(module, program.entry, program.convention, params)
+        scorer = bind_evaluator(module, program.entry, program.convention, params)
     except PolicyBroken as broken:
         return broken.problems
-    except NoScorer as error:
-        return [Problem(str(error))]
+    except CannotBind as error:
+        return [LoadProblem(str(error))]
     except BaseException as error:
         return [problem_of(unreported.pop() if unreported else error)]
     return [problem_of(unreported.pop())] if unreported else scorer

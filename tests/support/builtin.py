@@ -2,9 +2,9 @@
 
 from importlib import import_module
 
-from spanscore_sandbox.conventions import find_scorer
+from spanscore_sandbox.conventions import bind_evaluator
 
 
 def builtin(name, **params):
-    scorer = find_scorer(import_module(f"spanscore_sandbox.builtins.{name}"), None, None, params)
+    scorer = bind_evaluator(import_module(f"spanscore_sandbox.builtins.{name}"), None, None, params)
     return lambda **variables: scorer.call(variables)

@@ -5,7 +5,7 @@ from types import ModuleType
 from spanscore_sandbox.conventions.arize import ARIZE
 from spanscore_sandbox.conventions.braintrust import BRAINTRUST
 from spanscore_sandbox.conventions.code import restore_signature
-from spanscore_sandbox.conventions.convention import Arguments, NoScorer, Scorer, Variable
+from spanscore_sandbox.conventions.convention import Arguments, BoundEvaluator, CannotBind, VariableSpec
 from spanscore_sandbox.conventions.discovery import PLAIN, convention_of, find_entry, named_entry
 from spanscore_sandbox.conventions.langfuse import LANGFUSE
 from spanscore_sandbox.conventions.langsmith import LANGSMITH
@@ -17,10 +17,10 @@ from spanscore_sandbox.conventions.reward_kit import REWARD_KIT
 
 __all__ = [
     "CONVENTIONS",
-    "NoScorer",
-    "Scorer",
-    "Variable",
-    "find_scorer",
+    "BoundEvaluator",
+    "CannotBind",
+    "VariableSpec",
+    "bind_evaluator",
     "injected_globals",
     "stand_in_module",
 ]
@@ -31,10 +31,12 @@ CONVENTIONS = {
 }
 
 
-def find_scorer(module: ModuleType, entry: str | None, convention: str | None, params: Arguments) -> Scorer:
-    """Raises NoScorer, or whatever the evaluator's own `__init__` raises."""
+def bind_evaluator(
+    module: ModuleType, entry: str | None, convention: str | None, params: Arguments
+) -> BoundEvaluator:
+    """Raises CannotBind, or whatever the evaluator's own `__init__` raises."""
     if convention is not None and convention not in CONVENTIONS:
-        raise NoScorer(f"there is no convention `{convention}`; write one of {', '.join(CONVENTIONS)}")
+        raise CannotBind(f"there is no convention `{convention}`; write one of {', '.join(CONVENTIONS)}")
     conventions = [CONVENTIONS[convention]] if convention else list(CONVENTIONS.values())
     found = named_entry(module, entry) if entry else find_entry(module, conventions)
     restore_signature(found)

@@ -5,13 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 from spanscore_sandbox.conventions.binding import Single
-from spanscore_sandbox.conventions.convention import Variable
+from spanscore_sandbox.conventions.convention import VariableSpec
 
 _REFERENCE_NAMES = ("reference", "expected", "expected_output", "ground_truth")
 
-INPUT = Variable("input")
-OUTPUT = Variable("output", required=True)
-METADATA = Variable("metadata")
+INPUT = VariableSpec("input")
+OUTPUT = VariableSpec("output", required=True)
+METADATA = VariableSpec("metadata")
 DOCUMENT_TEXTS = "documents[*].content"
 
 
@@ -20,7 +20,7 @@ def reference_paths(first: str = "reference") -> tuple[str, ...]:
     return tuple(f"attributes.{name}" for name in dict.fromkeys((first, *_REFERENCE_NAMES)))
 
 
-REFERENCE = Variable("reference", paths=reference_paths())
+REFERENCE = VariableSpec("reference", paths=reference_paths())
 
 
 def parsed(value: Any) -> Any:

@@ -6,12 +6,12 @@ from typing import Any
 
 from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.arguments import INPUT, OUTPUT, SHARED, reference_paths
-from spanscore_sandbox.conventions.binding import Composite, Fillers, Single, bind_vendor
+from spanscore_sandbox.conventions.binding import Assembled, Fillers, Single, bind_vendor
 from spanscore_sandbox.conventions.convention import (
     Arguments,
-    Convention,
-    Scorer,
-    Variable,
+    BoundEvaluator,
+    CallingConvention,
+    VariableSpec,
     marking_decorator,
     options_of,
 )
@@ -53,7 +53,7 @@ def _dataset_row(arguments: Arguments) -> Arguments:
 
 _FILLERS: Fillers = {
     **SHARED,
-    "dataset_row": Composite((INPUT, OUTPUT, Variable("attributes")), _dataset_row),
+    "dataset_row": Assembled((INPUT, OUTPUT, VariableSpec("attributes")), _dataset_row),
     "dataset_output": Single(reference_paths("dataset_output")),
 }
 
@@ -71,7 +71,7 @@ def _translate(result: Any) -> object:
     return result
 
 
-def _bind(entry: Any, params: Arguments) -> Scorer:
+def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
     return bind_vendor(*callable_of(entry, params, "evaluate", "async_evaluate"), _FILLERS, _translate)
 
 
@@ -83,7 +83,7 @@ _SDK = {
     "create_evaluator": marking_decorator("arize"),
 }
 
-ARIZE = Convention(
+ARIZE = CallingConvention(
     "arize",
     _bind,
     owns=lambda entry: issubclass(code.class_of(entry), Evaluator) or options_of(entry, "arize") is not None,

@@ -8,7 +8,13 @@ from keyword import iskeyword
 from typing import Any, TypeAlias
 
 from spanscore_sandbox.conventions import code
-from spanscore_sandbox.conventions.convention import Arguments, NoScorer, Scorer, Translate, Variable
+from spanscore_sandbox.conventions.convention import (
+    Arguments,
+    BoundEvaluator,
+    CannotBind,
+    Translate,
+    VariableSpec,
+)
 from spanscore_sandbox.conventions.params import callable_of
 
 
@@ -23,40 +29,42 @@ class Single:
 
 
 @dataclass(frozen=True)
-class Composite:
+class Assembled:
     """An argument such as `log` or `ctx`, which is assembled from several variables."""
 
-    members: tuple[Variable, ...]
+    members: tuple[VariableSpec, ...]
     assemble: Callable[[Arguments], object]
 
 
-Fillers: TypeAlias = Mapping[str, Single | Composite]
+Fillers: TypeAlias = Mapping[str, Single | Assembled]
 
 _OUTPUTS = ("output", "outputs")
 _LEFT_OUT = object()
 
 
-def bind_plain(function: Any, params: Arguments) -> Scorer:
+def bind_plain(function: Any, params: Arguments) -> BoundEvaluator:
     variables = tuple(
-        Variable(name, _is_required(name, parameter))
+        VariableSpec(name, _is_required(name, parameter))
         for name, parameter in _unbound(function, params).items()
     )
-    return Scorer(variables, bool(code.keywords_name(function)), _caller(function, params))
+    return BoundEvaluator(variables, bool(code.keywords_name(function)), _caller(function, params))
 
 
-def bind_vendor(function: Any, params: Arguments, fillers: Fillers, translate: Translate | None) -> Scorer:
-    variables: dict[str, Variable] = {}
+def bind_vendor(
+    function: Any, params: Arguments, fillers: Fillers, translate: Translate | None
+) -> BoundEvaluator:
+    variables: dict[str, VariableSpec] = {}
     makers: dict[str, Callable[[Arguments], object]] = {}
     parameters = _unbound(function, params)
     for name, parameter in parameters.items():
         filler = fillers.get(name, Single())
-        if isinstance(filler, Composite):
+        if isinstance(filler, Assembled):
             variables = {member.name: member for member in filler.members} | variables
             makers[name] = filler.assemble
         else:
             # Platforms' templates list every argument, and pass None for those that they lack.
             needed = filler.absent is None and code.reads(function, name) and _is_required(name, parameter)
-            variables[name] = Variable(name, needed or name in _OUTPUTS, filler.paths)
+            variables[name] = VariableSpec(name, needed or name in _OUTPUTS, filler.paths)
             makers[name] = partial(_single_value, parameter, filler)
     members = variables.keys() - parameters.keys()
     invoke = _caller(function, params)
@@ -68,14 +76,16 @@ def bind_vendor(function: Any, params: Arguments, fillers: Fillers, translate: T
                 keywords[name] = value
         return invoke(keywords)
 
-    return Scorer(tuple(variables.values()), bool(code.keywords_name(function)), call, translate)
+    return BoundEvaluator(tuple(variables.values()), bool(code.keywords_name(function)), call, translate)
 
 
-def bind_whole(entry: Any, params: Arguments, whole: Composite, translate: Translate | None) -> Scorer:
+def bind_whole(
+    entry: Any, params: Arguments, whole: Assembled, translate: Translate | None
+) -> BoundEvaluator:
     """For a platform that passes one positional argument, whatever the function calls it."""
     function, params = callable_of(entry, params, "evaluate")
     if not (names := list(code.named_parameters(function))):
-        raise NoScorer(f"{code.name_of(entry)} takes no argument, so it has nothing to score")
+        raise CannotBind(f"{code.name_of(entry)} takes no argument, so it has nothing to score")
     return bind_vendor(function, params, {names[0]: whole}, translate)
 
 

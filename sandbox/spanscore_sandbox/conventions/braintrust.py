@@ -6,7 +6,7 @@ from typing import Any
 from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.arguments import SHARED
 from spanscore_sandbox.conventions.binding import bind_vendor
-from spanscore_sandbox.conventions.convention import Arguments, Convention, Scorer
+from spanscore_sandbox.conventions.convention import Arguments, BoundEvaluator, CallingConvention
 from spanscore_sandbox.conventions.params import callable_of
 from spanscore_sandbox.conventions.returns import native, one_or_several
 
@@ -31,7 +31,7 @@ def _one(result: Any) -> object:
     return native(result.score, name=result.name, metadata=result.metadata, error=result.error)
 
 
-def _bind(entry: Any, params: Arguments) -> Scorer:
+def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
     return bind_vendor(*callable_of(entry, params, "__call__"), SHARED, one_or_several(_one))
 
 
@@ -40,7 +40,7 @@ def _fits(function: Any) -> bool:
     return code.name_of(function) == _ENTRY or in_scope.get("Score") is Score or "braintrust" in in_scope
 
 
-BRAINTRUST = Convention(
+BRAINTRUST = CallingConvention(
     "braintrust",
     _bind,
     fits=_fits,

@@ -8,12 +8,12 @@ Arguments: TypeAlias = dict[str, Any]
 Translate: TypeAlias = Callable[[Any], object]
 
 
-class NoScorer(Exception):
+class CannotBind(Exception):
     """The file cannot be called as it is configured. The message gives the fix."""
 
 
 @dataclass(frozen=True)
-class Variable:
+class VariableSpec:
     name: str
     required: bool = False
     paths: tuple[str, ...] = ()
@@ -21,8 +21,8 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Scorer:
-    parameters: tuple[Variable, ...]
+class BoundEvaluator:
+    parameters: tuple[VariableSpec, ...]
     takes_any: bool
     call: Callable[[Arguments], object]
     """Takes the variables that have a value. May return an awaitable."""
@@ -35,11 +35,11 @@ def _never(_: object) -> bool:
 
 
 @dataclass(frozen=True)
-class Convention:
+class CallingConvention:
     """How one platform finds and calls an evaluator."""
 
     name: str
-    bind: Callable[[Any, Arguments], Scorer]
+    bind: Callable[[Any, Arguments], BoundEvaluator]
     """Makes a scorer of an entry point and its params."""
     owns: Callable[[Any], bool] = _never
     """Whether an object uses this platform's base class or decorator."""

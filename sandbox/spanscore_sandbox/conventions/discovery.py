@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.binding import bind_plain
-from spanscore_sandbox.conventions.convention import Convention, NoScorer
+from spanscore_sandbox.conventions.convention import CallingConvention, CannotBind
 from spanscore_sandbox.conventions.params import callable_of
 
-PLAIN = Convention(
+PLAIN = CallingConvention(
     "plain", lambda entry, params: bind_plain(*callable_of(entry, params, "evaluate", "__call__"))
 )
 
@@ -21,17 +21,17 @@ Candidates: TypeAlias = dict[str, Any]
 def named_entry(module: ModuleType, name: str) -> Any:
     if name not in vars(module):
         defined = ", ".join(_definitions(module)) or "no function or class"
-        raise NoScorer(f"the file has no `{name}`; it defines {defined}")
+        raise CannotBind(f"the file has no `{name}`; it defines {defined}")
     entry = vars(module)[name]
     if not callable(entry) and type(entry).__module__ == "builtins":
-        raise NoScorer(f"`{name}` is of type {type(entry).__name__}; name a function or a class")
+        raise CannotBind(f"`{name}` is of type {type(entry).__name__}; name a function or a class")
     return entry
 
 
-def find_entry(module: ModuleType, conventions: Sequence[Convention]) -> Any:
+def find_entry(module: ModuleType, conventions: Sequence[CallingConvention]) -> Any:
     candidates = next(filter(None, _likeliest_first(module, conventions)), None)
     if not candidates:
-        raise NoScorer("the file has no evaluator; define one, such as `def evaluate(output): ...`")
+        raise CannotBind("the file has no evaluator; define one, such as `def evaluate(output): ...`")
     candidates = _outermost(candidates)
     if len(candidates) == 1:
         return next(iter(candidates.values()))
@@ -40,13 +40,13 @@ def find_entry(module: ModuleType, conventions: Sequence[Convention]) -> Any:
     if first.choose and not mixed:
         return candidates[first.choose(list(candidates))]
     fix = "set `convention:`, or name one" if mixed else "name one"
-    raise NoScorer(
+    raise CannotBind(
         f"any of {', '.join(candidates)} could be the evaluator; "
         f"{fix}, as in `python: FILE:{next(iter(candidates))}`"
     )
 
 
-def convention_of(entry: Any, conventions: Sequence[Convention]) -> Convention:
+def convention_of(entry: Any, conventions: Sequence[CallingConvention]) -> CallingConvention:
     if len(conventions) == 1:
         return conventions[0]
     found = [convention for convention in conventions if convention.owns(entry)]
@@ -54,11 +54,13 @@ def convention_of(entry: Any, conventions: Sequence[Convention]) -> Convention:
         found = [convention for convention in conventions if convention.fits(entry)]
     if len(found) > 1:
         names = " or ".join(convention.name for convention in found)
-        raise NoScorer(f"{code.name_of(entry)} could follow either convention; set `convention:` to {names}")
+        raise CannotBind(
+            f"{code.name_of(entry)} could follow either convention; set `convention:` to {names}"
+        )
     return found[0] if found else PLAIN
 
 
-def _likeliest_first(module: ModuleType, conventions: Sequence[Convention]) -> Iterator[Candidates]:
+def _likeliest_first(module: ModuleType, conventions: Sequence[CallingConvention]) -> Iterator[Candidates]:
     defined = _definitions(module)
     entry_names = {convention.entry_name for convention in conventions}
     named = {name: value for name, value in vars(module).items() if name in entry_names and callable(value)}

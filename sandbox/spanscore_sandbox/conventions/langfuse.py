@@ -5,12 +5,12 @@ from typing import Any
 
 from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.arguments import INPUT, METADATA, OUTPUT, REFERENCE, SHARED, parsed
-from spanscore_sandbox.conventions.binding import Composite, bind_vendor, bind_whole
+from spanscore_sandbox.conventions.binding import Assembled, bind_vendor, bind_whole
 from spanscore_sandbox.conventions.convention import (
     Arguments,
-    Convention,
-    Scorer,
-    Variable,
+    BoundEvaluator,
+    CallingConvention,
+    VariableSpec,
     tracing_decorator,
 )
 from spanscore_sandbox.conventions.params import callable_of
@@ -105,7 +105,7 @@ def _uses_sdk(function: Any) -> bool:
     )
 
 
-def _bind(entry: Any, params: Arguments) -> Scorer:
+def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
     if _uses_sdk(entry):
         return bind_vendor(*callable_of(entry, params), SHARED, one_or_several(_from_sdk))
     return bind_whole(entry, params, _CONTEXT, _translate)
@@ -116,10 +116,10 @@ def _takes_context(function: Any) -> bool:
     return code.required_names(function) == ["ctx"] or "EvaluationContext" in annotations
 
 
-_CONTEXT = Composite((INPUT, OUTPUT, METADATA, Variable("tool_calls"), REFERENCE), _context)
+_CONTEXT = Assembled((INPUT, OUTPUT, METADATA, VariableSpec("tool_calls"), REFERENCE), _context)
 _CLASSES = (EvaluationContext, EvaluationResult, ExperimentContext, ObservationContext, Score, ToolCall)
 
-LANGFUSE = Convention(
+LANGFUSE = CallingConvention(
     "langfuse",
     _bind,
     fits=lambda function: _takes_context(function) or _uses_sdk(function),

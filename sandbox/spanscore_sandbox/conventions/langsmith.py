@@ -15,12 +15,12 @@ from spanscore_sandbox.conventions.arguments import (
     parsed,
     reference_paths,
 )
-from spanscore_sandbox.conventions.binding import Composite, Single, bind_vendor
+from spanscore_sandbox.conventions.binding import Assembled, Single, bind_vendor
 from spanscore_sandbox.conventions.convention import (
     Arguments,
-    Convention,
-    Scorer,
-    Variable,
+    BoundEvaluator,
+    CallingConvention,
+    VariableSpec,
     marking_decorator,
     options_of,
     tracing_decorator,
@@ -105,12 +105,12 @@ def _from_sdk(result: Any) -> object:
     )
 
 
-def _bind(entry: Any, params: Arguments) -> Scorer:
+def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
     function, params = callable_of(entry, params, "evaluate_run")
     needs_example = "example" in code.required_names(function) and code.reads(function, "example")
-    fillers: dict[str, Single | Composite] = {
-        "run": Composite((INPUT, OUTPUT, METADATA, Variable("name")), _run),
-        "example": Composite((INPUT, replace(REFERENCE, required=needs_example)), _example),
+    fillers: dict[str, Single | Assembled] = {
+        "run": Assembled((INPUT, OUTPUT, METADATA, VariableSpec("name")), _run),
+        "example": Assembled((INPUT, replace(REFERENCE, required=needs_example)), _example),
         "inputs": Single(("attributes.inputs", "input"), partial(keyed, "input")),
         "outputs": Single(("attributes.outputs", "output"), partial(keyed, "output")),
         "reference_outputs": Single(reference_paths("reference_outputs"), partial(keyed, "output")),
@@ -147,7 +147,7 @@ _EVALUATION = {
     "run_evaluator": marking_decorator("langsmith"),
 }
 
-LANGSMITH = Convention(
+LANGSMITH = CallingConvention(
     "langsmith",
     _bind,
     owns=lambda entry: (

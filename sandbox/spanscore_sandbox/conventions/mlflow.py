@@ -6,10 +6,18 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from spanscore_sandbox.conventions import code, convention
+from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.arguments import keyed, reference_paths
 from spanscore_sandbox.conventions.binding import Single, bind_vendor
-from spanscore_sandbox.conventions.convention import marking_decorator, options_of, tracing_decorator
+from spanscore_sandbox.conventions.convention import (
+    Arguments,
+    BoundEvaluator,
+    CallingConvention,
+    CannotBind,
+    marking_decorator,
+    options_of,
+    tracing_decorator,
+)
 from spanscore_sandbox.conventions.params import callable_of
 from spanscore_sandbox.conventions.returns import native, one_or_several
 
@@ -91,10 +99,10 @@ _FILLERS = {
 }
 
 
-def _bind(entry: Any, params: convention.Arguments) -> convention.Scorer:
+def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
     function, params = callable_of(entry, params, "__call__")
     for name in _LIVE_OBJECTS.keys() & code.named_parameters(function).keys():
-        raise convention.NoScorer(
+        raise CannotBind(
             f"{code.name_of(entry)} takes `{name}`, a live MLflow object that does not exist here; "
             f"take `inputs` and `outputs`, or `{_LIVE_OBJECTS[name]}` in a task with `scope: {name}`"
         )
@@ -106,7 +114,7 @@ _ENTITIES = {each.__name__: each for each in _CLASSES} | {"Assessment": Feedback
 _SCORERS = {"scorer": marking_decorator("mlflow"), "Scorer": Scorer}
 _JUDGES = {"CategoricalRating": CategoricalRating}
 
-MLFLOW = convention.Convention(
+MLFLOW = CallingConvention(
     "mlflow",
     _bind,
     owns=lambda entry: issubclass(code.class_of(entry), Scorer) or options_of(entry, "mlflow") is not None,

@@ -6,7 +6,12 @@ from typing import Any
 from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.arguments import DOCUMENT_TEXTS, SHARED
 from spanscore_sandbox.conventions.binding import Single, bind_vendor
-from spanscore_sandbox.conventions.convention import Arguments, Convention, Scorer, tracing_decorator
+from spanscore_sandbox.conventions.convention import (
+    Arguments,
+    BoundEvaluator,
+    CallingConvention,
+    tracing_decorator,
+)
 from spanscore_sandbox.conventions.params import callable_of
 from spanscore_sandbox.conventions.returns import native, one_or_several
 
@@ -62,14 +67,14 @@ def _one(result: Any) -> object:
     )
 
 
-def _bind(entry: Any, params: Arguments) -> Scorer:
+def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
     return bind_vendor(*callable_of(entry, params, "score", "ascore"), _FILLERS, one_or_several(_one))
 
 
 _METRICS = "opik.evaluation.metrics"
 _THREADS = {"ConversationThreadMetric": ConversationThreadMetric}
 
-OPIK = Convention(
+OPIK = CallingConvention(
     "opik",
     _bind,
     owns=lambda entry: issubclass(code.class_of(entry), BaseMetric),

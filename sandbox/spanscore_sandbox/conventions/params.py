@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from spanscore_sandbox.conventions import code
-from spanscore_sandbox.conventions.convention import Arguments, NoScorer
+from spanscore_sandbox.conventions.convention import Arguments, CannotBind
 
 
 def callable_of(entry: Any, params: Arguments, *methods: str) -> tuple[Any, Arguments]:
@@ -17,7 +17,7 @@ def callable_of(entry: Any, params: Arguments, *methods: str) -> tuple[Any, Argu
         return entry, params
     method = next((name for name in methods if name in dir(entry)), None)
     if method is None:
-        raise NoScorer(f"{code.name_of(entry)} has no method {methods[0]}(); define it")
+        raise CannotBind(f"{code.name_of(entry)} has no method {methods[0]}(); define it")
     return _method_of(entry, params, method)
 
 
@@ -55,14 +55,14 @@ def _settable(kind: type, takes_params: bool) -> set[str]:
 def _construct(kind: type, params: Arguments) -> Any:
     if missing := [name for name in code.required_names(kind) if name not in params]:
         example = ", ".join(f"{name}: ..." for name in missing)
-        raise NoScorer(f"it needs {_quoted(missing)}; add `params: {{{example}}}`")
+        raise CannotBind(f"it needs {_quoted(missing)}; add `params: {{{example}}}`")
     return kind(**params)
 
 
 def _refuse_unknown(unknown: Collection[str], accepted: Collection[str]) -> None:
     if unknown:
         fix = f"it takes {_quoted(accepted)}" if accepted else "remove it"
-        raise NoScorer(f"it has no param {_quoted(unknown)}; {fix}")
+        raise CannotBind(f"it has no param {_quoted(unknown)}; {fix}")
 
 
 def _only(names: Collection[str], params: Arguments) -> Arguments:

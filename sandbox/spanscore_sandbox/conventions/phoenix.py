@@ -9,8 +9,8 @@ from spanscore_sandbox.conventions.arguments import SHARED
 from spanscore_sandbox.conventions.binding import bind_vendor
 from spanscore_sandbox.conventions.convention import (
     Arguments,
-    Convention,
-    Scorer,
+    BoundEvaluator,
+    CallingConvention,
     marking_decorator,
     options_of,
 )
@@ -65,14 +65,14 @@ def _is_decorated(entry: Any) -> bool:
     return options_of(entry, "phoenix") is not None
 
 
-def _bind(entry: Any, params: Arguments) -> Scorer:
+def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
     translate = _from_client if _is_decorated(entry) else _from_server
     return bind_vendor(*callable_of(entry, params, "evaluate"), SHARED, translate)
 
 
 _SDK = {"Score": Score, "create_evaluator": marking_decorator("phoenix")}
 
-PHOENIX = Convention(
+PHOENIX = CallingConvention(
     "phoenix",
     _bind,
     owns=_is_decorated,

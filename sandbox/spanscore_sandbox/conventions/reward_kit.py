@@ -7,12 +7,12 @@ from typing import Any
 
 from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.arguments import reference_paths
-from spanscore_sandbox.conventions.binding import Composite, Single, bind_vendor
+from spanscore_sandbox.conventions.binding import Assembled, Single, bind_vendor
 from spanscore_sandbox.conventions.convention import (
     Arguments,
-    Convention,
-    Scorer,
-    Variable,
+    BoundEvaluator,
+    CallingConvention,
+    VariableSpec,
     marking_decorator,
     options_of,
 )
@@ -29,7 +29,7 @@ class _Model:
         return asdict(self)
 
 
-class _Result(_Model):
+class _Subscriptable(_Model):
     def __getitem__(self, key: str) -> Any:
         return vars(self)[key]
 
@@ -64,7 +64,7 @@ class Message(_Model):
 
 
 @dataclass(init=False)
-class MetricResult(_Result):
+class MetricResult(_Subscriptable):
     score: float
     reason: str
     is_score_valid: bool
@@ -85,7 +85,7 @@ class StepOutput(_Model):
 
 
 @dataclass(kw_only=True)
-class EvaluateResult(_Result):
+class EvaluateResult(_Subscriptable):
     score: float
     is_score_valid: bool = True
     reason: str | None = None
@@ -138,20 +138,20 @@ def _translate(result: Any) -> object:
     return _one(result)
 
 
-def _bind(entry: Any, params: Arguments) -> Scorer:
+def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
     function, params = callable_of(entry, params, "__call__")
     parameters = code.named_parameters(function)
     typed = {name for name, parameter in parameters.items() if _wants_messages(parameter.annotation)}
-    truth = Variable("ground_truth", paths=reference_paths("ground_truth"))
-    fillers: dict[str, Single | Composite] = {
+    truth = VariableSpec("ground_truth", paths=reference_paths("ground_truth"))
+    fillers: dict[str, Single | Assembled] = {
         "messages": Single(convert=lambda value: _messages(value, "messages" in typed)),
         "ground_truth": Single(truth.paths, _truth_as_messages if "ground_truth" in typed else None),
         # Spans arrive one by one, so batch mode gets batches of one.
-        "rollouts_messages": Composite(
-            (Variable("messages", required=True),),
+        "rollouts_messages": Assembled(
+            (VariableSpec("messages", required=True),),
             lambda arguments: [_messages(arguments["messages"], "rollouts_messages" in typed)],
         ),
-        "ground_truths": Composite((truth,), lambda arguments: [arguments.get("ground_truth")]),
+        "ground_truths": Assembled((truth,), lambda arguments: [arguments.get("ground_truth")]),
     }
     return bind_vendor(function, params, fillers, _translate)
 
@@ -168,7 +168,7 @@ _SDK = {each.__name__: each for each in (EvaluateResult, Message, MetricResult, 
     "reward_function": marking_decorator(_NAME)
 }
 
-REWARD_KIT = Convention(
+REWARD_KIT = CallingConvention(
     _NAME,
     _bind,
     owns=lambda entry: options_of(entry, _NAME) is not None,

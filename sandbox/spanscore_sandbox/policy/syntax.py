@@ -10,7 +10,7 @@ from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from spanscore_sandbox.policy import approved, names
 from spanscore_sandbox.policy.approved import is_script_only
-from spanscore_sandbox.protocol import Problem, SourceFile
+from spanscore_sandbox.protocol import LoadProblem, SourceFile
 
 # Not identifiers, so no evaluator can name or shadow them.
 PRIVATE_GUARD = "<private>"
@@ -28,7 +28,7 @@ _LEFT_ALONE = """
 
 
 class PolicyBroken(Exception):
-    def __init__(self, problems: list[Problem]) -> None:
+    def __init__(self, problems: list[LoadProblem]) -> None:
         self.problems = problems
 
 
@@ -49,14 +49,14 @@ def compile_checked(file: SourceFile, can_import: Callable[[str], bool]) -> Code
 class _Policy(RestrictingNodeTransformer):
     def __init__(self, path: str, bound: set[str], can_import: Callable[[str], bool]) -> None:
         super().__init__()
-        self.problems: list[Problem] = []
+        self.problems: list[LoadProblem] = []
         self._path = path
         self._bound = bound
         self._can_import = can_import
         self._imports_optional = False
 
     def error(self, node: ast.AST, info: str) -> None:
-        self.problems.append(Problem(info, self._path, getattr(node, "lineno", None)))
+        self.problems.append(LoadProblem(info, self._path, getattr(node, "lineno", None)))
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         if node.id in names.REFUSED_BUILTINS and (node.id not in self._bound or node.id.startswith("__")):

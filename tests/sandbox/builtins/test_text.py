@@ -5,7 +5,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from spanscore_sandbox.builtins._patterns import searcher
-from spanscore_sandbox.conventions import NoScorer
+from spanscore_sandbox.conventions import CannotBind
 from tests.support.builtin import builtin
 
 CITY = {
@@ -146,7 +146,7 @@ def test_similarity_labels_by_its_threshold():
     ],
 )
 def test_bad_params_fail_at_load(name, params, message):
-    with pytest.raises((ValueError, NoScorer), match=re.escape(message)):
+    with pytest.raises((ValueError, CannotBind), match=re.escape(message)):
         builtin(name, **params)
 
 

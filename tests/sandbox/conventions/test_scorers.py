@@ -8,7 +8,7 @@ from types import ModuleType
 
 import pytest
 
-from spanscore_sandbox.conventions import NoScorer, find_scorer, injected_globals, stand_in_module
+from spanscore_sandbox.conventions import CannotBind, bind_evaluator, injected_globals, stand_in_module
 
 ARIZE = "from arize.experiments.evaluators.base import *\n"
 MLFLOW = "from mlflow.genai.scorers import scorer, Scorer\n"
@@ -25,7 +25,7 @@ def load(monkeypatch):
         monkeypatch.setitem(sys.modules, "sample", module)
         vars(module)["__builtins__"] = vars(builtins) | injected_globals() | {"__import__": importing}
         exec(dedent(source), vars(module))
-        return find_scorer(module, entry, convention, params)
+        return bind_evaluator(module, entry, convention, params)
 
     return load
 
@@ -85,7 +85,7 @@ def test_finds_the_entry_point(load, source):
     ],
 )
 def test_says_what_to_change(load, source, settings, message):
-    with pytest.raises(NoScorer, match=re.escape(message)):
+    with pytest.raises(CannotBind, match=re.escape(message)):
         load(source, **settings)
 
 

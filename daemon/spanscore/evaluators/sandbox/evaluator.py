@@ -13,8 +13,8 @@ from spanscore.evaluators.sandbox.snapshot import Snapshot
 from spanscore.evaluators.sandbox.template import Template
 from spanscore.evaluators.sandbox.worker import CannotStart, TurnResult, WorkerHandle
 from spanscore.tasks.evaluator import Arguments, CannotLoad, Evaluated, Parameter, Signature
-from spanscore_sandbox.mailbox import MAX_CALLS, MAX_REQUEST_BYTES, TooLarge
-from spanscore_sandbox.protocol import TURN_SECONDS, Loaded, Problem
+from spanscore_sandbox.mailbox import MAX_CALLS, MAX_REQUEST_BYTES, RequestTooLarge
+from spanscore_sandbox.protocol import TURN_SECONDS, Loaded, LoadProblem
 from spanscore_sandbox.results import Failure, Result, failed
 
 _IN_A_ROW_IF_UNPROVEN = 3
@@ -164,7 +164,7 @@ class SandboxedEvaluator(Tenant):
         started = monotonic()
         try:
             report = await worker.run(batch.calls())
-        except TooLarge:
+        except RequestTooLarge:
             self._split(batch)
             return
         batch.request.finish(batch.start, report.outcomes, report.seconds, report.printed)
@@ -183,7 +183,7 @@ class SandboxedEvaluator(Tenant):
                 self.template.process(), self._settings, self._snapshot.program
             )
         except OSError as error:
-            raise CannotStart([Problem(f"cannot start a process: {error.strerror}")], "crash") from error
+            raise CannotStart([LoadProblem(f"cannot start a process: {error.strerror}")], "crash") from error
         loaded, printed = await worker.start()
         if template_was_up:
             self._seconds_to_start = monotonic() - started

@@ -16,7 +16,7 @@ from spanscore.evaluators.environments import Environment
 from spanscore.evaluators.source import EvaluatorFiles, PythonSource, read_bytes
 from spanscore.tasks.evaluator import CannotLoad
 from spanscore_sandbox.mailbox import MAX_REQUEST_BYTES
-from spanscore_sandbox.protocol import Problem, Program
+from spanscore_sandbox.protocol import LoadProblem, Program
 
 _MAX_DATA_BYTES = 16 * 2**20
 _LONGEST_LITERAL = 200
@@ -31,7 +31,7 @@ class Snapshot:
     literals: frozenset[str]
     files: tuple[Path, ...]
 
-    def describe(self, problems: Sequence[Problem]) -> str:
+    def describe(self, problems: Sequence[LoadProblem]) -> str:
         path = self.source.path
         if self.source.is_builtin:  # The mistake is in the config, not at a line of ours.
             return "\n".join(problem.text.removeprefix("ValueError: ") for problem in problems)

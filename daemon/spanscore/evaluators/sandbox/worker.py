@@ -18,7 +18,15 @@ from spanscore.evaluators.sandbox.replies import read_loaded, read_outcomes, rea
 from spanscore.evaluators.sandbox.template import TemplateProcess
 from spanscore.tasks.evaluator import Arguments
 from spanscore_sandbox.mailbox import Mailbox, new_memory
-from spanscore_sandbox.protocol import NOT_FORKED, OUT_OF_MEMORY, READY, SPENT, TURN_SECONDS, Loaded, Problem
+from spanscore_sandbox.protocol import (
+    NOT_FORKED,
+    OUT_OF_MEMORY,
+    READY,
+    SPENT,
+    TURN_SECONDS,
+    Loaded,
+    LoadProblem,
+)
 from spanscore_sandbox.results import Failure, Outcome
 
 _LONGEST_TICK = 0.25
@@ -64,7 +72,7 @@ _LOAD_SECONDS = 5
 """A timeout that suits a quick call may be too short for the set-up at the top of its file."""
 
 
-class _Event(Enum):
+class _WorkerEvent(Enum):
     READY = auto()
     SPENT = auto()
     TIMED_OUT = auto()
@@ -73,11 +81,11 @@ class _Event(Enum):
     INTERRUPTED = auto()
 
 
-_RINGS = {READY: _Event.READY, SPENT: _Event.SPENT, b"": _Event.DIED}
+_RINGS = {READY: _WorkerEvent.READY, SPENT: _WorkerEvent.SPENT, b"": _WorkerEvent.DIED}
 
 
 class CannotStart(Exception):
-    def __init__(self, problems: Sequence[Problem], failure_type: str = "exception") -> None:
+    def __init__(self, problems: Sequence[LoadProblem], failure_type: str = "exception") -> None:
         self.problems = problems
         self.failure_type = failure_type
 
@@ -105,7 +113,7 @@ class WorkerHandle:
             self._forked = template.fork(theirs.fileno(), memory.fileno())
         self._doorbell.setblocking(False)
         self._pid: int | None = None
-        self._event: asyncio.Future[_Event] | None = None
+        self._event: asyncio.Future[_WorkerEvent] | None = None
         self._stopped: asyncio.Task[int | None] | None = None
         self.used = False
 
@@ -119,35 +127,35 @@ class WorkerHandle:
         await self._loaded(await self._wait(_IMPORT_SECONDS), _IMPORT_SECONDS)
         self._pid = await asyncio.shield(self._forked)
         if not self._limit_memory():
-            await self._loaded(_Event.DIED, 0)
+            await self._loaded(_WorkerEvent.DIED, 0)
         timeout = self._settings.timeout
         seconds = max(timeout, min(10 * timeout, _LOAD_SECONDS))
         return await self._loaded(await self._ring(seconds), seconds), self._mailbox.printed()
 
     async def run(self, calls: list[Arguments]) -> TurnResult:
-        """Raises TooLarge."""
+        """Raises RequestTooLarge."""
         size = self._mailbox.put_value(calls)
         self.used = True
         started = perf_counter()
         # No call starts after TURN_SECONDS, so one deadline serves them all and no progress can extend it.
         event = await self._ring(TURN_SECONDS + self._settings.timeout)
-        exit_code = None if event is _Event.READY else await self.stop()
+        exit_code = None if event is _WorkerEvent.READY else await self.stop()
         outcomes = read_outcomes(self._mailbox, len(calls))
         fault = None
-        if event is _Event.SPENT and outcomes:
+        if event is _WorkerEvent.SPENT and outcomes:
             fault = next((result.error for result in outcomes.pop()), None)
         seconds = read_seconds(self._mailbox, len(outcomes), perf_counter() - started)
-        if event is _Event.READY and not outcomes:
-            event, exit_code = _Event.GARBAGE, await self.stop()
+        if event is _WorkerEvent.READY and not outcomes:
+            event, exit_code = _WorkerEvent.GARBAGE, await self.stop()
         batch_had_ended = len(outcomes) == len(calls) or sum(seconds) > TURN_SECONDS
-        if not (fault or event in (_Event.READY, _Event.INTERRUPTED) or batch_had_ended):
+        if not (fault or event in (_WorkerEvent.READY, _WorkerEvent.INTERRUPTED) or batch_had_ended):
             fault = self._failure(event, exit_code, self._settings.timeout)
         return TurnResult(outcomes, seconds, self._mailbox.printed(), size, fault)
 
     def interrupt(self) -> None:
         """Ends a batch early, blaming no call."""
         if self.used:
-            self._happened(_Event.INTERRUPTED)
+            self._happened(_WorkerEvent.INTERRUPTED)
 
     async def stop(self) -> int | None:
         """Gives the exit code, unless the template died too."""
@@ -181,43 +189,43 @@ class WorkerHandle:
                 return False
         return True
 
-    async def _loaded(self, event: _Event, seconds: float) -> Loaded:
-        loaded = read_loaded(self._mailbox) if event is _Event.READY else None
+    async def _loaded(self, event: _WorkerEvent, seconds: float) -> Loaded:
+        loaded = read_loaded(self._mailbox) if event is _WorkerEvent.READY else None
         if loaded and not loaded.problems:
             return loaded
         exit_code = await self.stop()
         if loaded:
             raise CannotStart(loaded.problems)
         failure = self._failure(event, exit_code, seconds)
-        raise CannotStart([Problem(f"while loading, {failure.message}")], failure.type)
+        raise CannotStart([LoadProblem(f"while loading, {failure.message}")], failure.type)
 
-    def _failure(self, event: _Event, exit_code: int | None, seconds: float) -> Failure:
-        if event is _Event.TIMED_OUT:
+    def _failure(self, event: _WorkerEvent, exit_code: int | None, seconds: float) -> Failure:
+        if event is _WorkerEvent.TIMED_OUT:
             return Failure(
                 "timeout", f"it ran for over {seconds:g}s; make it faster, or raise sandbox.timeout"
             )
         if exit_code == OUT_OF_MEMORY:
             return Failure("memory", "it ran out of memory; allocate less, or raise sandbox.memory")
-        if event is not _Event.DIED:
+        if event is not _WorkerEvent.DIED:
             return Failure("crash", "its process sent a reply that makes no sense")
         cause = ""
         with suppress(TypeError, ValueError):
             cause = f" of {signal.Signals(-exit_code).name}"  # type: ignore[operator]
         return Failure("crash", f"its process died{cause}")
 
-    async def _ring(self, seconds: float) -> _Event:
+    async def _ring(self, seconds: float) -> _WorkerEvent:
         try:
             if self.alive:
                 self._doorbell.send(READY)
         except OSError:
-            return _Event.DIED
+            return _WorkerEvent.DIED
         return await self._wait(seconds)
 
-    async def _wait(self, seconds: float) -> _Event:
+    async def _wait(self, seconds: float) -> _WorkerEvent:
         if not self.alive:
-            return _Event.DIED
+            return _WorkerEvent.DIED
         self._event = self._loop.create_future()
-        watchdog = Watchdog(self._pid, seconds, lambda: self._happened(_Event.TIMED_OUT))
+        watchdog = Watchdog(self._pid, seconds, lambda: self._happened(_WorkerEvent.TIMED_OUT))
         try:
             return await self._event
         finally:
@@ -225,15 +233,15 @@ class WorkerHandle:
 
     def _answer_doorbell(self) -> None:
         try:
-            event = _RINGS.get(self._doorbell.recv(2), _Event.GARBAGE)
+            event = _RINGS.get(self._doorbell.recv(2), _WorkerEvent.GARBAGE)
         except BlockingIOError:
             return
         except OSError:
-            event = _Event.DIED
-        if not self._happened(event) or event is not _Event.READY:
+            event = _WorkerEvent.DIED
+        if not self._happened(event) or event is not _WorkerEvent.READY:
             self._begin_stopping()
 
-    def _happened(self, event: _Event) -> bool:
+    def _happened(self, event: _WorkerEvent) -> bool:
         """False if nothing was expected."""
         if self._event is None or self._event.done():
             return False
