@@ -179,6 +179,11 @@ def test_an_emoji_as_json_escapes_it_is_one_character(tmp_path):
     assert config_from(tmp_path, text).settings.evaluators["e"].params == {"👍": "👎"}
 
 
+def test_a_name_is_found_however_its_accent_is_encoded(tmp_path):
+    text = changed("valid:", "caf\xe9:").replace("[valid]", "[cafe\u0301]")
+    assert config_from(tmp_path, text).settings.tasks["support-policy"].evaluators[0].use == "caf\xe9"
+
+
 def test_a_key_with_a_colon_may_be_empty(tmp_path):
     text = "evaluators: {e: {builtin: json_parseable, params: {a: , b: &none '', c: *none, d: }}}"
     params = config_from(tmp_path, text).settings.evaluators["e"].params

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
+from unicodedata import normalize
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, WithJsonSchema
 
@@ -80,10 +81,13 @@ def defined_in(section: str, fixes: Mapping[str, str] | None = None) -> AfterVal
 
     def check(name: str, info: ValidationInfo) -> str:
         defined = (info.context or {}).get(section, [name])
-        if name not in defined:
-            fix = (fixes or {}).get(name) or choose_from(name, defined)
-            raise ValueError(f"no {section.removesuffix('s')} has that name; {fix}")
-        return name
+        if name in defined:
+            return name
+        for key in defined:
+            if normalize("NFC", key) == normalize("NFC", name):  # An accent has two encodings.
+                return str(key)
+        fix = (fixes or {}).get(name) or choose_from(name, defined)
+        raise ValueError(f"no {section.removesuffix('s')} has that name; {fix}")
 
     return AfterValidator(check)
 
