@@ -12,22 +12,18 @@ from aiokafka import TopicPartition
 from spanscore.commands.backfill.bookmark import read_bookmark
 from spanscore.judges import records as judges
 from spanscore.sources.score_files import decode_scores
-from spanscore.windows.items import RepartitionRecord
-from spanscore.windows.session import Turn
-from spanscore.windows.state import State
-from spanscore.windows.stream import records as windows
-from spanscore.windows.stream.partitions import Saved
-from spanscore.windows.stream.router import Progress
-from spanscore.windows.stream.snapshots import SnapshotChunk
+from spanscore.windows import records as windows
+from spanscore.windows.records import RepartitionRecord
+from spanscore.windows.stream.snapshots import loaded_state, stored_state
 from spanscore.windows.trace import spans_from
 
 STORED = json.loads((Path(__file__).parent / "data" / "format-1.json").read_text())
 TOPICS = {
     "traces": (windows.FORMAT, RepartitionRecord | windows.Flush),
     "sessions": (windows.FORMAT, RepartitionRecord | windows.Flush),
-    "window-state": (windows.FORMAT, SnapshotChunk),
-    "jobs.main": (judges.FORMAT, judges.Job),
-    "verdicts.main": (judges.FORMAT, judges.Verdict),
+    "window-state": (windows.FORMAT, windows.SnapshotChunk),
+    "jobs.main": (judges.FORMAT, judges.JobRecord),
+    "verdicts.main": (judges.FORMAT, judges.VerdictRecord),
     "budget": (judges.FORMAT, judges.ReservationRecord),
 }
 
@@ -64,20 +60,37 @@ def test_the_records_of_an_internal_topic(topic):
 def test_the_spans_and_turns_inside_them():
     (span,), (turn,) = spans_from(bodies_in("traces")), bodies_in("sessions")
     assert span.field("output") == "hello"
-    assert is_whole(msgspec.msgpack.decode(turn, type=Turn), turn)
+    assert is_whole(msgspec.msgpack.decode(turn, type=windows.StoredTurn), turn)
+
+
+def test_what_the_judges_stored_is_whole_once_it_is_in_memory():
+    ((job, _),), ((verdict, _),) = opened("jobs.main"), opened("verdicts.main")
+    reserved = [record for record, _ in opened("budget")]
+    parts = [job.origin, job.target, job.case, verdict.result, *(record.claim for record in reserved)]
+    for part in [*parts, reserved[-1].meters["judged"]]:
+        assert type(part).of(part.load()) == part
 
 
 def test_a_snapshot():
     stored = b"".join(chunk.state for chunk, _ in opened("window-state"))
-    state = msgspec.msgpack.decode(stored, type=State)
+    state = loaded_state(msgspec.msgpack.decode(stored, type=windows.Snapshot))
     assert list(state.open) == [b"chat-1"]
-    assert is_whole(state, stored)
+    assert is_whole(stored_state(state), stored)
 
 
-@pytest.mark.parametrize(("topic", "kind"), [("source", Progress), ("traces", Saved), ("sessions", Saved)])
+@pytest.mark.parametrize(
+    ("topic", "kind"),
+    [
+        ("source", windows.SourceCheckpoint),
+        ("traces", windows.WindowCheckpoint),
+        ("sessions", windows.WindowCheckpoint),
+    ],
+)
 def test_a_checkpoint(topic, kind):
     stored = STORED["checkpoints"][topic]
-    assert is_whole(windows.decode_metadata(stored, kind, TopicPartition(topic, 0)), stored, msgspec.json)
+    assert is_whole(
+        windows.FORMAT.decode_metadata(stored, kind, TopicPartition(topic, 0)), stored, msgspec.json
+    )
 
 
 def test_score_lines():

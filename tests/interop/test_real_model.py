@@ -97,7 +97,7 @@ def test_usage_is_priced_and_never_above_what_was_reserved(tmp_path, scores_of):
         taken, given = score["usage"]["input_tokens"], score["usage"]["output_tokens"]
         assert len(text) < taken
         assert 0 < given <= 8
-        assert taken + given <= tone.case({"output": text}).charge().tokens
+        assert taken + given <= tone.request({"output": text}).charge().tokens
         assert score["usage"]["cost"] == pytest.approx((2 * taken + 10 * given) / 1e6)
 
 

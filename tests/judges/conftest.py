@@ -26,7 +26,7 @@ async def make_judge(tmp_path, provider):
                 "evaluators": {"j": judge(**settings)},
             }
             config = config_from(tmp_path, json.dumps(written)).settings
-            judging = await stack.enter_async_context(JudgeExecutor(config.providers, max_calls))
-            return load_judge("j", config.evaluators["j"].judge, params or {}, judging)
+            executor = await stack.enter_async_context(JudgeExecutor(config.providers, max_calls))
+            return load_judge("j", config.evaluators["j"].judge, params or {}, executor)
 
         yield make

@@ -59,10 +59,10 @@ async def test_a_grant_that_arrives_after_midnight_is_not_spent_on_the_new_day()
     now, limits = DAY - 1, Limits(calls=10, pace=False)
 
     class Slow(MemoryLog):
-        async def enter(self, claim):
+        async def enter(self, reservation):
             nonlocal now
             now = DAY + 1
-            return await super().enter(claim)
+            return await super().enter(reservation)
 
     lease = QuotaLease("j", Slow(), lambda: now)
     assert sum(await asyncio.gather(*(lease.reserve(limits, Amounts(1, 0)) for _ in range(30)))) == 10
@@ -74,9 +74,9 @@ class LaggingLog:
     def __init__(self, shared):
         self.shared, self.meters = shared, {}
 
-    async def enter(self, claim):
+    async def enter(self, reservation):
         await asyncio.sleep(0)
-        granted = settle(self.shared, claim)
+        granted = settle(self.shared, reservation)
         self.meters = dict(self.shared)
         return granted
 

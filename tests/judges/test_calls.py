@@ -129,7 +129,7 @@ async def test_a_failing_provider_is_retried_no_sooner_than_it_asks(make_judge, 
     )
     judge = await make_judge(through={"timeout": "1s"})
     assert (await ask(judge)).score == 1
-    assert len(provider.calls) == judge.judging.calls_made == 4
+    assert len(provider.calls) == judge.executor.calls_made == 4
     assert provider.calls[1].at - provider.calls[0].at >= 1
 
 
@@ -219,7 +219,7 @@ async def test_a_missing_key_is_named_before_any_call(make_judge, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     judge = await make_judge(through={"api_key": None, "base_url": None})
     with pytest.raises(BadInput, match=r"providers\.main\.api_key is missing"):
-        judge.judging.connect("main")
+        judge.executor.connect("main")
 
 
 async def test_a_redirect_is_not_followed(make_judge, provider):
@@ -232,7 +232,7 @@ async def test_calls_can_be_exported_as_spans_without_their_text(make_judge, pro
     with OtlpServer() as server:
         judge = await make_judge(through={"export_spans": {"endpoint": server.http_url}})
         await ask(judge, "confidential")
-        await judge.judging.__aexit__()
+        await judge.executor.__aexit__()
         (span,) = server.spans
     attributes = {attribute.key: attribute.value for attribute in span.attributes}
     assert (span.name, attributes["gen_ai.usage.input_tokens"].int_value) == ("chat m", 100)
@@ -244,7 +244,7 @@ async def test_calls_can_be_exported_as_spans_without_their_text(make_judge, pro
 async def test_a_presets_variables_map_themselves(make_judge, preset):
     judge = await make_judge(preset=preset, template=None, choices=None)
     assert {parameter.name for parameter in judge.signature.parameters} <= FIELDS
-    assert max(judge.terms.question.choices.values()) == 1
+    assert max(judge.config.question.choices.values()) == 1
 
 
 async def test_the_version_follows_the_question_and_not_the_budget(make_judge):

@@ -12,11 +12,11 @@ HOUR = 3600
 
 async def ensured(broker, source, group, least_retention):
     kafka = Kafka(brokers=broker.address, topics=source, group=group)
-    topics = InternalTopics(kafka)
-    name = topics.need("traces", least_retention=least_retention)
+    topics = InternalTopics(kafka, None)
+    topic = topics.need("traces", least_retention=least_retention)
     async with connect(kafka) as consumer:
         await topics.ensure(consumer)
-    return topics.partitions[name]
+    return topic.partitions
 
 
 async def test_an_internal_topic_takes_after_the_source_and_too_short_a_retention_is_refused(apache_kafka):

@@ -2,13 +2,11 @@ import time
 
 from spanscore.config.compile import compile_plan
 from spanscore.observe.metrics import make_registry
-from spanscore.observe.status import DaemonStatus
 from spanscore.spans.subject import Target
 from spanscore.tasks.funnel import HANDED_ON
-from spanscore.tasks.plan import LivePlan
 from spanscore.tasks.selection import Calls
 from spanscore_sandbox.results import Result
-from tests.support.plans import InProcess, config_from
+from tests.support.plans import InProcess, config_from, status_of
 
 CONFIG = """
     providers: {main: {api: openai, base_url: "http://127.0.0.1:1", api_key: unused}}
@@ -32,7 +30,7 @@ def vitals_in(folder):
     evaluators = {
         n: InProcess(lambda output: (), literals=["good", "bad"]) for n in config.settings.evaluators
     }
-    return DaemonStatus(LivePlan(compile_plan(config, evaluators)), {})
+    return status_of(compile_plan(config, evaluators))
 
 
 def series(status, metric, *labels):

@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 from aiokafka import TopicPartition
-from aiokafka.errors import KafkaTimeoutError
 
 from spanscore.config.kafka import Kafka
+from spanscore.kafka.clients import Reconnect
 from spanscore.kafka.consumer import Consumer, connect
 from spanscore.kafka.internal_topics import InternalTopics
-from spanscore.kafka.ranges import bounds, read_to
+from spanscore.kafka.ranges import bounds, read_range
 from spanscore.kafka.stage import Checkpoint
 from spanscore.runtime.member import Source
 from spanscore.runtime.runner import Runner
@@ -19,9 +19,8 @@ RECORDS = [b"first", b"second", b"third"]
 
 
 class Collecting:
-    def __init__(self, cancelled_batches=0):
+    def __init__(self):
         self.done = []
-        self.cancelled_batches = cancelled_batches
 
     async def assigned(self, checkpoints):
         pass
@@ -37,9 +36,6 @@ class Collecting:
         return Checkpoint(position, "")
 
     async def _finish(self, values):
-        if self.cancelled_batches:
-            self.cancelled_batches -= 1
-            raise asyncio.CancelledError
         self.done += values
 
 
@@ -54,7 +50,6 @@ async def drain(broker, topic, stage, break_connection=lambda consumer: None):
     """Breaks the first connection alone, and returns how many there were."""
     kafka, connections = Kafka(brokers=broker.address), []
     source = Source("spans", (topic,), unique_name("group"), "earliest")
-    runner = Runner(kafka, source, stage, InternalTopics(kafka), ())
 
     async def watch(consumer):
         connections.append(consumer)
@@ -62,7 +57,7 @@ async def drain(broker, topic, stage, break_connection=lambda consumer: None):
             break_connection(consumer)
         await asyncio.Future()
 
-    runner.duties.append(watch)
+    runner = Runner(kafka, source, stage, InternalTopics(kafka, None), duties=[watch])
     await runner.run(asyncio.Event(), drain=True)
     assert broker.committed(source.group, topic) == {0: len(RECORDS)}
     assert set(stage.done) == set(RECORDS)
@@ -77,12 +72,8 @@ async def test_a_healthy_connection_is_kept(apache_kafka, topic):
     assert await drain(apache_kafka, topic, Collecting()) == 1
 
 
-async def test_a_batch_that_is_cancelled_from_within_is_read_again(apache_kafka, topic):
-    assert await drain(apache_kafka, topic, Collecting(cancelled_batches=1)) == 2
-
-
 async def test_a_connection_that_delivers_nothing_is_replaced(apache_kafka, topic, monkeypatch):
-    monkeypatch.setattr("spanscore.runtime.watch._PATIENCE_SECONDS", 2)
+    monkeypatch.setattr("spanscore.runtime.member._STALL_SECONDS", 2)
     assert await drain(apache_kafka, topic, Collecting(), stop_fetching) >= 2
 
 
@@ -95,12 +86,11 @@ async def test_a_commit_that_never_ends_is_given_up(apache_kafka, topic, monkeyp
     assert await drain(apache_kafka, topic, Collecting(), hang_commits) >= 2
 
 
-async def test_a_stretch_that_never_arrives_is_given_up(apache_kafka, topic, monkeypatch):
+async def test_a_range_that_never_arrives_is_given_up(apache_kafka, topic, monkeypatch):
     monkeypatch.setattr("spanscore.kafka.ranges._PATIENCE_SECONDS", 1)
     place = TopicPartition(topic, 0)
     async with connect(Kafka(brokers=apache_kafka.address)) as consumer:
         first, end = await bounds(consumer, place)
         stop_fetching(consumer)
-        consumer.seek(place, first)
-        with pytest.raises(KafkaTimeoutError, match=topic):
-            _ = [records async for records in read_to(consumer, place, end)]
+        with pytest.raises(Reconnect, match=topic):
+            _ = [records async for records in read_range(consumer, place, first, end)]

@@ -6,7 +6,12 @@ from textwrap import dedent
 
 from spanscore.config.compile import compile_plan
 from spanscore.config.load import load_config
+from spanscore.observe.silence import Silence
+from spanscore.observe.status import DaemonStatus
+from spanscore.observe.tallies import Tallies
 from spanscore.tasks.evaluator import Evaluated, Parameter, Signature
+from spanscore.tasks.funnel import Funnels
+from spanscore.tasks.plan import LivePlan
 
 
 class InProcess:
@@ -41,3 +46,8 @@ def plan_from(folder: Path, tasks, **evaluators):
     return compile_plan(
         config, {n: e if hasattr(e, "signature") else InProcess(e) for n, e in evaluators.items()}
     )
+
+
+def status_of(plan):
+    plans, funnels = LivePlan(plan), Funnels()
+    return DaemonStatus(plans, funnels, Tallies(), Silence(plans, funnels))

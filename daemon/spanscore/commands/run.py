@@ -1,10 +1,10 @@
-"""The daemon: puts the parts together, and takes them down in order."""
+"""`spanscore run`: the topology, with the reloader, the metrics and the status page around it."""
 
 import asyncio
 import signal
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import structlog
@@ -15,52 +15,53 @@ from spanscore.config.load import Config
 from spanscore.config.settings import Address
 from spanscore.evaluators.loading import load_plan
 from spanscore.evaluators.sandbox import Sandbox
-from spanscore.judges.executor import JudgeExecutor
+from spanscore.judges.metrics import judge_metrics
 from spanscore.kafka.producer import Writer
 from spanscore.observe.page import StatusPage
+from spanscore.observe.page.examples import Exemplars
 from spanscore.observe.server import CannotListen, probes_app, serving
+from spanscore.observe.silence import Silence
 from spanscore.observe.status import DaemonStatus
+from spanscore.observe.tallies import Tallies
 from spanscore.runtime.reload import Reloader, stamps_of
-from spanscore.runtime.runner import Runner
-from spanscore.runtime.scorer import Scorer, Watcher
-from spanscore.runtime.topology import open_topology
+from spanscore.runtime.scorer import Watcher
+from spanscore.runtime.topology import Topology, open_topology
 from spanscore.sinks.delivery import Delivery
-from spanscore.tasks.plan import LivePlan
+from spanscore.tasks.plan import Plan
 from spanscore.util.logs import configure_logs
 from spanscore.util.tuning import tune_for_throughput
+from spanscore.util.waiting import all_of, in_background
+from spanscore.windows.stream.metrics import window_metrics
 
 log = structlog.get_logger()
 
 
-@dataclass
+@dataclass(frozen=True)
 class Daemon:
     status: DaemonStatus
     addresses: dict[str, str]
     """The URLs of `metrics` and of the `page`."""
-    runners: Sequence[Runner]
+    topology: Topology
     reloader: Reloader
-    stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    page: StatusPage
+    stopping: asyncio.Event
 
     @property
     def drained(self) -> bool:
-        return all(runner.drained for runner in self.runners)
+        return all(runner.drained for runner in self.topology.runners)
 
     async def run(self, *, drain: bool = False) -> None:
-        async with asyncio.TaskGroup() as group:
-            duties = [group.create_task(self.reloader.run()), group.create_task(self.status.silence.watch())]
-            await asyncio.wait([group.create_task(r.run(self.stopping, drain=drain)) for r in self.runners])
-            for duty in duties:
-                duty.cancel()
+        async with in_background(self.reloader.run(), self.status.silence.watch(), self.page.keep_sampling()):
+            await all_of(runner.run(self.stopping, drain=drain) for runner in self.topology.runners)
 
     def drain(self) -> None:
         """Makes `run` return once all that is in the topics is scored, open traces and sessions included."""
-        for runner in self.runners:
-            runner.draining.set()
+        for runner in self.topology.runners:
+            runner.drain()
 
     def stop(self) -> None:
         if not self.stopping.is_set():
             log.info("stopping: finishing what is in flight")
-        self.status.stopping = True
         self.stopping.set()
 
 
@@ -75,27 +76,56 @@ async def open_daemon(
     config = read()
     settings, kafka, stamps = config.settings, config.kafka(), stamps_of(config)
     configure_logs(settings.log.level, settings.log.format)
+    tallies, exemplars, stopping = Tallies(), Exemplars(settings.page.trace_url), asyncio.Event()
     async with AsyncExitStack() as stack:
-        sandbox = await stack.enter_async_context(Sandbox(settings.sandbox))
-        judging = await stack.enter_async_context(JudgeExecutor(settings.providers, max_calls))
-        plans = LivePlan(await load_plan(config, sandbox, judging))
-        delivery = await stack.enter_async_context(Delivery(settings.sinks, kafka))
-        status = DaemonStatus(plans, delivery.stats, judging)
-        page = StatusPage(status, settings.page, settings.windows)
-        scorer = Scorer(delivery.deliver, status.funnels, [status.tallies, page, *watchers])
-        runners = await stack.enter_async_context(open_topology(config, scorer, status, writer(kafka)))
+        enter = stack.enter_async_context
+        sandbox, delivery = (
+            await enter(Sandbox(settings.sandbox)),
+            await enter(Delivery(settings.sinks, kafka)),
+        )
+        watchers = [tallies, exemplars, *watchers]
+        topology = await enter(
+            open_topology(config, sandbox, await enter(writer(kafka)), delivery.deliver, watchers, max_calls)
+        )
+        load = partial(load_plan, sandbox=sandbox, judging=topology.judges)
+        reloader = Reloader(config, stamps, read, load, topology.plans)
+        status = _status_of(topology, tallies, delivery, reloader, stopping)
+        page = StatusPage(status, exemplars, partial(_preview, config))
         probes = await _serve(probes_app(status), settings.server.listen, ("server", "listen"), config, stack)
         shown = await _serve(
             page.app(), Address("127.0.0.1", settings.page.port), ("page", "port"), config, stack
         )
-        reloader = Reloader(
-            config, stamps, read, partial(load_plan, sandbox=sandbox, judging=judging), plans, status.reloads
-        )
-        daemon = Daemon(status, {"metrics": f"{probes.url}/metrics", "page": shown.url}, runners, reloader)
+        addresses = {"metrics": f"{probes.url}/metrics", "page": shown.url}
+        daemon = Daemon(status, addresses, topology, reloader, page, stopping)
         _handle_signals(daemon)
         tune_for_throughput()
-        log.info("started", tasks=list(settings.tasks), sinks=list(delivery.stats), **daemon.addresses)
+        log.info("started", tasks=list(settings.tasks), sinks=list(delivery.stats), **addresses)
         yield daemon
+
+
+def _status_of(
+    topology: Topology, tallies: Tallies, delivery: Delivery, reloader: Reloader, stopping: asyncio.Event
+) -> DaemonStatus:
+    plans, funnels, router = topology.plans, topology.funnels, topology.router
+    of_windows = [partial(window_metrics, router, topology.windows)] if router else []
+    return DaemonStatus(
+        plans,
+        funnels,
+        tallies,
+        Silence(plans, funnels),
+        sinks=delivery.stats,
+        intake=topology.spans.intake,
+        reloads=reloader.status,
+        streams=[runner.status for runner in topology.runners],
+        collectors=[lambda: judge_metrics(topology.judges, plans.current), *of_windows],
+        stopping=stopping,
+    )
+
+
+def _preview(config: Config, plan: Plan, payloads: Sequence[bytes]) -> object:
+    from spanscore.commands.preview import preview_payloads  # Most daemons never have a visitor.
+
+    return preview_payloads(plan, payloads, windows=config.settings.windows)
 
 
 async def _serve(

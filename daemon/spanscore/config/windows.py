@@ -2,11 +2,28 @@
 
 from typing import Annotated
 
+from msgspec import Struct
 from pydantic import Field
 
 from spanscore.config.values import Duration, Section, Size
 from spanscore.spans.subject import Scope
-from spanscore.windows.state import Rules
+
+
+class Rules(Struct, frozen=True):
+    """The settings as one assembler applies them. Times are in milliseconds.
+
+    `max_memory` and `max_disk` are one partition's share.
+    """
+
+    quiet: int
+    idle: int
+    max_age: int
+    resumes: bool
+    """An item that comes after its window closed opens another, instead of being late."""
+    max_items: int
+    max_size: int
+    max_memory: int
+    max_disk: int
 
 
 class Windows(Section):
@@ -19,7 +36,7 @@ class Windows(Section):
     session_idle: Duration = 1800.0
     """How long a session waits for its next turn."""
     session_max_age: Duration = 43200.0
-    """The longest stretch of a session that is scored as one."""
+    """A longer session is scored in parts of this length."""
     max_spans: Annotated[int, Field(ge=1)] = 20_000
     """A trace with more spans, or a session with more turns, is refused and counted."""
     max_size: Size = 64 * 2**20

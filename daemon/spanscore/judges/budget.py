@@ -98,14 +98,14 @@ class Meter(Struct, frozen=True):
         )
 
 
-def settle(meters: dict[str, Meter], claim: Reservation) -> Amounts:
+def settle(meters: dict[str, Meter], reservation: Reservation) -> Amounts:
     """Enters a claim, and returns the part of it that is granted."""
-    meter = meters.get(claim.judge, Meter()).advanced(claim.at, claim.limits)
-    if claim.refund and claim.at // DAY == meter.at // DAY:
-        meter = meter.refunded(claim.refund)
-    granted = Amounts(*map(min, claim.wanted, meter.room(claim.limits, claim.one_call)))
+    meter = meters.get(reservation.judge, Meter()).advanced(reservation.at, reservation.limits)
+    if reservation.refund and reservation.at // DAY == meter.at // DAY:
+        meter = meter.refunded(reservation.refund)
+    granted = Amounts(*map(min, reservation.wanted, meter.room(reservation.limits, reservation.one_call)))
     recent = (meter.recent[0] + granted.calls, meter.recent[1] + granted.tokens)
-    meters[claim.judge] = Meter(meter.at, meter.today.plus(granted), recent, meter.refunds)
+    meters[reservation.judge] = Meter(meter.at, meter.today.plus(granted), recent, meter.refunds)
     return granted
 
 
@@ -113,12 +113,18 @@ class ReservationLog(Protocol):
     meters: dict[str, Meter]
     """May lag behind the claims of other replicas."""
 
-    async def enter(self, claim: Reservation, /) -> Amounts: ...
+    async def enter(self, reservation: Reservation, /) -> Amounts: ...
+
+    async def catch_up(self) -> None:
+        """Learns what has been spent."""
 
 
 class MemoryLog:
     def __init__(self) -> None:
         self.meters: dict[str, Meter] = {}
 
-    async def enter(self, claim: Reservation) -> Amounts:
-        return settle(self.meters, claim)
+    async def enter(self, reservation: Reservation) -> Amounts:
+        return settle(self.meters, reservation)
+
+    async def catch_up(self) -> None:
+        """No one else writes to it."""

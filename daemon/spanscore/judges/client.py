@@ -147,19 +147,21 @@ class ProviderClient:
         self._tracer = CallTracer(settings)
         self._complaints = Throttle(per_second=1 / 300, burst=1)
 
-    async def call(self, case: JudgeRequest) -> Attempt:
+    async def call(self, request: JudgeRequest) -> Attempt:
         began, tokens = time.monotonic(), None
         try:
-            reply = await self._traced(case)
+            reply = await self._traced(request)
             tokens = reply.tokens
             if reply.problem:
                 raise BadAnswer(reply.problem)
-            result = case.terms.question.read(reply.answer)
+            result = request.config.question.read(reply.answer)
         except Unavailable as failure:
             return Attempt(failure, failure.tokens)
         except BadAnswer as error:
             if self._complaints.allows():
-                log.warning("a judge got no usable reply; its error results say why", judge=case.terms.judge)
+                log.warning(
+                    "a judge got no usable reply; its error results say why", judge=request.config.judge
+                )
             result = Judged(error=Failure("judge", str(error)))
             tokens = UNBILLED if isinstance(error, RequestRefused) else tokens
         return Attempt(replace(result, seconds=time.monotonic() - began), tokens)
@@ -168,11 +170,11 @@ class ProviderClient:
         await self._client.aclose()
         await asyncio.to_thread(self._tracer.close)
 
-    async def _traced(self, case: JudgeRequest) -> JudgeReply:
-        client, question = self._client, case.terms.question
-        request = client.dialect.request(client.settings, question, question.prompt(case.texts))
-        with self._tracer.call(case.terms.judge, question.model) as span:
-            reply = await client.call(request, context_headers(span))
+    async def _traced(self, request: JudgeRequest) -> JudgeReply:
+        client, question = self._client, request.config.question
+        body = client.dialect.request(client.settings, question, question.prompt(request.texts))
+        with self._tracer.call(request.config.judge, question.model) as span:
+            reply = await client.call(body, context_headers(span))
             if reply.model:
                 span.set_attribute("gen_ai.response.model", reply.model)
             if reply.tokens:

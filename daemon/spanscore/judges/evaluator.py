@@ -27,38 +27,38 @@ _PATIENCE_SECONDS = 15
 class Judge:
     """`evaluate` calls the provider there and then. The daemon instead queues what `case` makes."""
 
-    terms: JudgeConfig
-    judging: JudgeExecutor
+    config: JudgeConfig
+    executor: JudgeExecutor
     suspended = False
 
     @cached_property
     def signature(self) -> Signature:
-        question = self.terms.question
+        question = self.config.question
         return Signature(
             tuple(
                 Parameter(name, True, (name,) if "." in name else ())
                 for name in dict.fromkeys(question.variables)
             ),
             takes_any=False,
-            digest=xxh3_128_hexdigest(msgspec.json.encode([question, self.terms.redact], order="sorted")),
+            digest=xxh3_128_hexdigest(msgspec.json.encode([question, self.config.redact], order="sorted")),
             literals=frozenset(question.choices or ()),
         )
 
-    def case(self, arguments: Arguments) -> JudgeRequest | Outcome:
+    def request(self, arguments: Arguments) -> JudgeRequest | Outcome:
         """The case to execute, or the outcome of one that needs no call."""
-        terms = self.terms
-        case = JudgeRequest(terms, {name: as_text(value) for name, value in arguments.items()})
-        if (size := case.prompt_size()) > terms.max_prompt_size:
+        config = self.config
+        request = JudgeRequest(config, {name: as_text(value) for name, value in arguments.items()})
+        if (size := request.prompt_size()) > config.max_prompt_size:
             return failed(
-                "judge", f"the prompt has {size} bytes, and max_prompt_size is {terms.max_prompt_size}"
+                "judge", f"the prompt has {size} bytes, and max_prompt_size is {config.max_prompt_size}"
             )
-        if (skipped := self.judging.out_of_reach(case)) is not None:
+        if (skipped := self.executor.out_of_reach(request)) is not None:
             return skipped
-        if terms.redact:
+        if config.redact:
             return JudgeRequest(
-                terms, {name: as_text(redacted(value, terms.redact)) for name, value in arguments.items()}
+                config, {name: as_text(redacted(value, config.redact)) for name, value in arguments.items()}
             )
-        return case
+        return request
 
     async def evaluate(self, calls: Sequence[Arguments]) -> Evaluated:
         outcomes: list[Outcome] = [()] * len(calls)
@@ -69,26 +69,26 @@ class Judge:
                 outcomes[index] = await self._judge(arguments)
 
         async with asyncio.TaskGroup() as group:
-            for _ in range(min(len(calls), self.judging.providers[self.terms.provider].concurrency)):
+            for _ in range(min(len(calls), self.executor.providers[self.config.provider].concurrency)):
                 group.create_task(work())
         return Evaluated(
             outcomes, [r.seconds for outcome in outcomes for r in outcome if isinstance(r, Judged)]
         )
 
     async def _judge(self, arguments: Arguments) -> Outcome:
-        if not isinstance(case := self.case(arguments), JudgeRequest):
-            return case
-        gate = self.judging.gates[self.terms.provider]
-        return await self.judging.execute(lambda: case, lambda: gate.failing_since + _PATIENCE_SECONDS)
+        if not isinstance(request := self.request(arguments), JudgeRequest):
+            return request
+        limiter = self.executor.limiters[self.config.provider]
+        return await self.executor.execute(lambda: request, lambda: limiter.failing_since + _PATIENCE_SECONDS)
 
     async def aclose(self) -> None:
         """Its connections belong to the process."""
 
 
 def load_judge(
-    name: str, settings: JudgeSettings, params: Mapping[str, Value], judging: JudgeExecutor
+    name: str, settings: JudgeSettings, params: Mapping[str, Value], executor: JudgeExecutor
 ) -> Judge:
-    if settings.provider not in judging.providers:
+    if settings.provider not in executor.providers:
         raise CannotLoad(f"providers.{settings.provider} is new, and takes a restart")
     question, budget, price = question_of(settings, params), settings.budget, settings.price
     for variable in filter(lambda variable: "." in variable, question.variables):
@@ -97,9 +97,9 @@ def load_judge(
         except ValueError as error:
             raise CannotLoad(f"the template's {{{variable}}}: {error}") from None
     # Pacing spreads a day's traffic; a run of minutes would only be cut short by it.
-    limits = Limits(budget.calls_per_day, budget.tokens_per_day, budget.pace and judging.max_calls is None)
+    limits = Limits(budget.calls_per_day, budget.tokens_per_day, budget.pace and executor.max_calls is None)
     prices = (price.input, price.output) if price else None
-    terms = JudgeConfig(
+    config = JudgeConfig(
         name, settings.provider, question, limits, prices, settings.redact, settings.max_prompt_size
     )
-    return Judge(terms, judging)
+    return Judge(config, executor)

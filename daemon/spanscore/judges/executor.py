@@ -56,34 +56,39 @@ class JudgeExecutor:
     With `max_calls` it serves a command that someone is watching, and keeps its budgets in memory.
     """
 
-    def __init__(self, providers: Mapping[str, Provider], max_calls: int | None = None) -> None:
+    def __init__(
+        self,
+        providers: Mapping[str, Provider],
+        max_calls: int | None = None,
+        reservations: ReservationLog | None = None,
+    ) -> None:
         self.providers = providers
         self.max_calls = max_calls
         self.calls_made = 0
-        self.claims: ReservationLog = MemoryLog()
-        self.gates = {
+        self.reservations = reservations or MemoryLog()
+        self.limiters = {
             name: RateLimiter(name, p.concurrency, p.requests_per_minute) for name, p in providers.items()
         }
         self.spending: dict[str, Spending] = defaultdict(Spending)
         self._has_said_so = False
         self._leases: dict[str, QuotaLease] = {}
-        self._lines: dict[str, ProviderClient] = {}
+        self._clients: dict[str, ProviderClient] = {}
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.gather(*(line.aclose() for line in self._lines.values()))
+        await asyncio.gather(*(client.aclose() for client in self._clients.values()))
 
     def connect(self, provider: str) -> "ProviderClient":
         """Raises BadInput where a key or an address is missing."""
-        if provider not in self._lines:
+        if provider not in self._clients:
             from spanscore.judges.client import ProviderClient  # The SDKs take a second to import.
 
-            self._lines[provider] = ProviderClient(provider, self.providers[provider])
-        return self._lines[provider]
+            self._clients[provider] = ProviderClient(provider, self.providers[provider])
+        return self._clients[provider]
 
-    def out_of_reach(self, case: JudgeRequest) -> Skipped | None:
+    def out_of_reach(self, request: JudgeRequest) -> Skipped | None:
         """Why the case cannot be afforded, as far as is known without asking."""
         if self.max_calls is not None and self.calls_made >= self.max_calls:
             if not self._has_said_so:
@@ -92,91 +97,93 @@ class JudgeExecutor:
                 )
             self._has_said_so = True
             return Skipped(Skip.MAX_CALLS)
-        is_affordable = self._lease(case).may_afford(case.terms.limits, case.charge())
+        is_affordable = self._lease(request).may_afford(request.config.limits, request.charge())
         return None if is_affordable else Skipped(Skip.BUDGET)
 
     async def execute(
-        self, case: Callable[[], JudgeRequest], deadline: Callable[[], float], record: Record = None
+        self, request: Callable[[], JudgeRequest], deadline: Callable[[], float], record: Record = None
     ) -> Outcome:
         """Waits for the provider until the monotonic `deadline`. Raises Revoked if its gate closes.
 
         Both are asked for afresh, as a reload may change the budget and a failure the deadline.
         """
-        gate = self.gates[case().terms.provider]
+        limiter = self.limiters[request().config.provider]
         try:
-            outcome = await self._persist(case, gate, deadline, record)
+            outcome = await self._persist(request, limiter, deadline, record)
         except TooLate:
             outcome = failed(
-                "judge", f"gave up waiting for the provider: {gate.trouble or 'its limits are low'}"
+                "judge", f"gave up waiting for the provider: {limiter.trouble or 'its limits are low'}"
             )
-        await self._lease(case()).give_back(case().terms.limits)
+        await self._lease(request()).give_back(request().config.limits)
         return outcome
 
     async def _persist(
         self,
-        case: Callable[[], JudgeRequest],
-        gate: RateLimiter,
+        request: Callable[[], JudgeRequest],
+        limiter: RateLimiter,
         deadline: Callable[[], float],
         record: Record,
     ) -> Outcome:
         strikes, struck_at, failure = 0, -math.inf, None
         while strikes < _MOST_STRIKES:
-            skipped = self.out_of_reach(case())
+            skipped = self.out_of_reach(request())
             try:
-                outcome = await self._take_turn(case, gate, deadline, record) if skipped is None else skipped
+                outcome = (
+                    await self._take_turn(request, limiter, deadline, record) if skipped is None else skipped
+                )
             except Unavailable as error:
-                if not error.is_overload and gate.worked_at >= struck_at:
+                if not error.is_overload and limiter.worked_at >= struck_at:
                     strikes, struck_at = strikes + 1, time.monotonic()
                 failure = error
                 continue
             if failure is None or not isinstance(outcome, Skipped):
                 return outcome
-            if not self._lease(case()).refills_today(case().terms.limits, case().charge()):
+            if not self._lease(request()).refills_today(request().config.limits, request().charge()):
                 return failed("judge", f"{failure}, and {outcome.reason} allows no retry")
-            await gate.stand_by(_BUDGET_POLL_SECONDS, deadline)
+            await limiter.stand_by(_BUDGET_POLL_SECONDS, deadline)
         return failed("judge", f"the provider answers other calls, but not this one: {failure}")
 
     async def _take_turn(
         self,
-        case: Callable[[], JudgeRequest],
-        gate: RateLimiter,
+        request: Callable[[], JudgeRequest],
+        limiter: RateLimiter,
         deadline: Callable[[], float],
         record: Record,
     ) -> Outcome:
-        async with gate.turn(deadline):
+        async with limiter.turn(deadline):
             began = time.monotonic()
-            attempt = await self._pay_and_call(case())
+            attempt = await self._pay_and_call(request())
             if isinstance(attempt, Skipped):
-                gate.unused()
+                limiter.unused()
                 return attempt
-            usage = case().terms.usage(attempt.tokens)
-            self.spending[case().terms.judge].add(attempt.kind, usage)
+            usage = request().config.usage(attempt.tokens)
+            self.spending[request().config.judge].add(attempt.kind, usage)
             if isinstance(attempt.result, Unavailable):
-                gate.failed(attempt.result)
+                limiter.failed(attempt.result)
                 raise attempt.result
-            gate.succeeded(began)
+            limiter.succeeded(began)
             result = replace(attempt.result, usage=usage)
             if record:
                 await record(result)
             return (result,)
 
-    async def _pay_and_call(self, case: JudgeRequest) -> Attempt | Skipped:
-        if (skipped := self.out_of_reach(case)) is not None:
+    async def _pay_and_call(self, request: JudgeRequest) -> Attempt | Skipped:
+        if (skipped := self.out_of_reach(request)) is not None:
             return skipped
-        line, lease, charge = self.connect(case.terms.provider), self._lease(case), case.charge()
+        client, lease, charge = self.connect(request.config.provider), self._lease(request), request.charge()
         self.calls_made += 1
-        if not await lease.reserve(case.terms.limits, charge):
+        if not await lease.reserve(request.config.limits, charge):
             self.calls_made -= 1
             return Skipped(Skip.BUDGET)
         reserved_at, tokens = time.time(), None
         try:
-            attempt = await line.call(case)
+            attempt = await client.call(request)
             tokens = attempt.tokens
             return attempt
         finally:
             lease.release(charge, charge.tokens if tokens is None else sum(tokens), reserved_at)
 
-    def _lease(self, case: JudgeRequest) -> QuotaLease:
-        if (judge := case.terms.judge) not in self._leases:
-            self._leases[judge] = QuotaLease(judge, self.claims, time.time)
+    def _lease(self, request: JudgeRequest) -> QuotaLease:
+        if (judge := request.config.judge) not in self._leases:
+            self._leases[judge] = QuotaLease(judge, self.reservations, time.time)
         return self._leases[judge]

@@ -19,13 +19,13 @@ class QuotaLease:
         self._judge, self._log, self._clock = judge, log, clock
         self._credit = self._queued = self._in_flight = Amounts()
         self._day = 0.0
-        self._is_claiming = False
+        self._is_reserving = False
         self._changed = asyncio.Event()
 
     def may_afford(self, limits: Limits, charge: Amounts) -> bool:
         """As far as is known without a claim."""
         reach = self._within_reach(limits, charge).plus(Amounts(0, self._in_flight.tokens))
-        return self._is_claiming or reach.covers(charge)
+        return self._is_reserving or reach.covers(charge)
 
     async def reserve(self, limits: Limits, charge: Amounts) -> bool:
         """Takes the most that a call can cost. One claim serves all who are queueing."""
@@ -70,22 +70,22 @@ class QuotaLease:
             )
 
     async def _top_up(self, limits: Limits, charge: Amounts) -> None:
-        if self._is_claiming or not self._within_reach(limits, charge).covers(charge):
+        if self._is_reserving or not self._within_reach(limits, charge).covers(charge):
             await (
                 self._changed.wait()
             )  # For that claim, or for a call to give back the tokens it did not use.
             return
-        self._is_claiming = True
+        self._is_reserving = True
         try:
             await asyncio.sleep(0)  # Lets those who set out together join the queue.
-            claim = Reservation(
+            reservation = Reservation(
                 self._judge, self._clock(), limits, self._queued.minus(self._credit_today()), charge
             )
-            granted = await self._log.enter(claim)
-            if claim.at // DAY == self._clock() // DAY:
+            granted = await self._log.enter(reservation)
+            if reservation.at // DAY == self._clock() // DAY:
                 self._credit = self._credit_today().plus(granted)
         finally:
-            self._is_claiming = False
+            self._is_reserving = False
             self._wake()
 
     def _wake(self) -> None:

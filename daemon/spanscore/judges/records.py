@@ -1,52 +1,158 @@
-"""What the judges' internal topics hold."""
+"""Format 1 of the judges' internal topics.
+
+These names are on the wire: add fields with defaults at the end, and never rename or reorder one.
+"""
 
 from collections.abc import AsyncIterator
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 from aiokafka import TopicPartition
 from msgspec import Struct
 
-from spanscore.judges.budget import Meter, Reservation
-from spanscore.judges.request import JudgeRequest
+from spanscore.judges.budget import Amounts, Limits, Meter, Refund, Reservation
+from spanscore.judges.question import Question
+from spanscore.judges.request import JudgeConfig, JudgeRequest
 from spanscore.kafka.consumer import Consumer
 from spanscore.kafka.formats import Format
-from spanscore.kafka.ranges import read_to
-from spanscore.spans.subject import Target
-from spanscore.tasks.scores import Judged, Origin
+from spanscore.kafka.ranges import read_range
+from spanscore.tasks.records import StoredOrigin, StoredResult, StoredTarget
 
 _T = TypeVar("_T")
 FORMAT = Format(1)
 
 
-class Job(Struct, frozen=True):
+class StoredLimits(Struct):
+    calls: int | None
+    tokens: int | None
+    pace: bool
+
+    @classmethod
+    def of(cls, limits: Limits) -> Self:
+        return cls(limits.calls, limits.tokens, limits.pace)
+
+    def load(self) -> Limits:
+        return Limits(self.calls, self.tokens, self.pace)
+
+
+class StoredQuestion(Struct):
+    model: str
+    wording: tuple[str, ...]
+    variables: tuple[str, ...]
+    choices: dict[str, float] | None
+    range: tuple[float, float] | None
+    max_output_tokens: int
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, q: Question) -> Self:
+        return cls(q.model, q.wording, q.variables, q.choices, q.range, q.max_output_tokens, q.options)
+
+    def load(self) -> Question:
+        answers = self.choices, self.range
+        return Question(
+            self.model, self.wording, self.variables, *answers, self.max_output_tokens, self.options
+        )
+
+
+class StoredJudgeConfig(Struct):
+    judge: str
+    provider: str
+    question: StoredQuestion
+    limits: StoredLimits
+    price: tuple[float, float] | None
+    redact: tuple[str, ...]
+    max_prompt_size: int
+
+
+class StoredRequest(Struct):
+    terms: StoredJudgeConfig
+    texts: dict[str, str]
+
+    @classmethod
+    def of(cls, request: JudgeRequest) -> Self:
+        c = request.config
+        asked = StoredQuestion.of(c.question), StoredLimits.of(c.limits)
+        return cls(
+            StoredJudgeConfig(c.judge, c.provider, *asked, c.price, c.redact, c.max_prompt_size),
+            request.texts,
+        )
+
+    def load(self) -> JudgeRequest:
+        c = self.terms
+        asked = c.question.load(), c.limits.load()
+        return JudgeRequest(
+            JudgeConfig(c.judge, c.provider, *asked, c.price, c.redact, c.max_prompt_size), self.texts
+        )
+
+
+class JobRecord(Struct):
     id: bytes
     queued_at: float
-    origin: Origin
-    target: Target
-    case: JudgeRequest
+    origin: StoredOrigin
+    target: StoredTarget
+    case: StoredRequest
 
 
-class Verdict(Struct, frozen=True):
+class VerdictRecord(Struct):
     """A job that has been paid for."""
 
     job_id: bytes
     job_offset: int
-    result: Judged
+    result: StoredResult
 
 
-class ReservationRecord(Struct, frozen=True):
-    """Carries what its writer knew, so that a new reader starts from the last record and not the first."""
+class StoredReservation(Struct):
+    judge: str
+    at: float
+    limits: StoredLimits
+    wanted: tuple[int, int]
+    one_call: tuple[int, int]
+    refund: tuple[bytes, int] | None
 
-    claim: Reservation
-    meters: dict[str, Meter]
+    @classmethod
+    def of(cls, r: Reservation) -> Self:
+        refund = r.refund and (r.refund.id, r.refund.tokens)
+        return cls(r.judge, r.at, StoredLimits.of(r.limits), _pair(r.wanted), _pair(r.one_call), refund)
+
+    def load(self) -> Reservation:
+        amounts, refund = (
+            (Amounts(*self.wanted), Amounts(*self.one_call)),
+            self.refund and Refund(*self.refund),
+        )
+        return Reservation(self.judge, self.at, self.limits.load(), *amounts, refund)
+
+
+class StoredMeter(Struct):
+    at: float
+    today: tuple[int, int]
+    recent: tuple[float, float]
+    refunds: tuple[bytes, ...]
+
+    @classmethod
+    def of(cls, meter: Meter) -> Self:
+        return cls(meter.at, _pair(meter.today), meter.recent, meter.refunds)
+
+    def load(self) -> Meter:
+        return Meter(self.at, Amounts(*self.today), self.recent, self.refunds)
+
+
+class ReservationRecord(Struct):
+    """Holds the meters as its writer knew them, so that a new reader can start from the last record."""
+
+    claim: StoredReservation
+    meters: dict[str, StoredMeter]
     meters_before: int
-    """The offset of the first claim that `meters` does not include."""
+    """The offset of the first reservation that `meters` does not include."""
+
+
+def _pair(amounts: Amounts) -> tuple[int, int]:
+    return amounts.calls, amounts.tokens
 
 
 async def read_all(
-    consumer: Consumer, partition: TopicPartition, end: int, kind: type[_T]
+    consumer: Consumer, partition: TopicPartition, start: int, end: int, kind: type[_T]
 ) -> AsyncIterator[tuple[int, _T]]:
-    """Each record's offset and content, from the consumer's position to `end`."""
-    async for records in read_to(consumer, partition, end):
+    """Each record's offset and content, from `start` up to `end`."""
+    async for records in read_range(consumer, partition, start, end):
         for record in records:
             yield record.offset, FORMAT.decode(record, kind)

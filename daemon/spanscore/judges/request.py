@@ -30,21 +30,21 @@ class JudgeConfig(Struct, frozen=True):
 
 
 class JudgeRequest(Struct, frozen=True):
-    terms: JudgeConfig
+    config: JudgeConfig
     texts: dict[str, str]
     """The variables, redacted where that is asked for."""
 
     def under(self, limits: Limits) -> "JudgeRequest":
-        return JudgeRequest(replace(self.terms, limits=limits), self.texts)
+        return JudgeRequest(replace(self.config, limits=limits), self.texts)
 
     def prompt_size(self) -> int:
         """In bytes, without the fences."""
-        question = self.terms.question
+        question = self.config.question
         parts = [*question.wording, *(self.texts[name] for name in question.variables)]
         return sum(len(part.encode()) for part in parts)
 
     def charge(self) -> Amounts:
         """The most that a call can cost: no token is shorter than a byte."""
-        question = self.terms.question
+        question = self.config.question
         framing = _FRAMING_TOKENS + 80 * len(question.variables) + 2 * len(str(question.choices).encode())
-        return self.terms.limits.charge(self.prompt_size() + framing + question.max_output_tokens)
+        return self.config.limits.charge(self.prompt_size() + framing + question.max_output_tokens)

@@ -1,53 +1,50 @@
-"""The budgets' claims in a topic's first partition, which every replica reads in the same order."""
+"""The budgets' reservations, in a topic's first partition, which every replica reads in the same order."""
 
 import asyncio
 from contextlib import AsyncExitStack
 
 from aiokafka import TopicPartition
-from aiokafka.errors import KafkaError
 from tenacity import retry, retry_if_exception_type, wait_random_exponential
 
 from spanscore.config.kafka import Kafka
 from spanscore.judges.budget import Amounts, Meter, Reservation, settle
-from spanscore.judges.records import FORMAT, ReservationRecord, read_all
+from spanscore.judges.records import FORMAT, ReservationRecord, StoredMeter, StoredReservation, read_all
+from spanscore.kafka.clients import RETRIABLE, Reconnect
 from spanscore.kafka.consumer import Consumer, connect
-from spanscore.kafka.producer import Writer
+from spanscore.kafka.internal_topics import InternalTopics
 from spanscore.kafka.ranges import bounds
 
-_until_it_works = retry(
-    retry=retry_if_exception_type((KafkaError, OSError)), wait=wait_random_exponential(0.1, max=5)
-)
+_RETENTION_SECONDS = 25 * 3600
 
 
 class TopicLog:
-    def __init__(self, kafka: Kafka, topic: str, writer: Writer) -> None:
+    def __init__(self, kafka: Kafka, topics: InternalTopics) -> None:
         self.meters: dict[str, Meter] = {}
         self._kafka = kafka
-        self._partition = TopicPartition(topic, 0)
-        self._writer = writer
+        self._topic = topics.need("budget", least_retention=_RETENTION_SECONDS)
+        self._partition = TopicPartition(self._topic.name, 0)
         self._position = 0
         self._consumer: Consumer | None = None
         self._connection = AsyncExitStack()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
-    @_until_it_works
-    async def enter(self, claim: Reservation) -> Amounts:
-        """A claim that fails halfway is made again, which may waste budget and never exceeds it."""
-        async with self._turn:
+    @retry(retry=retry_if_exception_type(RETRIABLE), wait=wait_random_exponential(0.1, max=5))
+    async def enter(self, reservation: Reservation) -> Amounts:
+        """One that fails halfway is made again, which may waste budget and never exceeds it."""
+        async with self._lock:
             try:
                 consumer = self._consumer or await self._connect()
-                record = ReservationRecord(claim, self.meters, self._position)
-                offset = await self._writer.write(self._partition.topic, FORMAT.encode(record), partition=0)
-                if offset < self._position:
-                    raise KafkaError("the topic has been emptied")
+                meters = {judge: StoredMeter.of(meter) for judge, meter in self.meters.items()}
+                record = ReservationRecord(StoredReservation.of(reservation), meters, self._position)
+                if (offset := await self._topic.write_small(0, FORMAT.encode(record))) < self._position:
+                    raise Reconnect("the topic has been emptied")
                 return await self._read_to(consumer, offset + 1)
             except BaseException:
                 await self.aclose()
                 raise
 
     async def catch_up(self) -> None:
-        """Learns what has been spent, so that the metrics are right before the first call."""
-        async with self._turn:
+        async with self._lock:
             await self._connect()
 
     async def aclose(self) -> None:
@@ -60,20 +57,20 @@ class TopicLog:
         first, end = await bounds(consumer, self._partition)
         self._position = first
         if end > first:
-            consumer.seek(self._partition, end - 1)
-            (last,) = [
-                claimed async for _, claimed in read_all(consumer, self._partition, end, ReservationRecord)
-            ]
-            self.meters, self._position = last.meters, max(first, last.meters_before)
-        consumer.seek(self._partition, self._position)
+            records = read_all(consumer, self._partition, end - 1, end, ReservationRecord)
+            (last,) = [record async for _, record in records]
+            self.meters = {judge: meter.load() for judge, meter in last.meters.items()}
+            self._position = max(first, last.meters_before)
         await self._read_to(consumer, end)
         self._consumer = consumer
         return consumer
 
     async def _read_to(self, consumer: Consumer, end: int) -> Amounts:
-        """Returns what the last claim that it read was granted."""
+        """Returns what the last reservation that it read was granted."""
         granted = Amounts()
-        async for offset, claimed in read_all(consumer, self._partition, end, ReservationRecord):
-            granted = settle(self.meters, claimed.claim)
+        async for offset, record in read_all(
+            consumer, self._partition, self._position, end, ReservationRecord
+        ):
+            granted = settle(self.meters, record.claim.load())
             self._position = offset + 1
         return granted

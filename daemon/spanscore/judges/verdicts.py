@@ -4,11 +4,12 @@ from collections import OrderedDict
 
 from aiokafka import TopicPartition
 
-from spanscore.judges.records import FORMAT, Verdict, read_all
+from spanscore.judges.records import FORMAT, VerdictRecord, read_all
 from spanscore.kafka.consumer import Consumer
-from spanscore.kafka.producer import Writer
+from spanscore.kafka.internal_topics import InternalTopic
 from spanscore.kafka.ranges import bounds
 from spanscore.kafka.stage import Checkpoint
+from spanscore.tasks.records import StoredResult
 from spanscore.tasks.scores import Judged
 
 _PREFIX = f"{FORMAT.version}:"
@@ -17,9 +18,9 @@ _PREFIX = f"{FORMAT.version}:"
 class VerdictLog:
     """A checkpoint's metadata is an offset among the verdicts: all before it have been delivered."""
 
-    def __init__(self, verdicts: TopicPartition, writer: Writer, remembered: int) -> None:
-        self._verdicts = verdicts
-        self._writer = writer
+    def __init__(self, topic: InternalTopic, partition: int, remembered: int) -> None:
+        self._topic = topic
+        self._verdicts = TopicPartition(topic.name, partition)
         self._remembered = remembered
         self._taken: OrderedDict[bytes, None] = OrderedDict()
         self._undelivered: dict[bytes, Judged] = {}
@@ -27,14 +28,14 @@ class VerdictLog:
 
     async def restore(self, consumer: Consumer, checkpoint: Checkpoint) -> None:
         first, self._end = await bounds(consumer, self._verdicts)
-        mark = checkpoint.metadata.removeprefix(_PREFIX)
-        self._restored_from = min(int(mark), self._end) if mark.isdecimal() else first
-        consumer.seek(self._verdicts, max(first, self._restored_from - self._remembered))
-        async for _, verdict in read_all(consumer, self._verdicts, self._end, Verdict):
+        saved = checkpoint.metadata.removeprefix(_PREFIX)
+        self._restored_from = min(int(saved), self._end) if saved.isdecimal() else first
+        start = max(first, self._restored_from - self._remembered)
+        async for _, verdict in read_all(consumer, self._verdicts, start, self._end, VerdictRecord):
             if verdict.job_offset < checkpoint.offset:
                 self.take(verdict.job_id)
             else:
-                self._undelivered[verdict.job_id] = verdict.result
+                self._undelivered[verdict.job_id] = verdict.result.load()
                 self._replay_ends = max(self._replay_ends, verdict.job_offset + 1)
 
     def take(self, job_id: bytes) -> bool:
@@ -53,9 +54,9 @@ class VerdictLog:
     def earlier_result(self, job_id: bytes) -> Judged | None:
         return self._undelivered.pop(job_id, None)
 
-    async def record(self, verdict: Verdict) -> None:
-        topic, partition = self._verdicts
-        offset = await self._writer.write(topic, FORMAT.encode(verdict), partition=partition)
+    async def record(self, job_id: bytes, job_offset: int, result: Judged) -> None:
+        verdict = VerdictRecord(job_id, job_offset, StoredResult.of(result))
+        offset = await self._topic.write_small(self._verdicts.partition, FORMAT.encode(verdict))
         self._end = max(self._end, offset + 1)
 
     def checkpoint(self, position: int) -> Checkpoint:

@@ -6,7 +6,12 @@ from typing import Any
 
 from aiokafka import conn
 from aiokafka.conn import collect_hosts
-from aiokafka.errors import KafkaConnectionError, SaslAuthenticationFailed, UnsupportedSaslMechanismError
+from aiokafka.errors import (
+    KafkaConnectionError,
+    KafkaError,
+    SaslAuthenticationFailed,
+    UnsupportedSaslMechanismError,
+)
 
 from spanscore.config.kafka import Cluster, Sasl
 from spanscore.kafka.oauth import ClientCredentials, NoToken
@@ -15,7 +20,16 @@ failures: dict[tuple[str, int], Exception] = {}
 """Why the latest attempt on each host and port failed, if it did. aiokafka only logs that."""
 
 
+class Reconnect(Exception):
+    """This connection is of no more use, and a new one may do better. The message says why."""
+
+
+RETRIABLE = (KafkaError, OSError, Reconnect)
+
+
 class Connection(conn.AIOKafkaConnection):  # type: ignore[misc]
+    """aiokafka's connection to one broker, with the changes for which it has no option."""
+
     async def connect(self) -> Any:
         try:
             streams = await super().connect()
@@ -64,8 +78,12 @@ def client_options(cluster: Cluster) -> dict[str, Any]:
 
 def explain(error: BaseException, cluster: Cluster) -> str:
     """In words that hold no secret."""
-    if not isinstance(error, KafkaConnectionError):
-        return str(error) or type(error).__name__
+    if isinstance(error, KafkaConnectionError):
+        return why_unreachable(cluster)
+    return str(error) or type(error).__name__
+
+
+def why_unreachable(cluster: Cluster) -> str:
     for host, port, _ in collect_hosts(list(cluster.brokers), randomize=False):
         match failures.get((host, port)):
             case ssl.SSLCertVerificationError() as cause:

@@ -3,16 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager
-from typing import TypeAlias
 
-from aiokafka import AIOKafkaConsumer, OffsetAndMetadata, TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.consumer import fetcher
 
 from spanscore.config.kafka import Kafka
 from spanscore.kafka.checksums import CheckedRecords
 from spanscore.kafka.clients import client_options
-
-Checkpoint: TypeAlias = OffsetAndMetadata
+from spanscore.kafka.reader import ReadCounts, Reader
+from spanscore.kafka.stage import Checkpoint
 
 FETCH_BYTES = 4 * 2**20
 _PREFETCH_BYTES = 16 * 2**20
@@ -68,6 +67,13 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
     def raise_group_errors(self) -> None:
         """A refusal to join otherwise surfaces only when records are asked for."""
         self._coordinator.check_errors()
+
+    def reader(self, counts: ReadCounts) -> Reader:
+        return Reader(self, counts)
+
+    def pause_only(self, partitions: Collection[TopicPartition]) -> None:
+        self.resume(*self.assignment().difference(partitions))
+        self.pause(*partitions)
 
     def bound_prefetch(self, partitions: int) -> None:
         """Each partition holds a fetch of its own until it is read."""

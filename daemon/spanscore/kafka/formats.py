@@ -1,22 +1,30 @@
-"""The envelope of every record in an internal topic: one byte for its version, and then MessagePack."""
+"""How internal topics' records and checkpoints state their format. An unknown one is never guessed at."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
-from aiokafka import ConsumerRecord
+from aiokafka import ConsumerRecord, TopicPartition
 
 from spanscore.util.errors import Failed
-from spanscore.windows.items import source_name
 
 _T = TypeVar("_T")
 _decoder_of: Callable[[Any], Any] = cache(msgspec.msgpack.Decoder)
 
 
+class _Versioned(msgspec.Struct):
+    format: int
+
+
 @dataclass(frozen=True)
 class Format:
+    """A record is one byte for the version, and then MessagePack. A checkpoint's metadata is JSON,
+    with the version under `format`.
+    """
+
     version: int
 
     def encode(self, content: msgspec.Struct) -> bytes:
@@ -31,12 +39,24 @@ class Format:
                 return content
         except (msgspec.DecodeError, UnicodeDecodeError):
             found = None
-        place = source_name(record.topic, record.partition)
-        raise self.unknown(f"the record at offset {record.offset} of {place}", found)
+        raise self._unknown(
+            f"the record at offset {record.offset} of {record.topic}[{record.partition}]", found
+        )
 
-    def unknown(self, place: str, found: int | None) -> Failed:
+    def encode_metadata(self, content: msgspec.Struct) -> str:
+        return msgspec.json.encode(content).decode()
+
+    def decode_metadata(self, metadata: str, kind: type[_T], partition: TopicPartition) -> _T:
+        found = None
+        with suppress(msgspec.DecodeError):
+            if (version := msgspec.json.decode(metadata, type=_Versioned).format) == self.version:
+                return msgspec.json.decode(metadata, type=kind)
+            found = version
+        raise self._unknown(f"the checkpoint of {partition.topic}[{partition.partition}]", found)
+
+    def _unknown(self, what: str, found: int | None) -> Failed:
         problem = "is in no known format" if found is None else f"has format {found}"
         return Failed(
-            f"{place} {problem}, and this version of spanscore reads format {self.version}; "
+            f"{what} {problem}, and this version of spanscore reads format {self.version}; "
             "run the version that wrote it, or start afresh under another kafka.group"
         )

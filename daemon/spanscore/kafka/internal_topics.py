@@ -2,17 +2,18 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import structlog
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import IncompatibleBrokerVersion, KafkaError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import IncompatibleBrokerVersion, TopicAlreadyExistsError, for_code
 
 from spanscore.config.kafka import Kafka
-from spanscore.kafka.clients import client_options
+from spanscore.kafka.clients import Reconnect, client_options
 from spanscore.kafka.consumer import Consumer
-from spanscore.util.errors import BadInput
+from spanscore.kafka.producer import TooLarge, Writer
+from spanscore.util.errors import BadInput, Failed
 
 _FOR_EVER = -1
 _DEFAULT_RETENTION_MS = 7 * 86_400_000
@@ -21,36 +22,57 @@ _DISCOVERY_SECONDS = 15
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True)
-class Need:
-    name: str
-    least_retention: float
-    """In seconds."""
+class InternalTopic:
+    def __init__(self, name: str, least_retention: float, writer: Writer, counts: Mapping[str, int]) -> None:
+        self.name = name
+        """Also the name of the group that reads it."""
+        self.least_retention = least_retention
+        """In seconds."""
+        self._writer = writer
+        self._counts = counts
+
+    @property
+    def partitions(self) -> int:
+        """Known once `InternalTopics.ensure` has returned, which is before any stage has a partition."""
+        return self._counts[self.name]
+
+    async def write(self, partition: int, value: bytes) -> int:
+        """Returns the record's offset, or raises TooLarge."""
+        return await self._writer.write(self.name, value, partition=partition)
+
+    async def write_small(self, partition: int, value: bytes) -> int:
+        """For a record under 1 MB, which every default allows."""
+        try:
+            return await self.write(partition, value)
+        except TooLarge:
+            raise Failed(
+                f"the internal topic {self.name} refuses a record of {len(value)} bytes; "
+                "set its max.message.bytes to at least 1000000"
+            ) from None
 
 
 class InternalTopics:
     """They keep records as long as the source does, since its offsets move on once they are written."""
 
-    def __init__(self, kafka: Kafka) -> None:
-        self.partitions: dict[str, int] = {}
-        """Known once `ensure` has returned, which is before any stage is assigned a partition."""
+    def __init__(self, kafka: Kafka, writer: Writer) -> None:
         self._kafka = kafka
-        self._needs: list[Need] = []
+        self._writer = writer
+        self._needed: list[InternalTopic] = []
+        self._counts: dict[str, int] = {}
         self._ensuring = asyncio.Lock()
 
-    def need(self, role: str, *, least_retention: float) -> str:
-        """Returns the topic's name, which also suits the group that reads it."""
+    def need(self, role: str, *, least_retention: float) -> InternalTopic:
         name = re.sub(r"[^A-Za-z0-9._-]", "_", f"{self._kafka.group}.{role}")
-        self._needs.append(Need(name, least_retention))
-        return name
+        self._needed.append(InternalTopic(name, least_retention, self._writer, self._counts))
+        return self._needed[-1]
 
     async def ensure(self, consumer: Consumer) -> None:
         async with self._ensuring:
-            if needs := [need for need in self._needs if need.name not in self.partitions]:
+            if needs := [need for need in self._needed if need.name not in self._counts]:
                 await self._prepare(needs, consumer)
-                self.partitions |= await _partition_counts([need.name for need in needs], consumer)
+                self._counts |= await _partition_counts([need.name for need in needs], consumer)
 
-    async def _prepare(self, needs: list[Need], consumer: Consumer) -> None:
+    async def _prepare(self, needs: list[InternalTopic], consumer: Consumer) -> None:
         admin = AIOKafkaAdminClient(**client_options(self._kafka))
         try:
             await admin.start()
@@ -80,7 +102,7 @@ async def _retentions(admin: AIOKafkaAdminClient, topics: list[str]) -> dict[str
     }
 
 
-def _check_retention(need: Need, retention_ms: float | None) -> None:
+def _check_retention(need: InternalTopic, retention_ms: float | None) -> None:
     if retention_ms is not None and retention_ms < need.least_retention * 1000:
         raise BadInput(
             f"the internal topic {need.name} keeps records for {retention_ms:.0f} ms, and would lose work; "
@@ -88,7 +110,9 @@ def _check_retention(need: Need, retention_ms: float | None) -> None:
         )
 
 
-async def _create(admin: AIOKafkaAdminClient, need: Need, partitions: int, retention_ms: float) -> None:
+async def _create(
+    admin: AIOKafkaAdminClient, need: InternalTopic, partitions: int, retention_ms: float
+) -> None:
     retention_ms = max(retention_ms, need.least_retention * 1000)
     settings = {
         "retention.ms": str(_FOR_EVER if retention_ms == float("inf") else int(retention_ms)),
@@ -117,4 +141,4 @@ async def _partition_counts(topics: list[str], consumer: Consumer) -> dict[str, 
             return dict(zip(topics, counts, strict=True))
         await asyncio.sleep(0.1)
         await consumer.refresh_metadata()
-    raise KafkaError(f"the internal topics {', '.join(topics)} do not all exist")
+    raise Reconnect(f"the internal topics {', '.join(topics)} do not all exist")

@@ -1,20 +1,24 @@
-"""Reads a stretch of one partition, outside any group."""
+"""Reads an offset range of one partition, outside any group."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 
 from aiokafka import ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaTimeoutError, OffsetOutOfRangeError
 
 from spanscore.config.kafka import Kafka
+from spanscore.kafka.clients import Reconnect
 from spanscore.kafka.consumer import Consumer, connect
+from spanscore.kafka.reader import ReadCounts
 from spanscore.util.waiting import now_ms
 
 _PATIENCE_SECONDS = 30
-_POLL_MS = 500
-_AT_ONCE = 64
-"""A small fetch can decompress to gigabytes."""
+_LOOK_BACK = 4
+"""Offsets, since the last ones may be transaction markers."""
+
+
+class Gone(Reconnect):
+    """Retention has deleted the records."""
 
 
 async def bounds(consumer: Consumer, partition: TopicPartition) -> tuple[int, int]:
@@ -26,61 +30,53 @@ async def bounds(consumer: Consumer, partition: TopicPartition) -> tuple[int, in
     return first[partition], end[partition]
 
 
-async def read_to(
-    consumer: Consumer, partition: TopicPartition, end: int
+async def read_range(
+    consumer: Consumer, partition: TopicPartition, start: int, end: int
 ) -> AsyncIterator[list[ConsumerRecord]]:
-    """From the consumer's position up to, and without, `end`."""
-    position, moved_at = -1, 0.0
-    while (reached := await consumer.position(partition)) < end:
-        if reached != position:  # A transaction marker moves it too, and yields no record.
-            position, moved_at = reached, time.monotonic()
+    """From `start` up to, and without, `end`. The partition must be assigned. Raises Gone."""
+    reader, moved_at = consumer.reader(ReadCounts()), time.monotonic()
+    reader.start_at({partition: start})
+    while start < end:
+        batch = await reader.read()
+        if batch.lost:
+            raise Gone(f"records of {partition.topic} were deleted while they were read")
+        if batch.positions[partition] != start:  # A transaction marker moves it too, and yields no record.
+            start, moved_at = batch.positions[partition], time.monotonic()
         elif time.monotonic() - moved_at > _PATIENCE_SECONDS:
-            raise KafkaTimeoutError(f"{partition.topic} gave no record for {_PATIENCE_SECONDS} s")
-        fetched = await consumer.getmany(timeout_ms=_POLL_MS, max_records=min(end - position, _AT_ONCE))
-        records = fetched.get(partition, [])
-        if records and records[-1].offset >= end:  # Offsets have gaps, and the caller may read on from `end`.
-            consumer.seek(partition, end)
-        yield [record for record in records if record.offset < end]
-
-
-_LOOK_BACK = 4
-"""Offsets, since the last ones may be transaction markers."""
-
-
-class Gone(Exception):
-    """The records are no longer there."""
+            raise Reconnect(f"{partition.topic} gave no record for {_PATIENCE_SECONDS} s")
+        yield [record for record in batch.records.get(partition, ()) if record.offset < end]
 
 
 class RangeReader:
+    """Opens a connection for each range."""
+
     def __init__(self, kafka: Kafka) -> None:
         self._kafka = kafka
 
     async def read(
-        self, place: TopicPartition, start: int, end: int
-    ) -> AsyncIterator[Sequence[ConsumerRecord]]:
+        self, partition: TopicPartition, start: int, end: int
+    ) -> AsyncIterator[list[ConsumerRecord]]:
+        """Raises Gone."""
         if start >= end:
             return
         async with connect(self._kafka) as consumer:
-            if (await bounds(consumer, place))[1] < end:
+            first, last = await bounds(consumer, partition)
+            if start < first or last < end:
                 raise Gone
-            consumer.seek(place, start)
-            try:
-                async for records in read_to(consumer, place, end):
-                    yield records
-            except OffsetOutOfRangeError:
-                raise Gone from None
+            async for records in read_range(consumer, partition, start, end):
+                yield records
 
-    async def last_time_before(self, place: TopicPartition, offset: int) -> int | None:
+    async def last_time_before(self, partition: TopicPartition, offset: int) -> int | None:
         """No record before that offset is later. None if there was none, or none within the retention."""
         if not offset:
             return None
         async with connect(self._kafka) as consumer:
-            first, end = await bounds(consumer, place)
+            first, end = await bounds(consumer, partition)
         if first == end:
             return None
         now = now_ms()
         try:
-            batches = self.read(place, max(first, offset - _LOOK_BACK), max(offset, first + 1))
+            batches = self.read(partition, max(first, offset - _LOOK_BACK), max(offset, first + 1))
             return min(now, max([r.timestamp async for records in batches for r in records], default=now))
         except Gone:
             return now

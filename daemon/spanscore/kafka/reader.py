@@ -1,14 +1,17 @@
 """Reads batches of a bounded size, and never passes over a record in silence."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import structlog
 from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError, RecordTooLargeError
 
-from spanscore.kafka.consumer import Consumer
 from spanscore.kafka.stage import Batch
-from spanscore.runtime.status import StreamStatus
+
+if TYPE_CHECKING:
+    from spanscore.kafka.consumer import Consumer
 
 MOST_BATCH_BYTES = 4 * 2**20
 _IDLE_MS = 500
@@ -20,11 +23,18 @@ _MAX_POLL_RECORDS = 64
 log = structlog.get_logger()
 
 
+@dataclass(kw_only=True)
+class ReadCounts:
+    records: int = 0
+    record_bytes: int = 0
+    lost_records: int = 0
+    """Deleted by retention before they were read."""
+
+
 class Reader:
-    def __init__(self, consumer: Consumer, status: StreamStatus) -> None:
-        self.ends: dict[TopicPartition, tuple[int, int]] = {}
+    def __init__(self, consumer: "Consumer", counts: ReadCounts) -> None:
         self._consumer = consumer
-        self._status = status
+        self._counts = counts
         self._positions: dict[TopicPartition, int] = {}
         self._poll_records = 1
 
@@ -53,7 +63,7 @@ class Reader:
             topic: len(self._consumer.partitions_for_topic(topic) or ())
             for topic in self._consumer.subscription() or ()
         }
-        return Batch(records, size, dict(self._positions), lost, self.ends, counts)
+        return Batch(records, size, dict(self._positions), lost, partition_counts=counts)
 
     async def _poll(self, wait: bool) -> dict[TopicPartition, list[ConsumerRecord]]:
         return dict(await self._consumer.getmany(timeout_ms=_IDLE_MS * wait, max_records=self._poll_records))
@@ -69,8 +79,8 @@ class Reader:
             self._positions[partition] = taken[-1].offset + 1
             count += len(taken)
             size += sum([len(record.value or b"") for record in taken])
-        self._status.records += count
-        self._status.record_bytes += size
+        self._counts.records += count
+        self._counts.record_bytes += size
         size += count * _RECORD_OVERHEAD
         self._poll_records = max(1, min(_MAX_POLL_RECORDS, _POLL_BYTES * count // size))
         return size
@@ -80,7 +90,7 @@ class Reader:
             offset = wanted[partition]
             where = {"topic": partition.topic, "partition": partition.partition, "offset": offset}
             if offset < first:
-                self._status.lost_records += first - offset
+                self._counts.lost_records += first - offset
                 log.error("retention deleted records before they were read", **where, lost=first - offset)
             else:
                 log.error("the partition ends before our offset, so it is read from its start", **where)

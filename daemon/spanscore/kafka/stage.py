@@ -4,14 +4,15 @@ from collections.abc import Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRecord, OffsetAndMetadata, TopicPartition
 
-from spanscore.kafka.consumer import Checkpoint
-
-__all__ = ["Batch", "Checkpoint", "Stage", "Work"]
-
+Checkpoint: TypeAlias = OffsetAndMetadata
 Work: TypeAlias = Coroutine[Any, Any, None]
 """Ends once all that came from a batch is acknowledged, by every sink or by an internal topic."""
+
+
+class Abandoned(Exception):
+    """Raised by work that was revoked before it could finish. The partition's next owner reads it again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,9 +23,9 @@ class Batch:
     positions: Mapping[TopicPartition, int]
     """The next offset of every partition that is owned, after these records."""
     lost: Collection[TopicPartition] = ()
-    """Retention deleted what came next in these, after the batch's records."""
+    """Partitions in which retention deleted the records that follow the batch's."""
     ends: Mapping[TopicPartition, tuple[int, int]] = field(default_factory=dict)
-    """Where a partition ended lately, and a time in milliseconds at which it ended no later."""
+    """For each partition, its latest known end offset and when that was read (epoch ms)."""
     partition_counts: Mapping[str, int] = field(default_factory=dict)
     """Of each topic that the group reads."""
 

@@ -7,7 +7,6 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from spanscore.judges.metrics import judge_metrics
 from spanscore.observe.status import DaemonStatus
 from spanscore.observe.tallies import ERROR_TYPES, Series
 from spanscore.spans.otlp import BAD_PAYLOAD_REASONS
@@ -31,7 +30,7 @@ class _StatusCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield gauge("build_info", "The running version.", [([self._version], 1)], ["version"])
-        for section in (_funnels, _scores, _evaluators, _intake, _streams, _sinks, _config, judge_metrics):
+        for section in (_funnels, _scores, _evaluators, _intake, _streams, _sinks, _config):
             yield from section(self._status)
         for collect in self._status.collectors:
             yield from collect()

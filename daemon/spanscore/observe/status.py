@@ -1,11 +1,11 @@
-"""All that can be seen of a running daemon, gathered for the metrics, the health checks and the page."""
+"""All that can be seen of a running daemon. It is only read: by the metrics, the probes and the page."""
 
-from collections.abc import Callable, Iterable, Mapping
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from prometheus_client.core import Metric
 
-from spanscore.judges.executor import JudgeExecutor
 from spanscore.observe.silence import Silence
 from spanscore.observe.tallies import Tallies
 from spanscore.runtime.status import Intake, Reloads, StreamStatus
@@ -14,27 +14,25 @@ from spanscore.tasks.funnel import Funnels
 from spanscore.tasks.plan import LivePlan
 
 
-@dataclass
+@dataclass(frozen=True)
 class DaemonStatus:
+    """Each part belongs to whatever counts it."""
+
     plans: LivePlan
-    sinks: Mapping[str, SinkStats]
-    judging: JudgeExecutor = field(default_factory=lambda: JudgeExecutor({}))
-    funnels: Funnels = field(default_factory=Funnels)
-    tallies: Tallies = field(default_factory=Tallies)
+    funnels: Funnels
+    tallies: Tallies
+    silence: Silence
+    sinks: Mapping[str, SinkStats] = field(default_factory=dict)
     intake: Intake = field(default_factory=Intake)
     reloads: Reloads = field(default_factory=Reloads)
-    streams: list[StreamStatus] = field(default_factory=list)
-    collectors: list[Callable[[], Iterable[Metric]]] = field(default_factory=list)
-    """The metrics of the stages that only some configs have."""
-    stopping: bool = False
-    silence: Silence = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.silence = Silence(self.plans, self.funnels)
+    streams: Sequence[StreamStatus] = ()
+    collectors: Sequence[Callable[[], Iterable[Metric]]] = ()
+    """The metrics of the parts that only some configs have."""
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
     def not_ready(self) -> str | None:
         """Why a span sent now would not be read."""
-        if self.stopping:
+        if self.stopping.is_set():
             return "shutting down"
         return next(filter(None, (stream.not_ready for stream in self.streams)), None)

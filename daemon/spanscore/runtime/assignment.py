@@ -1,4 +1,4 @@
-"""The time for which one set of partitions is ours. The commit order is written here, once."""
+"""One set of partitions, for as long as it is ours: its batches in flight, and its commits."""
 
 import asyncio
 import time
@@ -10,7 +10,7 @@ from aiokafka.errors import CommitFailedError, KafkaError
 
 from spanscore.kafka.consumer import Consumer
 from spanscore.kafka.reader import MOST_BATCH_BYTES
-from spanscore.kafka.stage import Batch, Checkpoint, Stage
+from spanscore.kafka.stage import Abandoned, Batch, Checkpoint, Stage, Work
 from spanscore.runtime.offsets import OffsetTracker, PendingBatch
 from spanscore.runtime.status import StreamStatus
 
@@ -34,25 +34,25 @@ class Assignment:
         self.batch_bytes = _LEAST_BATCH_BYTES
         """Large batches are cheaper, but where work is slow, small ones are committed sooner."""
         self.has_lost_work = False
-        """Nothing after that batch can be committed any more."""
+        """A batch ended unfinished, so nothing after it can be committed."""
         self._consumer = consumer
         self._stage = stage
         self._status = status
         self._owner = owner
-        self._work: set[asyncio.Task[None]] = set()
+        self._work: set[asyncio.Task[bool]] = set()
         self._progress = asyncio.Event()
         self._committing = asyncio.Lock()
 
     def process(self, batch: Batch) -> None:
         work = self._stage.process(batch)
         checkpoints = {p: self._stage.checkpoint(p, position) for p, position in batch.positions.items()}
-        step = self.offsets.begin(checkpoints, batch.size)
+        pending = self.offsets.begin(checkpoints, batch.size)
         if work is None:
-            self.offsets.finish(step)
+            self.offsets.finish(pending)
             self._resize(batch.size, 0)
             return
-        task = self._owner.create_task(work)
-        task.add_done_callback(partial(self._ended, step, time.monotonic()))
+        task = self._owner.create_task(_finishes(work))
+        task.add_done_callback(partial(self._ended, pending, time.monotonic()))
         self._work.add(task)
         self._status.buffered_bytes = self.offsets.held_bytes
 
@@ -87,13 +87,13 @@ class Assignment:
             for task in self._work:
                 task.cancel()
 
-    def _ended(self, step: PendingBatch, began: float, task: asyncio.Task[None]) -> None:
+    def _ended(self, pending: PendingBatch, began: float, task: asyncio.Task[bool]) -> None:
         self._work.discard(task)
-        self._resize(step.size, time.monotonic() - began)
-        if task.cancelled():
+        self._resize(pending.size, time.monotonic() - began)
+        if task.cancelled() or task.exception() or not task.result():
             self.has_lost_work = True
-        elif task.exception() is None:
-            self.offsets.finish(step)
+        else:
+            self.offsets.finish(pending)
         self._status.buffered_bytes = self.offsets.held_bytes if self._work else 0
         self._progress.set()
 
@@ -102,3 +102,13 @@ class Assignment:
             self.batch_bytes = max(_LEAST_BATCH_BYTES, self.batch_bytes // 2)
         else:
             self.batch_bytes = min(MOST_BATCH_BYTES, max(self.batch_bytes, size * 2))
+
+
+async def _finishes(work: Work) -> bool:
+    try:
+        await work
+    except* Abandoned:
+        is_finished = False
+    else:
+        is_finished = True
+    return is_finished

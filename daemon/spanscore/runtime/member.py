@@ -1,9 +1,10 @@
-"""One connection's membership of the consumer group: it reads, commits and hands partitions over."""
+"""One connection's membership of a consumer group: it reads, commits and hands partitions over."""
 
 import asyncio
+import time
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import structlog
@@ -11,18 +12,32 @@ from aiokafka import ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import CommitFailedError, KafkaError
 
 from spanscore.config.kafka import Kafka
+from spanscore.kafka.clients import Reconnect, why_unreachable
 from spanscore.kafka.consumer import Consumer
-from spanscore.kafka.reader import Reader
 from spanscore.kafka.stage import Checkpoint, Stage
 from spanscore.runtime.assignment import Assignment
 from spanscore.runtime.status import StreamStatus
-from spanscore.util.waiting import within
+from spanscore.util.waiting import now_ms, within
+
+_COMMIT_SECONDS = 0.5
+_HANDOVER_SECONDS = 10
+_LINGER_SECONDS = 0.01
+_TRICKLE_BYTES = 256 * 2**10
+_WATCH_SECONDS = 1
+_INTERNAL_WATCH_SECONDS = 3
+"""An idle source's watermark moves only when we ask for its end. None waits for the end of our own topics."""
+_ANSWER_SECONDS = 5
+_RECONNECT_SECONDS = 20
+"""After this long the configured brokers are tried afresh, as the known ones may all have moved."""
+_STALL_SECONDS = 30
 
 log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
 class Source:
+    """What a stage reads, and where it begins."""
+
     name: str
     """The stage's name in logs and metrics."""
     topics: tuple[str, ...]
@@ -36,34 +51,6 @@ class Source:
         return cls(name, (topic,), topic, "earliest", is_internal=True)
 
 
-async def starting_points(
-    consumer: Consumer, source: Source, owned: Collection[TopicPartition], newborn: Collection[str]
-) -> dict[TopicPartition, Checkpoint]:
-    """Commits a place for every partition that has none, so that a crash cannot move the start.
-
-    `newborn` topics were made after we began to watch, so all that they hold is new.
-    """
-    everything = {*consumer.partitions_of(source.topics), *owned}
-    committed = await consumer.checkpoints(everything)
-    from_start = {partition.topic for partition in committed}.union(newborn)
-    unplaced = everything - committed.keys()
-    # One member places a whole topic, or the others would take their share for partitions added later.
-    at_end = [p for p in unplaced if source.start == "latest" and p.topic not in from_start]
-    at_start = [p for p in unplaced.difference(at_end) if p in owned]
-    offsets = await consumer.end_offsets(at_end) | await consumer.beginning_offsets(at_start)
-    if placed := {partition: Checkpoint(offset, "") for partition, offset in offsets.items()}:
-        await consumer.commit_for_group(placed)
-    if any(offsets[partition] for partition in at_end):
-        log.info("a new group starts at the end; `start: earliest` scores the past too", group=source.group)
-    return {partition: (committed | placed)[partition] for partition in owned}
-
-
-_COMMIT_SECONDS = 0.5
-_HANDOVER_SECONDS = 10
-_LINGER_SECONDS = 0.01
-_TRICKLE_BYTES = 256 * 2**10
-
-
 class Member(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(
         self,
@@ -72,20 +59,22 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         source: Source,
         stage: Stage,
         status: StreamStatus,
-        newborn: Collection[str],
+        new_topics: Collection[str],
     ) -> None:
+        """The `new_topics` were made after this process began to watch, so all that they hold is new."""
         self.assignment: Assignment | None = None
-        self.began = asyncio.Event()
-        """Set when a assignment begins."""
+        self.has_joined = False
         self._consumer = consumer
         self._kafka = kafka
         self._source = source
         self._stage = stage
         self._status = status
-        self._newborn = newborn
-        self.reader = Reader(consumer, status)
+        self._new_topics = new_topics
+        self._reader = consumer.reader(status)
+        self._ends: dict[TopicPartition, tuple[int, int]] = {}
         self._offered: set[TopicPartition] | None = None
         self._assigned = asyncio.Event()
+        self._began = asyncio.Event()
 
     async def read(self, owner: asyncio.TaskGroup) -> None:
         """Feeds the stage until cancelled. The `owner` holds the work, which outlives this."""
@@ -95,20 +84,11 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 await self._begin_assignment(owner)
                 continue
             await assignment.room_below(self._kafka.buffer)
-            batch = await self.reader.read(limit := assignment.batch_bytes)
-            if (
-                assignment is self.assignment
-            ):  # Otherwise the next assignment seeks back, and reads these again.
-                assignment.process(batch)
+            batch = await self._reader.read(limit := assignment.batch_bytes)
+            if assignment is self.assignment:  # Otherwise the next one seeks back, and reads these again.
+                assignment.process(replace(batch, ends=self._ends))
             # A trickle is worth gathering: each batch has a fixed cost.
             await asyncio.sleep(_LINGER_SECONDS if 0 < batch.size < min(limit, _TRICKLE_BYTES) else 0)
-
-    def could_read(self) -> bool:
-        if self.assignment is None or self.assignment.offsets.held_bytes >= self._kafka.buffer:
-            return False
-        positions = self._consumer.positions()
-        unpaused = self._consumer.assignment() - self._consumer.paused()
-        return any(positions.get(p, 0) < end for p, (end, _) in self.reader.ends.items() if p in unpaused)
 
     async def keep_committing(self) -> None:
         while True:
@@ -116,12 +96,35 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             if self.assignment:
                 await self.assignment.commit()
             if self.assignment and self.assignment.has_lost_work:
-                raise KafkaError("a batch was cancelled from within, so it has to be read again")
+                raise Reconnect("a batch ended unfinished, so it has to be read again")
+
+    async def watch_broker(self) -> None:
+        """Asks how far behind we are. aiokafka only logs a lost broker, so this is how we learn of it."""
+        consumer, now = self._consumer, time.monotonic
+        answered_at = moved_at = now()
+        positions: dict[TopicPartition, int] = {}
+        while True:
+            if await within(_ANSWER_SECONDS, consumer.refresh_metadata()):
+                answered_at = now()
+                missing = next((t for t in self._source.topics if not consumer.partitions_of([t])), None)
+                trouble = missing and f"topic {missing} does not exist, or may not be read"
+                await self._measure_lag()
+                if not self._could_read() or positions != consumer.positions():
+                    moved_at, positions = now(), consumer.positions() if self.assignment else {}
+                elif now() - moved_at > _STALL_SECONDS:
+                    raise Reconnect("records are waiting, and the connection delivers none")
+            elif now() - answered_at > _RECONNECT_SECONDS:
+                raise Reconnect(why_unreachable(self._kafka))
+            else:
+                trouble = "no broker answers"
+            self._status.report(trouble)
+            is_calm = self._source.is_internal and not trouble
+            await within(_INTERNAL_WATCH_SECONDS if is_calm else _WATCH_SECONDS, self._began.wait())
+            self._began.clear()
 
     async def end_assignment(self, seconds: float) -> None:
         assignment, self.assignment, self._offered = self.assignment, None, None
-        self._status.joined = False
-        self._status.lag = {}
+        self._status.left()
         self._stage.revoked()
         if assignment:
             await assignment.end(seconds)
@@ -131,7 +134,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         # aiokafka swallows what a listener raises, so the set-up is left to the reading task.
-        self._offered = set(assigned)
+        self._offered, self.has_joined = set(assigned), True
         self._status.rebalances += 1
         self._assigned.set()
 
@@ -142,11 +145,49 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.raise_group_errors()
             return
         with suppress(CommitFailedError):  # Another rebalance has begun.
-            checkpoints = await starting_points(self._consumer, self._source, owned, self._newborn)
+            checkpoints = await self._starting_points(owned)
             await self._stage.assigned(checkpoints)
             if owned is self._offered:
-                self.reader.start_at({partition: point.offset for partition, point in checkpoints.items()})
+                self._reader.start_at({partition: point.offset for partition, point in checkpoints.items()})
                 self.assignment = Assignment(self._consumer, self._stage, self._status, owner, checkpoints)
                 self._status.joined = True
-                self.began.set()
+                self._began.set()
                 log.info("joined the group", group=self._source.group, partitions=len(owned))
+
+    async def _starting_points(self, owned: Collection[TopicPartition]) -> dict[TopicPartition, Checkpoint]:
+        """Commits an offset for every partition that has none, so that a crash cannot move the start."""
+        consumer, source = self._consumer, self._source
+        everything = {*consumer.partitions_of(source.topics), *owned}
+        committed = await consumer.checkpoints(everything)
+        from_start = {partition.topic for partition in committed}.union(self._new_topics)
+        unread = everything - committed.keys()
+        # One member starts a whole topic, or the others would take their share for partitions added later.
+        at_end = [p for p in unread if source.start == "latest" and p.topic not in from_start]
+        at_start = [p for p in unread.difference(at_end) if p in owned]
+        offsets = await consumer.end_offsets(at_end) | await consumer.beginning_offsets(at_start)
+        if started := {partition: Checkpoint(offset, "") for partition, offset in offsets.items()}:
+            await consumer.commit_for_group(started)
+        if any(offsets[partition] for partition in at_end):
+            log.info(
+                "a new group starts at the end; `start: earliest` scores the past too", group=source.group
+            )
+        return {partition: (committed | started)[partition] for partition in owned}
+
+    def _could_read(self) -> bool:
+        """Whether there are records beyond our position, and nothing of ours holds them back."""
+        if self.assignment is None or self.assignment.offsets.held_bytes >= self._kafka.buffer:
+            return False
+        positions = self._consumer.positions()
+        unpaused = self._consumer.assignment() - self._consumer.paused()
+        return any(positions.get(p, 0) < end for p, (end, _) in self._ends.items() if p in unpaused)
+
+    async def _measure_lag(self) -> None:
+        if (assignment := self.assignment) is None:
+            return
+        done, asked_at = assignment.offsets.acknowledged, now_ms()
+        with suppress(TimeoutError, KafkaError):
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                ends = await self._consumer.end_offsets(list(done))
+            self._ends = {partition: (end, asked_at) for partition, end in ends.items()}
+            if assignment is self.assignment:
+                self._status.lag = {p: max(0, end - done[p].offset) for p, end in ends.items()}

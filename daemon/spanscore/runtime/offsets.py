@@ -21,24 +21,24 @@ class OffsetTracker:
         self.acknowledged = dict(committed)
         self.held_bytes = 0
         self._latest = dict(committed)
-        self._steps: deque[PendingBatch] = deque()
+        self._pending: deque[PendingBatch] = deque()
 
     def begin(self, checkpoints: dict[TopicPartition, Checkpoint], size: int) -> PendingBatch:
-        step = PendingBatch(_changed(checkpoints, self._latest), size)
-        self._latest |= step.checkpoints
+        pending = PendingBatch(_changed(checkpoints, self._latest), size)
+        self._latest |= pending.checkpoints
         self.held_bytes += size
-        # Finished steps behind an unfinished one fold together, so that a long wait costs no memory.
-        while len(self._steps) > 1 and self._steps[-1].done and self._steps[-2].done:
-            later = self._steps.pop()
-            self._steps[-1].checkpoints |= later.checkpoints
-        self._steps.append(step)
-        return step
+        # Finished batches behind an unfinished one fold together, so that a long wait costs no memory.
+        while len(self._pending) > 1 and self._pending[-1].done and self._pending[-2].done:
+            later = self._pending.pop()
+            self._pending[-1].checkpoints |= later.checkpoints
+        self._pending.append(pending)
+        return pending
 
-    def finish(self, step: PendingBatch) -> None:
-        step.done = True
-        self.held_bytes -= step.size
-        while self._steps and self._steps[0].done:
-            self.acknowledged |= self._steps.popleft().checkpoints
+    def finish(self, pending: PendingBatch) -> None:
+        pending.done = True
+        self.held_bytes -= pending.size
+        while self._pending and self._pending[0].done:
+            self.acknowledged |= self._pending.popleft().checkpoints
 
     def uncommitted(self) -> dict[TopicPartition, Checkpoint]:
         return _changed(self.acknowledged, self.committed)

@@ -38,7 +38,6 @@ class Reloader:
         read: Callable[[], Config],
         load: Callable[[Config], Awaitable[Plan]],
         plans: LivePlan,
-        status: Reloads,
     ) -> None:
         """The `stamps` are from before the first plan was loaded."""
         self._started_with = self._latest = config
@@ -47,7 +46,7 @@ class Reloader:
         self._load = load
         self._plans = plans
         self._assembled = assembled_for(plans.current.tasks)
-        self._status = status
+        self.status = Reloads()
         self._asked = asyncio.Event()
         self._stamps = self._look() | stamps
 
@@ -82,20 +81,18 @@ class Reloader:
             return stamps
         self._plans.current, unstarted = startable(plan, self._assembled)
         self._awaited = ()
-        self._status.succeeded += 1
-        self._status.last_failed = False
+        self.status.succeeded += 1
+        self.status.last_failed = False
         changed = needing_restart(self._started_with.settings, self._latest.settings)
-        self._status.needs_restart = (*changed, *unstarted)
+        self.status.needs_restart = (*changed, *unstarted)
         log.info("reloaded", tasks=len(self._plans.current.tasks))
-        if self._status.needs_restart:
-            log.warning(
-                "these settings take effect only after a restart", settings=self._status.needs_restart
-            )
+        if self.status.needs_restart:
+            log.warning("these settings take effect only after a restart", settings=self.status.needs_restart)
         return self._look_keeping(stamps)
 
     def _refuse(self, error: Exception) -> None:
-        self._status.failed += 1
-        self._status.last_failed = True
+        self.status.failed += 1
+        self.status.last_failed = True
         problems = [type(error).__name__]
         if isinstance(error, BadConfig):
             problems, self._awaited = list(map(str, error.problems)), error.missing_files

@@ -3,18 +3,17 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeAlias
 
 from aiokafka import TopicPartition
-from aiokafka.errors import KafkaConnectionError, KafkaError
 
 from spanscore.config.kafka import Kafka
-from spanscore.kafka.clients import explain
+from spanscore.kafka.clients import RETRIABLE, Reconnect, explain
 from spanscore.kafka.consumer import Consumer, connect
 from spanscore.kafka.internal_topics import InternalTopics
 from spanscore.kafka.stage import Stage, Work
 from spanscore.runtime.member import Member, Source
 from spanscore.runtime.status import StreamStatus
-from spanscore.runtime.watch import report, watch_broker
 from spanscore.util.errors import BadInput, Failed
 from spanscore.util.waiting import within
 from spanscore.util.wording import nearest
@@ -26,31 +25,48 @@ _CLOSING_SECONDS = 3
 """Of the shutdown's time, what is kept for leaving the group and stopping the sandbox."""
 
 
+Duty: TypeAlias = Callable[[Consumer], Work]
+
+
 class Runner:
     def __init__(
-        self, kafka: Kafka, source: Source, stage: Stage, topics: InternalTopics, upstream: Sequence["Runner"]
+        self,
+        kafka: Kafka,
+        source: Source,
+        stage: Stage,
+        topics: InternalTopics,
+        *,
+        upstream: Sequence["Runner"] = (),
+        duties: Sequence[Duty] = (),
+        before_draining: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
+        """Each of the `duties` runs for as long as a connection lasts.
+
+        A drain waits for the `upstream` runners, and then for `before_draining`, which may add to its topics.
+        """
         self.status = StreamStatus(source.name)
-        self.draining = asyncio.Event()
-        """Once set, it ends when all that is then in its topics is done."""
         self.drained = False
-        self.before_draining: Callable[[], Awaitable[None]] | None = None
-        """May add to its topics, once all upstream is drained."""
-        self.duties: list[Callable[[Consumer], Work]] = []
-        """Each runs for as long as a connection lasts."""
         self._kafka = kafka
         self._source = source
         self._stage = stage
         self._topics = topics
         self._upstream = upstream
-        self._newborn: set[str] = set()
+        self._duties = duties
+        self._before_draining = before_draining
+        self._draining = asyncio.Event()
+        self._new_topics: set[str] = set()
         self._goal: dict[TopicPartition, int] | None = None
         self._member: Member | None = None
+        self._has_joined = False
+
+    def drain(self) -> None:
+        """Makes `run` return once all that is now in its topics is done."""
+        self._draining.set()
 
     async def run(self, stop: asyncio.Event, *, drain: bool = False) -> None:
         """Returns within the shutdown timeout of `stop`, whatever the broker and the sinks do."""
         if drain:
-            self.draining.set()
+            self.drain()
         async with asyncio.TaskGroup() as group:
             running = group.create_task(self._reconnect(stop, drain))
             stopped = group.create_task(stop.wait())
@@ -67,10 +83,10 @@ class Runner:
                 async with connect(self._kafka, self._source.group) as consumer:
                     await self._survey(consumer, drain)
                     await self._take_part(consumer, stop)
-            except* (KafkaError, OSError) as errors:
-                report(self.status, explain(errors.exceptions[0], self._kafka))
+            except* RETRIABLE as errors:
+                self.status.report(explain(errors.exceptions[0], self._kafka))
                 await within(_RETRY_SECONDS, stop.wait())
-            if drain and not self.status.rebalances and time.monotonic() - began > _DRAIN_PATIENCE_SECONDS:
+            if drain and not self._has_joined and time.monotonic() - began > _DRAIN_PATIENCE_SECONDS:
                 raise Failed(self.status.trouble)  # A job should not wait for a cluster that is not there.
 
     async def _survey(self, consumer: Consumer, drain: bool) -> None:
@@ -81,13 +97,13 @@ class Runner:
             guess = nearest(missing[0], existing)
             fix = f"; did you mean {guess}?" if guess else ""
             raise BadInput(f"topic {missing[0]} does not exist, or may not be read{fix}")
-        self._newborn.update(missing)
+        self._new_topics.update(missing)
         partitions = await consumer.discover(self._source.topics)
         if drain and self._goal is None and not self._upstream:
             self._goal = await consumer.end_offsets(partitions)
 
     async def _take_part(self, consumer: Consumer, stop: asyncio.Event) -> None:
-        member = Member(consumer, self._kafka, self._source, self._stage, self.status, self._newborn)
+        member = Member(consumer, self._kafka, self._source, self._stage, self.status, self._new_topics)
         try:
             self._member = member
             async with asyncio.TaskGroup() as group:
@@ -96,28 +112,29 @@ class Runner:
                 duties = [
                     group.create_task(member.read(group)),
                     group.create_task(member.keep_committing()),
-                    group.create_task(watch_broker(consumer, member, self._source, self.status)),
-                    *(group.create_task(duty(consumer)) for duty in self.duties),
+                    group.create_task(member.watch_broker()),
+                    *(group.create_task(duty(consumer)) for duty in self._duties),
                 ]
                 ended, _ = await asyncio.wait(endings + duties, return_when=asyncio.FIRST_COMPLETED)
                 if any(task.cancelled() for task in ended):
-                    raise KafkaConnectionError("the client cancelled a request")
+                    raise Reconnect("the client cancelled a request")
                 for task in endings + duties:
                     task.cancel()
                 timeout = self._kafka.shutdown_timeout
                 await member.end_assignment(max(timeout - _CLOSING_SECONDS, timeout / 2))
         finally:
             self._member = None
-            self.status.joined = False
+            self._has_joined |= member.has_joined
+            self.status.left()
 
     async def _drain(self, consumer: Consumer, member: Member) -> None:
         """Waits for the whole group, since other replicas may own some of the partitions."""
-        await self.draining.wait()
+        await self._draining.wait()
         while self._goal is None:
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
             if all(runner.drained for runner in self._upstream):
-                if self.before_draining:
-                    await self.before_draining()
+                if self._before_draining:
+                    await self._before_draining()
                 self._goal = await consumer.end_offsets(consumer.partitions_of(self._source.topics))
         goal = self._goal
         while not self.drained:

@@ -113,7 +113,7 @@ def _key(binding: Binding) -> tuple[str, str]:
 
 
 Deliver: TypeAlias = Callable[[Scores], Awaitable[None]]
-HandOn: TypeAlias = Callable[[Calls], Awaitable[list[Outcome]]]
+Enqueue: TypeAlias = Callable[[Calls], Awaitable[list[Outcome]]]
 """Queues calls for another stage. Those that it took have the outcome HANDED_ON."""
 
 _CALLS_AT_ONCE = 2048
@@ -134,7 +134,7 @@ class Scorer:
     deliver: Deliver
     funnels: Funnels
     watchers: Sequence[Watcher] = ()
-    hand_on: HandOn | None = None
+    queue_judges: Enqueue | None = None
     """Where judges' calls go, if they are not to be made here."""
     _evaluating: dict[str, Load] = field(default_factory=lambda: defaultdict(lambda: Load(_CALLS_AT_ONCE)))
     _undelivered: Load = field(default_factory=lambda: Load(_UNDELIVERED_BYTES))
@@ -152,11 +152,15 @@ class Scorer:
         for watcher in self.watchers:
             watcher.delivered(calls, outcomes)
 
+    def evaluated(self, evaluator: str, evaluated: Evaluated) -> None:
+        for watcher in self.watchers:
+            watcher.evaluated(evaluator, evaluated)
+
     async def _evaluate(self, shares: Sequence[Calls]) -> list[Outcome]:
         """The outcomes of calls that all have one evaluator, end to end."""
         binding = shares[0].binding
-        if binding.origin.judged and self.hand_on:
-            return await self.hand_on(shares[0])
+        if binding.origin.judged and self.queue_judges:
+            return await self.queue_judges(shares[0])
         arguments = list(chain.from_iterable(calls.arguments for calls in shares))
         evaluating = self._evaluating[binding.origin.evaluator]
         await evaluating.room()
@@ -164,6 +168,5 @@ class Scorer:
             await asyncio.sleep(0)  # Results that have just come count only once their delivery starts.
             await self._undelivered.room()
             evaluated = await binding.evaluator.evaluate(arguments)
-        for watcher in self.watchers:
-            watcher.evaluated(binding.origin.evaluator, evaluated)
+        self.evaluated(binding.origin.evaluator, evaluated)
         return evaluated.outcomes

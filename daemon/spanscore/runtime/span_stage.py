@@ -36,11 +36,10 @@ class SpanStage:
         plans: LivePlan,
         scorer: Scorer,
         writer: Writer,
-        intake: Intake,
         router: Router | None,
     ) -> None:
         self._router = router
-        self._intake = intake
+        self.intake = Intake()
         self._kafka = kafka
         self._plans = plans
         self._scorer = scorer
@@ -71,11 +70,11 @@ class SpanStage:
                 for record in records:
                     self._select(record, read, selection, refused)
             for record in records[-_RECENT_PER_BATCH:]:
-                self._intake.recent.add(record.value or b"")
+                self.intake.recent.add(record.value or b"")
         work = selection.finish(self._scorer.funnels)
-        self._intake.spans += selection.seen
-        self._intake.bad_spans += selection.bad
-        self._intake.own_spans += selection.own
+        self.intake.spans += selection.seen
+        self.intake.bad_spans += selection.bad
+        self.intake.own_spans += selection.own
         routed = self._router.route(batch, decoded, plan) if self._router else None
         return self._plans.under_current(self._deliver(work, refused, routed))
 
@@ -85,18 +84,16 @@ class SpanStage:
     def _select(
         self, record: ConsumerRecord, read: ShallowDecode, selection: SpanSelection, refused: Refused
     ) -> list[SpanGroup]:
-        bad_before = selection.bad
         groups: list[SpanGroup] = []
         try:
             groups = read(record.value or b"")
-            selection.add(groups)
+            if bad := selection.add(groups):
+                self._complain("passed over bad spans", record, spans=bad)
         except BadPayload as error:
-            self._intake.bad_records[error.reason] += 1
+            self.intake.bad_records[error.reason] += 1
             self._complain("passed over a bad record", record, reason=error.reason, detail=str(error))
             if self._kafka.dead_letter_topic:
                 refused.append((record, error.reason))
-        if selection.bad > bad_before:
-            self._complain("passed over bad spans", record, spans=selection.bad - bad_before)
         return groups
 
     def _complain(self, event: str, record: ConsumerRecord, **details: object) -> None:
@@ -122,4 +119,4 @@ class SpanStage:
             await self._writer.write(topic, record.value or b"", key=record.key, headers=headers)
         except TooLarge:
             await self._writer.write(topic, b"", headers=[*headers, ("spanscore.value_omitted", b"true")])
-        self._intake.dead_lettered += 1
+        self.intake.dead_lettered += 1

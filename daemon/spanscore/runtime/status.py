@@ -4,11 +4,19 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import structlog
+
+from spanscore.kafka.reader import ReadCounts
+
 _MOST_BYTES = 2 * 2**20
 _MOST_RECORDS = 200
 
+log = structlog.get_logger()
+
 
 class RecentRecords:
+    """The latest records, kept so that the status page can preview tasks on live spans."""
+
     def __init__(self) -> None:
         self._payloads: deque[bytes] = deque()
         self._size = 0
@@ -27,21 +35,27 @@ class RecentRecords:
 
 
 @dataclass
-class StreamStatus:
+class StreamStatus(ReadCounts):
     stage: str
     trouble: str | None = "connecting to Kafka"
     """Why Kafka cannot be used now."""
     joined: bool = False
-    """It has its partitions, and its place in each is committed."""
+    """It has its partitions, and its start in each is committed."""
     lag: dict[tuple[str, int], int] = field(default_factory=dict)
     """For each topic and partition that is owned, the records that are not yet acknowledged."""
     buffered_bytes: int = 0
-    records: int = 0
-    record_bytes: int = 0
-    lost_records: int = 0
-    """Deleted by retention before they were read."""
     rebalances: int = 0
     failed_commits: int = 0
+
+    def report(self, trouble: str | None) -> None:
+        if trouble and trouble != self.trouble:
+            log.error("Kafka cannot be used; trying again", stage=self.stage, cause=trouble)
+        elif self.trouble and not trouble:
+            log.info("connected to Kafka", stage=self.stage)
+        self.trouble = trouble
+
+    def left(self) -> None:
+        self.joined, self.lag = False, {}
 
     @property
     def kafka_up(self) -> bool:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, ExitStack
-from typing import Self
+from typing import Any, Self
 
 from spanscore.config.kafka import Cluster
 from spanscore.config.sinks import Sinks
@@ -33,15 +33,15 @@ class Delivery:
         async with AsyncExitStack() as stack:
             for name, sink in _configured(self._settings, self._cluster):
                 outbox = Outbox(name, sink)
-                stack.push_async_callback(outbox.aclose)
+                await stack.enter_async_context(outbox.sending())
                 self._outboxes.append(outbox)
                 self.stats[name] = outbox.status.stats
             self._opened = stack.pop_all()
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, *exception: Any) -> None:
         """Waits for nothing: calls of `deliver` that are still out are cancelled."""
-        await self._opened.aclose()
+        await self._opened.__aexit__(*exception)
 
     async def deliver(self, scores: Scores) -> None:
         """Returns once every sink has acknowledged or passed over every score. Cancelling withdraws them."""

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
 
 from tenacity import AsyncRetrying, retry_if_exception_type, wait_random_exponential
 
@@ -11,6 +12,7 @@ from spanscore.sinks.chunks import ExportChunk, Receipt
 from spanscore.sinks.contract import Encoded, Rejected, Sink, TooEarly, TryLater
 from spanscore.sinks.status import SinkStatus
 from spanscore.spans.subject import Target
+from spanscore.util.waiting import in_background
 
 _BACKOFF = wait_random_exponential(multiplier=0.2, min=0.05, max=5)
 _LONGEST_RETRY_AFTER = 600
@@ -27,7 +29,6 @@ class Outbox:
         self._queued = asyncio.Event()
         self._receipts: set[Receipt] = set()
         self._not_before = 0.0
-        self._senders = [asyncio.create_task(self._keep_sending()) for _ in range(sink.concurrency)]
 
     def post(self, parts: Sequence[Encoded]) -> Receipt:
         """The caller must hand the receipt to `release`, however its wait ends."""
@@ -45,11 +46,16 @@ class Outbox:
             receipt.outstanding = 0
             self._queue = deque(_awaited(self._queue))
 
-    async def aclose(self) -> None:
-        for waiting in (*self._senders, *(receipt.complete for receipt in self._receipts)):
-            waiting.cancel()
-        await asyncio.wait(self._senders)
-        await self.sink.aclose()
+    @asynccontextmanager
+    async def sending(self) -> AsyncIterator[None]:
+        """Sends for as long as the block runs. Whoever still waits for a receipt after it is cancelled."""
+        try:
+            async with in_background(*(self._keep_sending() for _ in range(self.sink.concurrency))):
+                yield
+        finally:
+            for receipt in self._receipts:
+                receipt.complete.cancel()
+            await self.sink.aclose()
 
     def _enqueue(self, chunks: Iterable[ExportChunk]) -> None:
         self._queue.extend(chunks)

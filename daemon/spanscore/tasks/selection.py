@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from msgspec.structs import replace
 
 from spanscore.spans.subject import OWN_TRACE_PREFIX, Subject, Target, Value
 from spanscore.spans.values import parse_json
-from spanscore.tasks.evaluator import Arguments
+from spanscore.tasks.evaluator import Arguments, Evaluated
 from spanscore.tasks.filters import Test
 from spanscore.tasks.funnel import Funnels, Skip
 from spanscore.tasks.plan import Binding, Task
@@ -61,6 +61,21 @@ class Calls:
             self.arguments.append(arguments | {name: item})
             identity = target.identity + index.to_bytes(_ITEM_BYTES)
             self.targets.append(replace(target, identity=identity, item=index))
+
+
+class Scoring(Protocol):
+    """What a stage needs of the scorer."""
+
+    funnels: Funnels
+
+    async def score(self, work: Iterable[Calls], /) -> None:
+        """Evaluates pending calls, and returns once their scores are acknowledged."""
+
+    async def settle(self, calls: Calls, outcomes: list[Outcome], /) -> None:
+        """The same, for calls whose outcomes are known."""
+
+    def evaluated(self, evaluator: str, evaluated: Evaluated, /) -> None:
+        """Reports calls that the stage made itself."""
 
 
 def subject_identity(target: Target) -> bytes:

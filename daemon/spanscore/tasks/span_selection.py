@@ -29,7 +29,9 @@ class SpanSelection(Selection):
         self.bad = 0
         self._producers: dict[bytes, _Producer] = {}
 
-    def add(self, groups: Iterable[SpanGroup]) -> None:
+    def add(self, groups: Iterable[SpanGroup]) -> int:
+        """Returns how many of the spans that a task wanted do not decode."""
+        bad = 0
         for group in groups:
             spans = group.spans
             if group.own:
@@ -38,7 +40,9 @@ class SpanSelection(Selection):
             producer = self._producers.get(group.encoded_resource) or self._meet(group)
             producer.spans += len(spans)
             if producer.wanted_by:
-                self._offer_encoded(spans, producer)
+                bad += self._offer_encoded(spans, producer)
+        self.bad += bad
+        return bad
 
     def finish(self, funnels: Funnels) -> list[Calls]:
         for producer in self._producers.values():
@@ -55,7 +59,8 @@ class SpanSelection(Selection):
             (producer.wanted_by if not test or test(producer) else producer.ruled_out_by).append(share)
         return producer
 
-    def _offer_encoded(self, spans: Sequence[bytes], producer: _Producer) -> None:
+    def _offer_encoded(self, spans: Sequence[bytes], producer: _Producer) -> int:
+        bad = 0
         for encoded in spans:
             span, is_bad = None, False
             for share in producer.wanted_by:
@@ -71,4 +76,5 @@ class SpanSelection(Selection):
                     is_bad = True
                     continue
                 share.consider(span, sampled, task.filter.on_rest if task.filter else None)
-            self.bad += is_bad
+            bad += is_bad
+        return bad

@@ -1,9 +1,9 @@
-"""Ways to wait that asyncio lacks, or gets wrong."""
+"""Waiting, owning tasks and keeping a pace, where asyncio has no good way."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Coroutine, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
@@ -32,7 +32,7 @@ async def all_of(works: Iterable[Coroutine[Any, Any, object]]) -> None:
 
 
 class Load:
-    """An amount that is under way. It may pass the limit, so that nothing is too large to be let in."""
+    """Counts bytes or calls in flight. It may pass the limit, so that nothing is too large to start."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -62,6 +62,8 @@ class Load:
 
 
 class Throttle:
+    """A token bucket."""
+
     def __init__(self, per_second: float, burst: float) -> None:
         self._per_second = per_second
         self._burst = self._left = burst
@@ -78,10 +80,25 @@ class Throttle:
 
 
 def retry_after(headers: Mapping[str, str]) -> float:
-    """In seconds. The header holds a number of them, or a date."""
+    """How many seconds a server asks us to wait. The header holds a number of them, or a date."""
     written = headers.get("retry-after", "0")
     with suppress(ValueError):
         return max(0.0, float(written))
     with suppress(ValueError, OverflowError):
         return max(0.0, parsedate_to_datetime(written).timestamp() - time.time())
     return 0.0
+
+
+@asynccontextmanager
+async def in_background(*works: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
+    """Runs the works for as long as the block does. If one fails, so does the block."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(work) for work in works]
+            yield
+            for task in tasks:
+                task.cancel()
+    except BaseExceptionGroup as errors:
+        if len(errors.exceptions) > 1:
+            raise
+        raise errors.exceptions[0] from errors.exceptions[0].__cause__  # Callers catch it by its own type.

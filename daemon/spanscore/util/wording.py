@@ -1,4 +1,4 @@
-"""Numbers and times as people read them."""
+"""Text for people: numbers and times, guesses at mistyped names, and users' text made safe to show."""
 
 import re
 import time

@@ -11,9 +11,11 @@ from typing import ClassVar, TypeAlias
 
 from msgspec import Struct
 
+from spanscore.config.windows import Rules
 from spanscore.windows.gaps import NOTHING, may_have_lost, widened
-from spanscore.windows.items import Item, RepartitionRecord, source_name
-from spanscore.windows.state import KEY_BYTES, Open, Rules, State
+from spanscore.windows.items import source_name
+from spanscore.windows.records import Item, RepartitionRecord
+from spanscore.windows.state import KEY_BYTES, OpenWindow, State
 from spanscore.windows.store import Store
 
 TOO_LARGE, EVICTED = "too_large", "evicted"
@@ -23,7 +25,7 @@ _FILL_AFTER_EVICTING = 0.9
 
 class Closed(Struct, gc=False):
     key: bytes
-    window: Open
+    window: OpenWindow
     at: int
     closed_by: str
     damaged: bool
@@ -59,26 +61,26 @@ class Assembler:
         self.counts: Counter[str] = Counter()
         """Items that were `repeated` or `late`."""
         self.slowest = self._slowest_source()
-        """The time and the name of the source that holds the clock back."""
+        """The time and the name of the source that holds the watermark back."""
         self._events: list[Event] = []
         self._schedule_all()
 
-    def add(self, parcel: RepartitionRecord) -> list[Event]:
-        """Queues its items, moves the clock to the slowest mark, and returns what happened up to then."""
-        self._notice_breaks(parcel)
+    def add(self, record: RepartitionRecord) -> list[Event]:
+        """Queues its items, advances to the slowest watermark, and returns what happened up to then."""
+        self._notice_breaks(record)
         state = self.state
-        for source, items in parcel.items.items():
+        for source, items in record.items.items():
             self._queue(source, items)
-        for source, mark in parcel.marks.items():
-            time, offset = state.marks.get(source, (-1, -1))
-            if mark.time >= time:  # Otherwise it is from a replay, or from a former owner.
-                state.marks[source] = (
-                    mark.time,
-                    max(mark.offset, offset) if mark.time == time else mark.offset,
+        for source, watermark in record.watermarks.items():
+            time, offset = state.watermarks.get(source, (-1, -1))
+            if watermark.time >= time:  # Otherwise it is from a replay, or from a former owner.
+                state.watermarks[source] = (
+                    watermark.time,
+                    max(watermark.offset, offset) if watermark.time == time else watermark.offset,
                 )
-            state.gaps = widened(state.gaps, mark.gaps)
-        if parcel.marks:
-            state.sources = parcel.sources
+            state.gaps = widened(state.gaps, watermark.gaps)
+        if record.watermarks:
+            state.sources = record.sources
             self.slowest = self._slowest_source()
         self._advance(self.slowest[0])
         self._evict()
@@ -102,20 +104,20 @@ class Assembler:
     def _slowest_source(self) -> tuple[int, str]:
         state = self.state
         names = (source_name(topic, n) for topic, count in state.sources.items() for n in range(count))
-        return min(((state.marks.get(name, (0, 0))[0], name) for name in names), default=(0, ""))
+        return min(((state.watermarks.get(name, (0, 0))[0], name) for name in names), default=(0, ""))
 
-    def _notice_breaks(self, parcel: RepartitionRecord) -> None:
-        """Lost records, or keys that have moved to other partitions, leave a gap up to this parcel."""
+    def _notice_breaks(self, record: RepartitionRecord) -> None:
+        """Lost records, or keys that have moved to other partitions, leave a gap up to this record."""
         state = self.state
-        if state.blind or state.fanout not in (0, parcel.fanout):
-            times = [item.time for items in parcel.items.values() for item in items]
-            times += [mark.time for mark in parcel.marks.values()]
+        if state.blind or state.fanout not in (0, record.fanout):
+            times = [item.time for items in record.items.values() for item in items]
+            times += [watermark.time for watermark in record.watermarks.values()]
             state.gaps = widened(state.gaps, {NOTHING: max(times, default=state.now)})
-        state.blind, state.fanout = False, parcel.fanout
+        state.blind, state.fanout = False, record.fanout
 
     def _queue(self, source: str, items: list[Item]) -> None:
         state = self.state
-        passed, sent_through = state.marks.get(source, (-1, -1))
+        passed, sent_through = state.watermarks.get(source, (-1, -1))
         for item in items:
             if item.offset < sent_through and item.time <= passed:
                 self.counts["repeated"] += 1
@@ -171,7 +173,7 @@ class Assembler:
             window.due = due
             heappush(self._schedule, (due, item.key))
 
-    def _open(self, item: Item) -> Open | None:
+    def _open(self, item: Item) -> OpenWindow | None:
         """None if the item is late."""
         state, key = self.state, item.key
         if cut := key in state.closed or key in state.closed_before:
@@ -180,7 +182,7 @@ class Assembler:
             state.closed.discard(key)
             state.closed_before.discard(key)
         never = state.now + self.rules.max_age + 1
-        window = state.open[key] = Open(state.now, state.now, item.began, never, cut=cut)
+        window = state.open[key] = OpenWindow(state.now, state.now, item.began, never, cut=cut)
         return window
 
     def _close(self, key: bytes, at: int, reason: str) -> None:
@@ -202,7 +204,7 @@ class Assembler:
         state.closed.add(key)
 
     def _evict(self) -> None:
-        """Pausing instead would deadlock: the marks that close windows are further down the same log."""
+        """Pausing instead would deadlock: the watermarks that close windows are further down the same log."""
         if self.fill <= 1:
             return
         for key in list(self.state.open):

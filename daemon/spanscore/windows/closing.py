@@ -1,4 +1,4 @@
-"""Takes closed windows out of the store: offers each to the tasks, and hands each trace on to its session."""
+"""Takes closed windows out of the store: offers each to the tasks, and sends each trace to its session."""
 
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -9,10 +9,12 @@ from spanscore.spans.errors import BadSpan
 from spanscore.spans.subject import Scope
 from spanscore.tasks.funnel import Skip
 from spanscore.tasks.plan import Plan
+from spanscore.tasks.records import StoredTarget
 from spanscore.tasks.selection import Observer, Selection, TaskSelection
 from spanscore.windows.assembler import TOO_LARGE, Closed, Event, Joined
 from spanscore.windows.gaps import NOTHING, coverage_of, keeper
-from spanscore.windows.items import Item, in_parts, joined
+from spanscore.windows.items import in_parts, joined
+from spanscore.windows.records import Item, StoredTurn
 from spanscore.windows.session import Session, Turn, reads_spans, session_key, turn_of
 from spanscore.windows.store import Store
 from spanscore.windows.trace import Trace, spans_from
@@ -23,14 +25,14 @@ _SLICE_BYTES = 2 * 2**20
 _EVENT_BYTES = 1000
 _SPAN_ID_BYTES, _TRACE_ID_BYTES = 8, 16
 _LOST_TURN = b"\xc0"
-"""MessagePack's nil, in the place of a trace that was refused."""
+"""MessagePack's nil, in the partition of a trace that was refused."""
 
-_encode_turn = msgspec.msgpack.Encoder().encode
-_decode_turn = msgspec.msgpack.Decoder(Turn | None).decode
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(StoredTurn | None).decode
 
 
 def in_slices(events: Iterable[_E]) -> Iterator[tuple[list[_E], int]]:
-    """With their sizes. One mark can close gigabytes of windows, which must not all be in memory at once."""
+    """With their sizes. One watermark can close gigabytes of windows, too much to hold in memory."""
     taken: list[_E] = []
     size = 0
     for event in events:
@@ -97,10 +99,10 @@ class Closing(Selection):
             spans = []
         trace = Trace(spans, closed.closed_by, closed.damaged or not closed.window.whole) if spans else None
         if closed.window.session and self._coverage != NOTHING:
-            self._hand_on(closed, trace, bodies)
+            self._to_session(closed, trace, bodies)
         return trace
 
-    def _hand_on(self, closed: Closed, trace: Trace | None, bodies: list[bytes]) -> None:
+    def _to_session(self, closed: Closed, trace: Trace | None, bodies: list[bytes]) -> None:
         announced, began = closed.window.session, closed.window.began - self._session_idle
         session = (trace and session_key(trace.field("session_id"))) or announced
         if session != announced and self._keeps_session(announced):  # The root named another: wait no more.
@@ -127,3 +129,12 @@ class Closing(Selection):
             return []
         get = self._store.get
         return list(joined([(name, get(ref)) for name, ref in closed.window.refs.items()], id_bytes))
+
+
+def _encode_turn(turn: Turn) -> bytes:
+    return _encode(StoredTurn(StoredTarget.of(turn.target), turn.start_ns, turn.fields, turn.bodies))
+
+
+def _decode_turn(body: bytes) -> Turn | None:
+    stored = _decode(body)
+    return Turn(stored.target.load(), stored.start_ns, stored.fields, stored.bodies) if stored else None

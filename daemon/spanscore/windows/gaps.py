@@ -1,4 +1,7 @@
-"""What was left out and when, so that a window that may have lost items is never taken for whole."""
+"""Tracks which keys sampling or a loss left out, and until when.
+
+A window that began during such a gap is incomplete, however whole it looks.
+"""
 
 from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
@@ -8,11 +11,10 @@ import msgspec
 
 from spanscore.tasks.plan import Task
 from spanscore.tasks.sampling import Sampler
+from spanscore.windows.records import Gaps
 
 Coverage: TypeAlias = str
 """Which keys are passed on: a JSON object with the highest rate of each seed."""
-Gaps: TypeAlias = dict[Coverage, int]
-"""For each coverage, the last time at which an item outside it was left out."""
 
 NOTHING: Final[Coverage] = "{}"
 _EVERYTHING: Final[Coverage] = '{"":1.0}'

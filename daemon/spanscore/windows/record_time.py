@@ -1,8 +1,7 @@
 """A source partition's time, which comes from its records' timestamps and never runs backwards."""
 
+from dataclasses import dataclass
 from itertools import zip_longest
-
-from msgspec import Struct
 
 _SKEW_MS = 2000
 _EARLIEST_MS = 10**11
@@ -11,7 +10,8 @@ _IN_FLIGHT_MS = 500
 """How much older than its arrival at the broker a record's timestamp usually is, at most."""
 
 
-class RecordTime(Struct):
+@dataclass
+class RecordTime:
     floor: int = 0
     """No record to come is stamped earlier."""
     previous: int = 0

@@ -9,7 +9,8 @@ from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.span import BadSpan, Span, trace_id_of
 from spanscore.tasks.plan import Plan
 from spanscore.windows.gaps import keeper, wanted_traces
-from spanscore.windows.items import Item, in_parts
+from spanscore.windows.items import in_parts
+from spanscore.windows.records import Item
 from spanscore.windows.session import session_key
 
 _LONGEST_EXPORT_MS = 300_000
@@ -19,13 +20,14 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class Routing:
-    """One batch's worth, under one plan."""
+    """Routes one batch under one plan."""
 
     def __init__(self, plan: Plan) -> None:
         self._has_sessions = bool(plan.in_scope("session"))
         self.coverage = wanted_traces([task for task in plan.tasks if task.scope != "span"])
         self.routed = self.not_sampled = self.bad = 0
         self._keeps = keeper(self.coverage)
+        self._last_left_out = 0
 
     def items_of(self, groups: Iterable[SpanGroup], time: int, offset: int) -> list[Item]:
         items: list[Item] = []
@@ -38,9 +40,15 @@ class Routing:
                         self.routed += 1
                     else:
                         self.not_sampled += 1
+                        self._last_left_out = max(self._last_left_out, time)
                 except BadSpan:
                     self.bad += 1
         return items
+
+    def take_last_left_out(self) -> int:
+        """The time of the latest span that sampling has left out since the last call, or 0."""
+        time, self._last_left_out = self._last_left_out, 0
+        return time
 
     def _item(self, encoded: bytes, resource: bytes, time: int, offset: int) -> Item:
         span = Span(encoded, {})

@@ -1,36 +1,22 @@
-"""All that an assembler knows, as plain data that can be written out and read back."""
+"""An assembler's state: its open windows, and the items that are ahead of its watermark."""
 
 from collections.abc import Callable
 from typing import TypeAlias
 
 from msgspec import Struct, field
 
+from spanscore.config.windows import Rules
 from spanscore.spans.subject import Scope
-from spanscore.windows.gaps import Gaps
-from spanscore.windows.items import Item
+from spanscore.windows.records import Gaps, Item
 
 # What each costs in memory, as measured.
 _WINDOW_BYTES, _MEMBER_BYTES, WAITING_BYTES, KEY_BYTES = 850, 130, 500, 100
 
 
-class Rules(Struct, frozen=True):
-    """Times are in milliseconds. `max_memory` and `max_disk` are one partition's share."""
-
-    quiet: int
-    idle: int
-    max_age: int
-    resumes: bool
-    """An item that comes after its window closed opens another, instead of being late."""
-    max_items: int
-    max_size: int
-    max_memory: int
-    max_disk: int
-
-
 RulesFor: TypeAlias = Callable[[Scope], Rules]
 
 
-class Open(Struct, array_like=True, gc=False):
+class OpenWindow(Struct, gc=False):
     """A window that has not closed."""
 
     first: int
@@ -42,7 +28,7 @@ class Open(Struct, array_like=True, gc=False):
     due: int
     """When it is next looked at, which is never after its deadline."""
     refs: dict[bytes, int] = {}
-    """Each item's place in the store, by its id."""
+    """Each item's partition in the store, by its id."""
     size: int = 0
     rooted: bool = False
     awaited: dict[bytes, bool] = {}
@@ -88,7 +74,7 @@ Waiting: TypeAlias = tuple[int, str, int, int, int, Item]
 class State(Struct):
     now: int = 0
     """All that lies before this time has happened."""
-    marks: dict[str, tuple[int, int]] = field(default_factory=dict)
+    watermarks: dict[str, tuple[int, int]] = field(default_factory=dict)
     """Each source's time and offset."""
     sources: dict[str, int] = field(default_factory=dict)
     fanout: int = 0
@@ -96,8 +82,8 @@ class State(Struct):
     blind: bool = False
     """Records before the next one are lost."""
     waiting: list[Waiting] = field(default_factory=list)
-    """A heap of the items that are ahead of the clock."""
-    open: dict[bytes, Open] = field(default_factory=dict)
+    """A heap of the items that are ahead of the watermark."""
+    open: dict[bytes, OpenWindow] = field(default_factory=dict)
     closed: set[bytes] = field(default_factory=set)
     """Keys that closed since `closed_since`. Older ones are forgotten a whole set at a time."""
     closed_before: set[bytes] = field(default_factory=set)
@@ -117,3 +103,6 @@ class State(Struct):
     def refs(self) -> list[int]:
         in_windows = [ref for window in self.open.values() for ref in window.refs.values()]
         return in_windows + [waiting[3] for waiting in self.waiting]
+
+
+Open = OpenWindow

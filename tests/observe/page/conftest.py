@@ -6,20 +6,20 @@ from contextlib import AsyncExitStack
 import aiohttp
 import pytest
 
-from spanscore.config.page import Page
+from spanscore.commands import preview
 from spanscore.config.settings import Address
 from spanscore.config.windows import Windows
 from spanscore.observe.page import StatusPage
+from spanscore.observe.page.examples import Exemplars
 from spanscore.observe.server import serving
-from spanscore.observe.status import DaemonStatus
 from spanscore.runtime.scorer import Scorer
 from spanscore.spans.otlp import shallow_decode
-from spanscore.tasks.plan import LivePlan
 from spanscore.tasks.span_selection import SpanSelection
+from spanscore.util.waiting import in_background
 from spanscore_sandbox.results import Result, failed
 from tests.support.daemon import answer
 from tests.support.otlp import make_request
-from tests.support.plans import InProcess, plan_from
+from tests.support.plans import InProcess, plan_from, status_of
 
 TASKS = "support: {sample: 100%, group_by: attributes.release, evaluators: [quality]}"
 TRACE_URL = "https://traces.example/trace/{trace_id}?span={span_id}"
@@ -37,8 +37,10 @@ class Site:
 
     def __init__(self, folder, tasks):
         plan = plan_from(folder, tasks, quality=InProcess(quality, literals=["pass", "fail"]))
-        self.status = DaemonStatus(LivePlan(plan), {})
-        self.page = StatusPage(self.status, Page(trace_url=TRACE_URL), Windows())
+        self.status, self.exemplars = status_of(plan), Exemplars(TRACE_URL)
+        self.page = StatusPage(
+            self.status, self.exemplars, lambda *given: preview.preview_payloads(*given, windows=Windows())
+        )
         self.url = None
 
     async def score(self, output="hello", times=1, attributes=None, **verdict):
@@ -49,7 +51,7 @@ class Site:
         selection.add(shallow_decode(payload))
         status.intake.recent.add(payload)
         status.intake.spans += times
-        scorer = Scorer(self._deliver, status.funnels, [status.tallies, self.page])
+        scorer = Scorer(self._deliver, status.funnels, [status.tallies, self.exemplars])
         await scorer.score(selection.finish(status.funnels))
         return spans[-1]
 
@@ -71,6 +73,7 @@ async def open_site(tmp_path):
             address = await site.running.enter_async_context(
                 serving(site.page.app(), Address("127.0.0.1", 0))
             )
+            await site.running.enter_async_context(in_background(site.page.keep_sampling()))
             site.url = address.url
             return site
 

@@ -16,14 +16,14 @@ async def test_a_lead_from_before_a_rebalance_never_pauses_the_slowest_partition
     slowest, ahead = TopicPartition(topic, 0), TopicPartition(topic, 1)
     limits = SimpleNamespace(max_memory=1, max_disk=1)
     aligner = WatermarkAligner(limits, lambda metadata, _: int(metadata), idle_time_moves=True)
-    for place in (slowest, ahead):
-        aligner.sent(place, 50, [SimpleNamespace(body=b"read, sent, and never committed")])
+    for partition in (slowest, ahead):
+        aligner.sent(partition, 50, [SimpleNamespace(body=b"read, sent, and never committed")])
     async with connect(Kafka(brokers=broker.address), unique_name("group")) as consumer:
         consumer.subscribe([topic])
         await eventually(consumer.assignment)
         await consumer.commit_for_group({slowest: Checkpoint(0, "10"), ahead: Checkpoint(0, "20")})
-        for place in (slowest, ahead):
-            consumer.seek(place, 0)
+        for partition in (slowest, ahead):
+            consumer.seek(partition, 0)
         pacing = asyncio.create_task(aligner.run(consumer))
         await eventually(consumer.paused)
         pacing.cancel()

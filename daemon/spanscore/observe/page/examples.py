@@ -10,6 +10,7 @@ from urllib.parse import quote
 import msgspec
 
 from spanscore.spans.subject import Target, Value
+from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.plan import Binding
 from spanscore.tasks.selection import Calls
 from spanscore.util.waiting import Throttle
@@ -55,7 +56,10 @@ class Exemplars:
         self._trace_url = trace_url
         self._numbers = count()
 
-    def add(self, calls: Calls, outcomes: list[Outcome]) -> None:
+    def evaluated(self, evaluator: str, evaluated: Evaluated) -> None:
+        pass
+
+    def delivered(self, calls: Calls, outcomes: list[Outcome]) -> None:
         """Runs for every batch, so it makes one pass, and a flood of low scores is only sampled."""
         threshold = low_below(calls.binding)
         low: list[int] = []

@@ -1,4 +1,4 @@
-"""Pauses the partitions that run far ahead of their group, as some do while a backlog is read.
+"""Watermark alignment: pauses the partitions that run far ahead of their group, as in a backlog.
 
 What they send can only wait for the slowest, and would fill the assemblers until those evict.
 """
@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 
 from aiokafka import TopicPartition
 
+from spanscore.config.windows import Rules
 from spanscore.kafka.consumer import Consumer
-from spanscore.windows.items import Item
-from spanscore.windows.state import WAITING_BYTES, Rules
+from spanscore.windows.records import Item
+from spanscore.windows.state import WAITING_BYTES
 
 _SHARE_AHEAD = 0.3
 """Of the assemblers' limits, for all partitions together."""
@@ -21,8 +22,10 @@ _CHECK_SECONDS = 0.1
 
 @dataclass
 class _Lead:
+    """What a partition has sent beyond the slowest partition's time."""
+
     sent: deque[tuple[int, float]] = field(default_factory=deque)
-    """Times, and shares of the limits."""
+    """Each batch's time, and the share of the assemblers' limits that it takes."""
     share: float = 0.0
 
     def forget_through(self, time: float) -> None:
@@ -41,9 +44,9 @@ class WatermarkAligner:
         self._leads: dict[TopicPartition, _Lead] = defaultdict(_Lead)
         self._may_be_ahead = asyncio.Event()
 
-    def sent(self, place: TopicPartition, time: int, items: Sequence[Item]) -> None:
+    def sent(self, partition: TopicPartition, time: int, items: Sequence[Item]) -> None:
         if items:
-            size, limits, lead = sum([len(item.body) for item in items]), self._limits, self._leads[place]
+            size, limits, lead = sum([len(item.body) for item in items]), self._limits, self._leads[partition]
             share = max(len(items) * WAITING_BYTES / limits.max_memory, size / limits.max_disk)
             lead.sent.append((time, share))
             lead.share += share
@@ -57,20 +60,21 @@ class WatermarkAligner:
             if self._ahead(consumer, len(everything)):
                 await self._catch_up(consumer, everything)
             ahead = self._ahead(consumer, len(everything))
-            consumer.resume(*consumer.assignment() - ahead)
-            consumer.pause(*ahead)
+            consumer.pause_only(ahead)
             if not ahead:
                 self._may_be_ahead.clear()
 
     def _ahead(self, consumer: Consumer, partitions: int) -> set[TopicPartition]:
         allowed = _SHARE_AHEAD / max(partitions, 1)
-        return {place for place in consumer.assignment() if self._leads[place].share > allowed}
+        return {partition for partition in consumer.assignment() if self._leads[partition].share > allowed}
 
-    async def _catch_up(self, consumer: Consumer, places: list[TopicPartition]) -> None:
-        points = await consumer.checkpoints(places)
+    async def _catch_up(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        points = await consumer.checkpoints(partitions)
         if not self._idle_time_moves:  # In a drain, one that has been read to its end would hold us for ever.
-            ends = await consumer.end_offsets(places)
-            points = {place: point for place, point in points.items() if point.offset < ends[place]}
+            ends = await consumer.end_offsets(partitions)
+            points = {
+                partition: point for partition, point in points.items() if point.offset < ends[partition]
+            }
         times = {p: self._time_in(point.metadata, p) if point.metadata else 0 for p, point in points.items()}
         slowest = min(times.values(), default=float("inf"))
         for lead in self._leads.values():
@@ -78,6 +82,6 @@ class WatermarkAligner:
         # After a rebalance a lead can be of records that are to be read again. Were the slowest partition
         # paused for those, the whole group would wait for it for ever.
         positions = consumer.positions() if consumer.assignment() else {}
-        for place, point in points.items():
-            if times[place] == slowest and positions.get(place) == point.offset:
-                self._leads.pop(place, None)
+        for partition, point in points.items():
+            if times[partition] == slowest and positions.get(partition) == point.offset:
+                self._leads.pop(partition, None)

@@ -1,177 +1,180 @@
-"""One partition's assembler, and how it outlives its owner.
+"""Each partition's assembler, and how it passes to the partition's next owner.
 
-The assembler's state is a function of the partition's records. So a checkpoint is the offset up to which all
+An assembler's state is a function of its partition's records. So a checkpoint is the offset up to which all
 is delivered, and a pointer to a snapshot from some time before. The next owner loads the snapshot, and reads
 the records between the two again without delivering anything.
 """
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 import structlog
 from aiokafka import ConsumerRecord, TopicPartition
-from msgspec import Struct
 
+from spanscore.config.windows import Rules
 from spanscore.kafka.ranges import Gone, RangeReader
 from spanscore.kafka.stage import Checkpoint, Work
 from spanscore.windows.assembler import Assembler, Event
-from spanscore.windows.gaps import Gaps
-from spanscore.windows.items import RepartitionRecord
-from spanscore.windows.state import KEY_BYTES, Rules, State
+from spanscore.windows.gaps import NOTHING, Coverage, widened
+from spanscore.windows.records import (
+    FORMAT,
+    Flush,
+    RepartitionRecord,
+    ReplayStart,
+    StoredRules,
+    WindowCheckpoint,
+)
+from spanscore.windows.state import KEY_BYTES, State
 from spanscore.windows.store import BODIES_IN_MEMORY, Store
-from spanscore.windows.stream.metrics import WindowStatus
-from spanscore.windows.stream.records import FORMAT, Flush, Versioned, decode_metadata, encode_metadata
-from spanscore.windows.stream.snapshots import Pointer, Snapshots
+from spanscore.windows.stream.snapshots import Snapshots
 
 SNAPSHOT_BYTES = 16 * 2**20
 """Of input. A larger state waits for twice its size, so snapshots add at most half to what is written."""
 SNAPSHOT_SECONDS = 1800
 """So that retention deletes neither the snapshot nor the records that follow it."""
-
 _CONTENT: Any = RepartitionRecord | Flush
 
-
-class Base(Struct, frozen=True):
-    """Where a replay starts, and under which rules it gives the same windows."""
-
-    offset: int
-    rules: Rules
-    at: float
-    snapshot: Pointer | None = None
-    """With none, the state at that offset is empty."""
-
-
-class Saved(Versioned):
-    base: Base
-    gaps: Gaps = msgspec.field(default_factory=dict)
-    """In what was handed on to sessions."""
-    fanout: int = 0
-    now: int = 0
+log = structlog.get_logger()
 
 
 class PartitionState:
-    def __init__(self, place: TopicPartition, saved: Saved, store: Store, snapshots: Snapshots) -> None:
-        self.place = place
-        self.saved = saved
+    def __init__(
+        self, partition: TopicPartition, saved: WindowCheckpoint, store: Store, snapshots: Snapshots
+    ) -> None:
+        self.partition = partition
         self.store = store
-        self.assembler = Assembler(saved.base.rules, store, State(blind=saved.base.offset > 0))
+        self.assembler = Assembler(_loaded_rules(saved.base.rules), store, State(blind=saved.base.offset > 0))
         self.position = saved.base.offset
         self.latest: Checkpoint | None = None
         """The checkpoint that its state matches."""
+        self.gaps = saved.gaps
+        """In the turns that it has sent to sessions."""
+        self._fanout = saved.fanout
+        self._start = saved.base
         self._snapshots = snapshots
         self._unsaved_bytes = 0.0
 
-    async def restore(self, checkpoint: Checkpoint, range_reader: RangeReader) -> None:
+    async def restore(self, checkpoint: Checkpoint, ranges: RangeReader) -> None:
         """Raises Gone if retention has deleted any of what it takes."""
-        base = self.saved.base
-        if base.snapshot:
-            self.assembler = Assembler(
-                base.rules, self.store, await self._snapshots.read(base.snapshot, self.store)
-            )
-        async for records in range_reader.read(self.place, base.offset, checkpoint.offset):
-            for event in self.take(records):
+        if pointer := self._start.snapshot:
+            state = await self._snapshots.read(pointer, self.store)
+            self.assembler = Assembler(self.assembler.rules, self.store, state)
+        async for records in ranges.read(self.partition, self._start.offset, checkpoint.offset):
+            for event in self.take(records, checkpoint.offset):
                 self.store.drop(event.refs)
         self.assembler.counts.clear()
         self.position, self.latest = checkpoint.offset, checkpoint
 
     async def follow(self, rules: Rules) -> None:
-        """No replay may cross a change of rules."""
+        """A replay would give other windows under other rules, so a change of them takes a snapshot."""
         if rules != self.assembler.rules:
             self.latest = None
             self.assembler = Assembler(rules, self.store, self.assembler.state)
             await self._snapshot()
 
-    def take(self, records: Sequence[ConsumerRecord]) -> list[Event]:
+    def take(self, records: Sequence[ConsumerRecord], position: int) -> list[Event]:
         events: list[Event] = []
         for record in records:
-            content = FORMAT.decode(record, _CONTENT)
-            caused = (
-                self.assembler.flush("drain") if isinstance(content, Flush) else self.assembler.add(content)
-            )
+            content, assembler = FORMAT.decode(record, _CONTENT), self.assembler
+            caused = assembler.flush("drain") if isinstance(content, Flush) else assembler.add(content)
             for event in caused:
                 event.offset = record.offset
             events += caused
             self._unsaved_bytes += len(record.value)
+        self.position = position
         return events
 
     def lose_records(self) -> None:
         self.assembler.state.blind = True
         self._unsaved_bytes = float("inf")
 
+    def left_out(self, coverage: Coverage, until: int) -> None:
+        self.gaps = widened(self.gaps, {coverage: until})
+
+    def sends_to(self, fanout: int) -> None:
+        """With another number of partitions, the sessions that are under way are split between two."""
+        if self._fanout not in (0, fanout):
+            self.left_out(NOTHING, self.assembler.state.now)
+        self._fanout = fanout
+
     def snapshot_if_due(self) -> Work | None:
-        state, base = self.assembler.state, self.saved.base
+        state, start = self.assembler.state, self._start
         size = state.size + (state.memory + KEY_BYTES * (len(state.closed) + len(state.closed_before))) // 4
-        is_old = self.position > base.offset and time.time() - base.at > SNAPSHOT_SECONDS
+        is_old = self.position > start.offset and time.time() - start.at > SNAPSHOT_SECONDS
         is_due = is_old or self._unsaved_bytes > max(SNAPSHOT_BYTES, 2 * size)
         return self._snapshot() if is_due and not self.store.pinned else None
 
     def checkpoint(self) -> Checkpoint:
-        self.saved.now = self.assembler.state.now
-        self.latest = Checkpoint(self.position, encode_metadata(self.saved))
+        saved = WindowCheckpoint(self._start, self.gaps, self._fanout, self.assembler.state.now)
+        self.latest = Checkpoint(self.position, FORMAT.encode_metadata(saved))
         return self.latest
 
     def _snapshot(self) -> Work:
-        """Of the state as it is now, however long the writing takes."""
-        offset, rules, state = self.position, self.assembler.rules, self.assembler.state
-        encoded, refs = msgspec.msgpack.encode(state), state.refs()
+        offset, rules = self.position, _stored_rules(self.assembler.rules)
         self._unsaved_bytes = 0
         self.store.pin()
+        writing = self._snapshots.write(self.partition.partition, self.assembler.state, self.store)
 
         async def write() -> None:
-            pointer = await self._snapshots.write(self.place.partition, encoded, refs, self.store)
-            self.saved.base = Base(offset, rules, time.time(), pointer)
+            pointer = await writing
+            self._start = ReplayStart(offset, rules, time.time(), pointer)
             self.store.unpin()
 
         return write()
 
 
-log = structlog.get_logger()
-
-
-@dataclass
 class PartitionStates:
-    range_reader: RangeReader
-    snapshots: Snapshots
-    status: WindowStatus
-    owned: dict[TopicPartition, PartitionState] = field(default_factory=dict)
+    """Takes partitions over: from memory if nothing has happened since we had them, or else from Kafka."""
+
+    def __init__(self, ranges: RangeReader, snapshots: Snapshots) -> None:
+        self.owned: dict[TopicPartition, PartitionState] = {}
+        self.lost = 0
+        """How many could not be restored."""
+        self._ranges = ranges
+        self._snapshots = snapshots
 
     async def take_over(
         self, checkpoints: Mapping[TopicPartition, Checkpoint], rules: Rules, partitions: int
     ) -> None:
-        for place, shard in list(self.owned.items()):
-            if shard.latest is None or shard.latest != checkpoints.get(place):
-                self.owned.pop(place).store.close()
-        for place, checkpoint in checkpoints.items():
-            if place not in self.owned:
-                self.owned[place] = await self._restored(place, checkpoint, rules, partitions)
-            await self.owned[place].follow(rules)
-        self.status.assemblers = [shard.assembler for shard in self.owned.values()]
+        for partition, state in list(self.owned.items()):
+            if state.latest is None or state.latest != checkpoints.get(partition):
+                self.owned.pop(partition).store.close()
+        for partition, checkpoint in checkpoints.items():
+            if partition not in self.owned:
+                memory = BODIES_IN_MEMORY // partitions
+                self.owned[partition] = await self._restored(partition, checkpoint, rules, memory)
+            await self.owned[partition].follow(rules)
 
     def close(self) -> None:
         while self.owned:
             self.owned.popitem()[1].store.close()
 
     async def _restored(
-        self, place: TopicPartition, checkpoint: Checkpoint, rules: Rules, partitions: int
+        self, partition: TopicPartition, checkpoint: Checkpoint, rules: Rules, memory: int
     ) -> PartitionState:
-        memory, empty = BODIES_IN_MEMORY // partitions, Base(checkpoint.offset, rules, time.time())
-        saved = decode_metadata(checkpoint.metadata, Saved, place) if checkpoint.metadata else Saved(empty)
-        shard = PartitionState(place, saved, Store(memory), self.snapshots)
+        saved = WindowCheckpoint(empty := ReplayStart(checkpoint.offset, _stored_rules(rules), time.time()))
+        if checkpoint.metadata:
+            saved = FORMAT.decode_metadata(checkpoint.metadata, WindowCheckpoint, partition)
+        state = PartitionState(partition, saved, Store(memory), self._snapshots)
         try:
-            await shard.restore(checkpoint, self.range_reader)
+            await state.restore(checkpoint, self._ranges)
         except BaseException as error:
-            shard.store.close()
+            state.store.close()
             if not isinstance(error, Gone):
                 raise
-            self.status.lost_states += 1
-            log.error(
-                "retention deleted the open windows of a partition",
-                topic=place.topic,
-                partition=place.partition,
-            )
-            saved.base = empty
-            return PartitionState(place, saved, Store(memory), self.snapshots)
-        return shard
+            self.lost += 1
+            log.error("retention deleted the open windows of a partition", **partition._asdict())
+            afresh = WindowCheckpoint(empty, saved.gaps, saved.fanout)
+            return PartitionState(partition, afresh, Store(memory), self._snapshots)
+        return state
+
+
+def _stored_rules(r: Rules) -> StoredRules:
+    return StoredRules(
+        r.quiet, r.idle, r.max_age, r.resumes, r.max_items, r.max_size, r.max_memory, r.max_disk
+    )
+
+
+def _loaded_rules(r: StoredRules) -> Rules:
+    return Rules(r.quiet, r.idle, r.max_age, r.resumes, r.max_items, r.max_size, r.max_memory, r.max_disk)

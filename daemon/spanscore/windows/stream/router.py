@@ -1,27 +1,31 @@
 """The span stage's part in windows: it sends each sampled span to the partition that assembles its trace."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from aiokafka import ConsumerRecord, TopicPartition
-from msgspec import field
 
+from spanscore.config.windows import Rules
+from spanscore.kafka.internal_topics import InternalTopic
 from spanscore.kafka.ranges import RangeReader
 from spanscore.kafka.stage import Batch, Checkpoint, Work
 from spanscore.spans.otlp import SpanGroup
 from spanscore.tasks.plan import Plan
 from spanscore.util.waiting import now_ms
-from spanscore.windows.gaps import NOTHING, Coverage, Gaps, widened
-from spanscore.windows.items import Item, Watermark, source_name
+from spanscore.windows.gaps import NOTHING, Coverage, widened
+from spanscore.windows.items import source_name
 from spanscore.windows.record_time import RecordTime
+from spanscore.windows.records import FORMAT, Gaps, Item, SourceCheckpoint, StoredRecordTime, Watermark
 from spanscore.windows.routing import Routing
-from spanscore.windows.state import Rules
 from spanscore.windows.stream.alignment import WatermarkAligner
-from spanscore.windows.stream.metrics import RoutedSpans
-from spanscore.windows.stream.records import Versioned, decode_metadata, encode_metadata
-from spanscore.windows.stream.repartition import RepartitionTopic
+from spanscore.windows.stream.repartition import RepartitionProducer
 
 
-class Progress(Versioned):
+@dataclass
+class Progress:
+    """One source partition's record time, and the gaps in what it has routed."""
+
     fanout: int
     time: RecordTime = field(default_factory=RecordTime)
     gaps: Gaps = field(default_factory=dict)
@@ -31,23 +35,19 @@ class Progress(Versioned):
     def route(
         self, records: Sequence[ConsumerRecord], decoded: Sequence[list[SpanGroup]], routing: Routing
     ) -> list[Item]:
-        """`decoded` stands side by side with the records."""
+        """`decoded` has the spans of each record."""
         stamps = self.time.stamp_all([record.timestamp for record in records], now_ms())
-        self._sees(stamps[0])
+        self._resume_at(stamps[0])
         items: list[Item] = []
-        last_left_out = 0
         for record, groups, stamp in zip(records, decoded, stamps, strict=True):
-            before = routing.not_sampled
             items += routing.items_of(groups, stamp, record.offset)
-            if routing.not_sampled > before:
-                last_left_out = max(last_left_out, stamp)
-        if last_left_out:
+        if last_left_out := routing.take_last_left_out():
             self.left_out(routing.coverage, last_left_out)
         return items
 
     def caught_up(self, at: int) -> None:
         self.time.caught_up(at)
-        self._sees(at)
+        self._resume_at(at)
 
     def left_out(self, coverage: Coverage, until: int) -> None:
         self.gaps = widened(self.gaps, {coverage: until})
@@ -55,75 +55,81 @@ class Progress(Versioned):
     def mark(self, offset: int) -> Watermark:
         return Watermark(self.time.floor, offset, self.gaps)
 
-    def _sees(self, at: int) -> None:
+    def _resume_at(self, at: int) -> None:
         if self.blind:
             self.blind = False
             self.left_out(NOTHING, at)
 
 
 class Router:
-    def __init__(
-        self, link: RepartitionTopic, range_reader: RangeReader, counts: RoutedSpans, limits: Rules
-    ) -> None:
+    def __init__(self, topic: InternalTopic, ranges: RangeReader, limits: Rules) -> None:
         self.aligner = WatermarkAligner(
-            limits,
-            lambda text, place: decode_metadata(text, Progress, place).time.floor,
-            idle_time_moves=True,
+            limits, lambda metadata, partition: _loaded(metadata, partition).time.floor, idle_time_moves=True
         )
-        self._link = link
-        self._range_reader = range_reader
-        self._counts = counts
+        self.outcomes = Counter(routed=0, not_sampled=0, bad_span=0)
+        """What became of the spans."""
+        self._topic = topic
+        self._ranges = ranges
         self._progress: dict[TopicPartition, Progress] = {}
         self._ends: dict[TopicPartition, tuple[int, int]] = {}
-        """The oldest known end of each partition that is not yet reached, and when it was the end."""
+        """For each partition, the oldest end offset that is not yet reached, and when that was read."""
 
     async def assigned(self, checkpoints: Mapping[TopicPartition, Checkpoint]) -> None:
-        self._outlet = self._link.outlet()
+        self._producer = RepartitionProducer(self._topic)
         self._ends = {}
-        self._progress = {place: await self._resume(place, point) for place, point in checkpoints.items()}
+        self._progress = {p: await self._resume(p, checkpoint) for p, checkpoint in checkpoints.items()}
 
     def route(
         self, batch: Batch, decoded: Mapping[TopicPartition, Sequence[list[SpanGroup]]], plan: Plan
     ) -> Work | None:
-        """`decoded` stands side by side with the batch's records."""
-        routing, outlet = Routing(plan), self._outlet
-        for place, groups in decoded.items():
-            progress = self._progress[place]
-            items = progress.route(batch.records[place], groups, routing)
-            outlet.add(source_name(*place), items)
-            self.aligner.sent(place, progress.time.floor, items)
-        self._counts.add(routing)
+        """`decoded` has the spans of each of the batch's records."""
+        routing, producer, has_items = Routing(plan), self._producer, False
+        for partition, groups in decoded.items():
+            progress = self._progress[partition]
+            if items := progress.route(batch.records[partition], groups, routing):
+                has_items = True
+                producer.add(source_name(*partition), items)
+                self.aligner.sent(partition, progress.time.floor, items)
+        self.outcomes.update(routed=routing.routed, not_sampled=routing.not_sampled, bad_span=routing.bad)
         self._follow_ends(batch)
-        # A client can forget a topic for a moment, and the clock must not stop waiting for it.
-        outlet.sources = {t: max(n, outlet.sources.get(t, 0)) for t, n in batch.partition_counts.items()}
-        marks = {}
-        if outlet.wants_marks and (batch.records or not outlet.busy):
-            marks = outlet.if_new(
+        producer.note_sources(batch.partition_counts)
+        watermarks = {}
+        if producer.wants_watermarks and (batch.records or not producer.busy):
+            watermarks = producer.if_new(
                 {source_name(*p): of.mark(batch.positions[p]) for p, of in self._progress.items()}
             )
-        return outlet.flush(marks) if routing.routed or marks else None
+        return producer.flush(watermarks) if has_items or watermarks else None
 
-    def metadata(self, place: TopicPartition) -> str:
-        return encode_metadata(self._progress[place])
+    def metadata(self, partition: TopicPartition) -> str:
+        progress = self._progress[partition]
+        time = StoredRecordTime(progress.time.floor, progress.time.previous)
+        return FORMAT.encode_metadata(SourceCheckpoint(progress.fanout, time, progress.gaps, progress.blind))
 
-    async def _resume(self, place: TopicPartition, checkpoint: Checkpoint) -> Progress:
-        fanout = self._outlet.fanout
+    async def _resume(self, partition: TopicPartition, checkpoint: Checkpoint) -> Progress:
+        fanout = self._producer.fanout
         if checkpoint.metadata:
-            progress = decode_metadata(checkpoint.metadata, Progress, place)
+            progress = _loaded(checkpoint.metadata, partition)
             if progress.fanout != fanout:  # The traces that are under way now go to other partitions.
                 progress.fanout = fanout
                 progress.left_out(NOTHING, max(progress.time.floor, progress.time.previous))
             return progress
         # Nothing before this offset was routed, so the traces that were under way then lack their beginning.
-        until = await self._range_reader.last_time_before(place, checkpoint.offset)
+        until = await self._ranges.last_time_before(partition, checkpoint.offset)
         return Progress(fanout, gaps={} if until is None else {NOTHING: until})
 
     def _follow_ends(self, batch: Batch) -> None:
         """An idle partition's time moves only when the broker says that nothing more is in it."""
-        for place, progress in self._progress.items():
-            progress.blind |= place in batch.lost
-            if end := self._ends.pop(place, None) or batch.ends.get(place):
-                if batch.positions[place] < end[0]:
-                    self._ends[place] = end
+        for partition, progress in self._progress.items():
+            progress.blind |= partition in batch.lost
+            if end := self._ends.pop(partition, None) or batch.ends.get(partition):
+                if batch.positions[partition] < end[0]:
+                    self._ends[partition] = end
                 else:
                     progress.caught_up(end[1])
+
+
+def _loaded(metadata: str, partition: TopicPartition) -> Progress:
+    stored = FORMAT.decode_metadata(metadata, SourceCheckpoint, partition)
+    return Progress(
+        stored.fanout, RecordTime(stored.time.floor, stored.time.previous), stored.gaps, stored.blind
+    )

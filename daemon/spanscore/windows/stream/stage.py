@@ -1,30 +1,38 @@
 """The stage that assembles traces, or sessions, and scores each as it closes."""
 
 import asyncio
-from collections.abc import Mapping
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import structlog
 from aiokafka import TopicPartition
 
 from spanscore.config.windows import Windows
+from spanscore.kafka.internal_topics import InternalTopic
 from spanscore.kafka.stage import Batch, Checkpoint, Work
-from spanscore.runtime.scorer import Scorer
+from spanscore.spans.subject import Scope
 from spanscore.tasks.plan import LivePlan, Plan
+from spanscore.tasks.selection import Scoring
 from spanscore.util.waiting import Load
-from spanscore.windows.assembler import Closed, Event
+from spanscore.windows.assembler import Assembler, Closed, Event
 from spanscore.windows.closing import Closing, in_slices
-from spanscore.windows.gaps import NOTHING, coverage_of, keeper, keeps_all, onward, widened
-from spanscore.windows.items import Watermark, source_name
+from spanscore.windows.gaps import coverage_of, keeper, keeps_all, onward, widened
+from spanscore.windows.items import source_name
+from spanscore.windows.records import FORMAT, Watermark, WindowCheckpoint
 from spanscore.windows.stream.alignment import WatermarkAligner
-from spanscore.windows.stream.partitions import PartitionState, PartitionStates, Saved
-from spanscore.windows.stream.records import decode_metadata
-from spanscore.windows.stream.repartition import RepartitionProducer, RepartitionTopic, Watermarks
+from spanscore.windows.stream.partitions import PartitionState, PartitionStates
+from spanscore.windows.stream.repartition import RepartitionProducer, Watermarks
 
 _SCORING_BYTES = 16 * 2**20
+_STALL_SECONDS = 60
+
+log = structlog.get_logger()
 
 
-class _PlaceInLine(NamedTuple):
-    """Says when the batch before, and then this one, has handed all its turns on to their sessions."""
+class _Order(NamedTuple):
+    """Each event is set once a batch has sent all its turns to their sessions: the one before, and this."""
 
     previous_done: asyncio.Event
     done: asyncio.Event
@@ -33,129 +41,155 @@ class _PlaceInLine(NamedTuple):
 class WindowStage:
     def __init__(
         self,
+        scope: Scope,
         windows: Windows,
         plans: LivePlan,
-        scorer: Scorer,
-        shards: PartitionStates,
-        source: RepartitionTopic,
-        sessions: RepartitionTopic | None,
+        scorer: Scoring,
+        states: PartitionStates,
+        source: InternalTopic,
+        sessions: InternalTopic | None,
     ) -> None:
+        self.scope = scope
+        self.states = states
         self.aligner = WatermarkAligner(
             windows.rules("session"),
-            lambda text, place: decode_metadata(text, Saved, place).now,
+            lambda metadata, partition: FORMAT.decode_metadata(metadata, WindowCheckpoint, partition).now,
             idle_time_moves=False,
         )
+        self.assemblers: Sequence[Assembler] = ()
+        """Of the partitions that are ours now."""
+        self.closed: Counter[str] = Counter()
+        """Windows, by what closed them."""
+        self.ignored: Counter[str] = Counter()
+        """Items that were `late` or `repeated`."""
         self._windows = windows
         self._plans = plans
         self._scorer = scorer
-        self._shards = shards
-        self._status = shards.status
         self._source = source
         self._sessions = sessions
-        self._outlet: RepartitionProducer | None = None
+        self._producer: RepartitionProducer | None = None
         self._unfinished = 0
+        self._slowest: tuple[int, str] | None = None
+        self._moved_at = time.monotonic()
+        self._has_warned = False
+
+    @property
+    def stalled_seconds(self) -> float:
+        """Since the lowest watermark last moved."""
+        return time.monotonic() - self._moved_at if self.assemblers else 0
 
     async def assigned(self, checkpoints: Mapping[TopicPartition, Checkpoint]) -> None:
         if self._unfinished:  # Abandoned work has left its windows in the stores.
-            self._shards.close()
+            self.states.close()
         self._unfinished = 0
         self._scoring = Load(_SCORING_BYTES)
-        self._handed_on = asyncio.Event()
-        self._handed_on.set()
+        self._turns_sent = asyncio.Event()
+        self._turns_sent.set()
         partitions = self._source.partitions
-        await self._shards.take_over(
-            checkpoints, self._windows.rules(self._status.scope, partitions), partitions
-        )
+        await self.states.take_over(checkpoints, self._windows.rules(self.scope, partitions), partitions)
+        self.assemblers = [state.assembler for state in self.states.owned.values()]
         if self._sessions:
-            self._outlet = self._sessions.outlet()
-            self._outlet.sources = {self._source.topic: partitions}
-            for shard in self._shards.owned.values():
-                if shard.saved.fanout not in (0, self._outlet.fanout):
-                    shard.saved.gaps = widened(shard.saved.gaps, {NOTHING: shard.assembler.state.now})
-                shard.saved.fanout = self._outlet.fanout
+            self._producer = RepartitionProducer(self._sessions)
+            self._producer.note_sources({self._source.name: partitions})
+            for state in self.states.owned.values():
+                state.sends_to(self._producer.fanout)
 
     def revoked(self) -> None:
         """Its windows stay in memory, in case the same partitions come back."""
-        self._status.assemblers = ()
+        self.assemblers = ()
 
     def process(self, batch: Batch) -> Work | None:
         plan = self._plans.current
         events: dict[PartitionState, list[Event]] = {}
         snapshots: list[Work] = []
-        for place, shard in self._shards.owned.items():
-            if caused := shard.take(batch.records.get(place, ())):
-                events[shard] = caused
-                self._note(shard, caused, plan)
-            shard.position = batch.positions[place]
-            if place in batch.lost:
-                shard.lose_records()
-            if snapshot := shard.snapshot_if_due():
+        for partition, state in self.states.owned.items():
+            if caused := state.take(batch.records.get(partition, ()), batch.positions[partition]):
+                events[state] = caused
+                self._note(state, caused, plan)
+            if partition in batch.lost:
+                state.lose_records()
+            if snapshot := state.snapshot_if_due():
                 snapshots.append(snapshot)
-        self._status.update()
-        marks = self._marks() if events or self._handed_on.is_set() else {}
-        if not (events or snapshots or marks):
+        self._count_ignored()
+        self._watch_watermark()
+        watermarks = self._watermarks() if events or self._turns_sent.is_set() else {}
+        if not (events or snapshots or watermarks):
             return None
         self._unfinished += 1
-        place_in_line = _PlaceInLine(self._handed_on, asyncio.Event())
-        self._handed_on = place_in_line.done
-        return self._plans.under_current(self._deliver(plan, events, marks, snapshots, place_in_line))
+        order = _Order(self._turns_sent, asyncio.Event())
+        self._turns_sent = order.done
+        return self._plans.under_current(self._deliver(plan, events, watermarks, snapshots, order))
 
     def checkpoint(self, partition: TopicPartition, position: int) -> Checkpoint:
-        return self._shards.owned[partition].checkpoint()
+        return self.states.owned[partition].checkpoint()
 
-    def _note(self, shard: PartitionState, events: list[Event], plan: Plan) -> None:
-        """Counts what closed. Turns of sessions that no task samples are not handed on, which is a gap."""
-        self._status.closed.update([event.closed_by for event in events if isinstance(event, Closed)])
+    def _note(self, state: PartitionState, events: list[Event], plan: Plan) -> None:
+        """Counts what closed. Turns of sessions that no task samples are not sent, which is a gap."""
+        self.closed.update([event.closed_by for event in events if isinstance(event, Closed)])
         coverage = coverage_of(plan.in_scope("session"))
-        if self._status.scope == "trace" and keeper(coverage) is not keeps_all:
-            shard.saved.gaps = widened(shard.saved.gaps, {coverage: max(event.at for event in events)})
+        if self.scope == "trace" and keeper(coverage) is not keeps_all:
+            state.left_out(coverage, max(event.at for event in events))
 
-    def _marks(self) -> Watermarks:
-        if not (self._outlet and self._outlet.wants_marks):
-            return {}
-        marks = {}
-        for place, shard in self._shards.owned.items():
-            state = shard.assembler.state
-            marks[source_name(*place)] = Watermark(
-                state.now, shard.position, widened(shard.saved.gaps, onward(state.gaps))
+    def _count_ignored(self) -> None:
+        for assembler in self.assemblers:
+            if assembler.counts:
+                self.ignored += assembler.counts
+                assembler.counts.clear()
+
+    def _watch_watermark(self) -> None:
+        slowest = min((assembler.slowest for assembler in self.assemblers), default=None)
+        if slowest != self._slowest or slowest is None:
+            self._slowest, self._moved_at, self._has_warned = slowest, time.monotonic(), False
+        elif self.stalled_seconds > _STALL_SECONDS and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "no window closes, as a partition makes no progress", scope=self.scope, waits_for=slowest[1]
             )
-        return self._outlet.if_new(marks)
+
+    def _watermarks(self) -> Watermarks:
+        if not (self._producer and self._producer.wants_watermarks):
+            return {}
+        watermarks = {}
+        for partition, state in self.states.owned.items():
+            traces = state.assembler.state
+            gaps = widened(state.gaps, onward(traces.gaps))
+            watermarks[source_name(*partition)] = Watermark(traces.now, state.position, gaps)
+        return self._producer.if_new(watermarks)
 
     async def _deliver(
         self,
         plan: Plan,
         events: dict[PartitionState, list[Event]],
-        marks: Watermarks,
+        watermarks: Watermarks,
         snapshots: list[Work],
-        place_in_line: _PlaceInLine,
+        order: _Order,
     ) -> None:
-        """Batches hand their turns on in order, or a mark could pass one. Their scoring overlaps."""
+        """Batches send their turns in order, or a watermark could pass one. Their scoring overlaps."""
         async with asyncio.TaskGroup() as group:
             for snapshot in snapshots:
                 group.create_task(snapshot)
-            await place_in_line.previous_done.wait()
-            for shard, caused in events.items():
+            await order.previous_done.wait()
+            for state, caused in events.items():
                 for taken, size in in_slices(caused):
                     await self._scoring.room()
                     self._scoring.add(size)
-                    closing = Closing(plan, self._status.scope, shard.store, self._windows.session_idle)
+                    closing = Closing(plan, self.scope, state.store, self._windows.session_idle)
                     for event in taken:
                         closing.take(event)
                     group.create_task(self._score(closing, self._scoring, size))
-                    await self._hand_on(shard, closing)
-            if self._outlet and marks:
-                await self._outlet.flush(marks)
-            place_in_line.done.set()
+                    await self._send_turns(state, closing)
+            if self._producer and watermarks:
+                await self._producer.flush(watermarks)
+            order.done.set()
         self._unfinished -= 1
 
-    async def _hand_on(self, shard: PartitionState, closing: Closing) -> None:
+    async def _send_turns(self, state: PartitionState, closing: Closing) -> None:
         await asyncio.sleep(0)  # Heartbeats share the event loop.
-        if self._outlet and closing.for_sessions:
-            self._outlet.add(source_name(*shard.place), closing.for_sessions)
-            time = min(closing.for_sessions[-1].time, shard.assembler.state.now)
-            self.aligner.sent(shard.place, time, closing.for_sessions)
+        if self._producer and (turns := closing.for_sessions):
             closing.for_sessions = []
-            await self._outlet.flush()
+            self._producer.add(source_name(*state.partition), turns)
+            self.aligner.sent(state.partition, min(turns[-1].time, state.assembler.state.now), turns)
+            await self._producer.flush()
 
     async def _score(self, closing: Closing, scoring: Load, size: int) -> None:
         await self._scorer.score(closing.finish(self._scorer.funnels))

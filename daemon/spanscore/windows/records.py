@@ -1,0 +1,166 @@
+"""Format 1 of what trace and session assembly stores in Kafka. Times are epoch milliseconds of record time.
+
+These names are on the wire: add fields with defaults at the end, and never rename or reorder one.
+"""
+
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+
+from spanscore.kafka.formats import Format
+from spanscore.tasks.records import StoredTarget
+
+FORMAT = Format(1)
+Gaps: TypeAlias = dict[str, int]
+"""For each coverage, the last time at which an item outside it was left out. See `gaps`."""
+
+
+class Item(Struct, array_like=True, gc=False):
+    """A span of a trace, or a turn of a session."""
+
+    key: bytes
+    """The trace id or the session id."""
+    id: bytes
+    time: int
+    offset: int
+    """Of the record that it came from."""
+    began: int
+    """The earliest time at which its window may have had another item."""
+    parent: bytes = b""
+    """The id of an item that its window must wait for. A root has none."""
+    remote: bool = False
+    """That parent is in another process, which may not report to us."""
+    session: bytes = b""
+    body: bytes = b""
+
+
+class Watermark(Struct, array_like=True, frozen=True):
+    """A source partition has sent every item before `offset`, and will send none earlier than `time`."""
+
+    time: int
+    offset: int
+    gaps: Gaps
+
+
+class RepartitionRecord(Struct, array_like=True, tag="parcel"):
+    """A record of the traces or the sessions topic. Both mappings are by the source partition's name."""
+
+    items: dict[str, list[Item]]
+    watermarks: dict[str, Watermark]
+    sources: dict[str, int]
+    """How many partitions each source topic has. The assembler waits for a watermark from every one."""
+    fanout: int
+    """Over how many partitions the sender spreads its keys."""
+
+
+class Flush(Struct, array_like=True, tag="flush"):
+    """A drain's last record. Being in the log, it closes the same windows in every replay."""
+
+
+class StoredTurn(Struct, array_like=True):
+    """The body of a session's item."""
+
+    target: StoredTarget
+    start_ns: int
+    fields: dict[str, Any]
+    bodies: list[bytes]
+
+
+class StoredWindow(Struct, array_like=True, gc=False):
+    first: int
+    last: int
+    began: int
+    due: int
+    refs: dict[bytes, int]
+    size: int
+    rooted: bool
+    awaited: dict[bytes, bool]
+    awaited_here: int
+    session: bytes
+    cut: bool
+
+
+class Snapshot(Struct):
+    """An assembler's state, without the items' bodies."""
+
+    now: int
+    marks: dict[str, tuple[int, int]]
+    sources: dict[str, int]
+    fanout: int
+    gaps: Gaps
+    blind: bool
+    waiting: list[tuple[int, str, int, int, int, Item]]
+    open: dict[bytes, StoredWindow]
+    closed: set[bytes]
+    closed_before: set[bytes]
+    closed_since: int
+    next_ref: int
+    members: int
+    size: int
+
+
+class SnapshotChunk(Struct, array_like=True):
+    """A record of the state topic."""
+
+    snapshot: str
+    number: int
+    state: bytes
+    """The next piece of the encoded snapshot."""
+    bodies: list[tuple[int, bytes]]
+
+
+class SnapshotPointer(Struct, frozen=True):
+    id: str
+    """Tells its chunks from those of other snapshots, which may lie between them."""
+    partition: int
+    start: int
+    end: int
+    chunks: int
+
+
+class StoredRules(Struct, frozen=True):
+    quiet: int
+    idle: int
+    max_age: int
+    resumes: bool
+    max_items: int
+    max_size: int
+    max_memory: int
+    max_disk: int
+
+
+class ReplayStart(Struct, frozen=True):
+    """Where a replay of a partition starts, and under which rules it gives the same windows."""
+
+    offset: int
+    rules: StoredRules
+    at: float
+    """When this was written, in epoch seconds."""
+    snapshot: SnapshotPointer | None = None
+    """With none, the state at that offset is empty."""
+
+
+class WindowCheckpoint(Struct, frozen=True):
+    """The metadata that is committed for a partition of the traces or the sessions topic."""
+
+    base: ReplayStart
+    gaps: Gaps = {}
+    """In the turns that were sent to sessions."""
+    fanout: int = 0
+    now: int = 0
+    format: int = FORMAT.version
+
+
+class StoredRecordTime(Struct, frozen=True):
+    floor: int
+    previous: int
+
+
+class SourceCheckpoint(Struct, frozen=True):
+    """The metadata that is committed for a source partition."""
+
+    fanout: int
+    time: StoredRecordTime
+    gaps: Gaps
+    blind: bool
+    format: int = FORMAT.version
