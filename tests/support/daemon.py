@@ -21,8 +21,8 @@ COMMAND = [sys.executable, "-m", "spanscore"]
 LENGTH = "def evaluate(output):\n    return {'score': len(output), 'label': 'measured'}\n"
 
 
-def spanscore(*arguments, cwd=None, env=None, timeout=120):
-    command = [*COMMAND, *map(str, arguments)]
+def spanscore(*arguments, cwd=None, env=None, timeout=120, command=COMMAND):
+    command = [*command, *map(str, arguments)]
     return subprocess.run(
         command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True, timeout=timeout
     )
@@ -84,16 +84,18 @@ class Project:
         self.broker.produce(self.topic, records, **options)
         return {span.span_id.hex() for span in spans}
 
-    def start(self, *arguments, env=None, ready=True):
+    def start(self, *arguments, env=None, ready=True, command=COMMAND):
         replica = len(self.daemons)
         env = {"REPLICA": str(replica)} | (env or {})
-        self.daemons.append(Daemon(["run", "-c", self.path, *arguments], self.folder / f"log-{replica}", env))
+        self.daemons.append(
+            Daemon(["run", "-c", self.path, *arguments], self.folder / f"log-{replica}", env, command)
+        )
         if ready:
             self.daemons[-1].wait_ready()
         return self.daemons[-1]
 
-    def drain(self, env=None):
-        daemon = self.start("--drain", env=env, ready=False)
+    def drain(self, env=None, command=COMMAND):
+        daemon = self.start("--drain", env=env, ready=False, command=command)
         assert daemon.process.wait(120) == 0, daemon.log_text()
         return daemon
 
@@ -115,11 +117,11 @@ class Project:
 
 
 class Daemon:
-    def __init__(self, arguments, log: Path, env=None):
+    def __init__(self, arguments, log: Path, env=None, command=COMMAND):
         self._log = log
         with log.open("wb") as output:
             self.process = subprocess.Popen(
-                [*COMMAND, *map(str, arguments)], stderr=output, env=os.environ | (env or {})
+                [*command, *map(str, arguments)], stderr=output, env=os.environ | (env or {})
             )
 
     def log_text(self):

@@ -17,7 +17,7 @@ from spanscore.tasks.plan import LivePlan
 class InProcess:
     """Runs a function that returns an Outcome, for tests of what lies around the sandbox."""
 
-    suspended = False
+    suspended, seconds_per_call = False, 0.0
 
     def __init__(self, function, digest="digest", literals=()):
         self.function = function
@@ -25,7 +25,7 @@ class InProcess:
         named = [Parameter(p.name, p.default is p.empty) for p in parameters if p.kind != p.VAR_KEYWORD]
         self.signature = Signature(tuple(named), len(named) < len(parameters), digest, frozenset(literals))
 
-    async def evaluate(self, calls):
+    async def evaluate(self, calls, wait=None):
         return Evaluated([self.function(**arguments) for arguments in calls], [0.002] * len(calls))
 
     async def aclose(self):
@@ -50,4 +50,4 @@ def plan_from(folder: Path, tasks, **evaluators):
 
 def status_of(plan):
     plans, funnels = LivePlan(plan), Funnels()
-    return DaemonStatus(plans, funnels, Tallies(), Silence(plans, funnels))
+    return DaemonStatus(plans, funnels, Tallies(), Silence(plans, funnels), sinks={}, streams=[])

@@ -109,7 +109,7 @@ def test_a_session_resumes_as_a_new_stretch_and_waits_for_a_trace_that_is_runnin
     assert rig.watermark(999).summary() == [("s", "a", 50, "idle", True), ("s", "bcc?", 240, "idle", True)]
 
 
-@pytest.watermark.parametrize(("count", "body"), [(6, b""), (2, b"x" * 501)])
+@pytest.mark.parametrize(("count", "body"), [(6, b""), (2, b"x" * 501)])
 def test_a_window_past_a_cap_is_refused_at_once_and_its_rest_is_never_whole(count, body):
     written = [(0, "w", str(n), "") for n in range(count)] + [(1, "w", "z", "")]
     assert [c[2:] for c in Rig().send(*written, body=body).watermark(999).summary()] == [
@@ -121,8 +121,8 @@ def test_a_window_past_a_cap_is_refused_at_once_and_its_rest_is_never_whole(coun
     ]
 
 
-@pytest.watermark.parametrize("limit", [{"max_disk": 1000}, {"max_memory": 10_000}])
-@pytest.watermark.parametrize("stalled", [False, True])
+@pytest.mark.parametrize("limit", [{"max_disk": 1000}, {"max_memory": 10_000}])
+@pytest.mark.parametrize("stalled", [False, True])
 def test_a_full_assembler_evicts_the_oldest_and_goes_on(limit, stalled):
     rig = Rig(**limit)
     for number in range(30):
@@ -173,7 +173,7 @@ def test_a_large_body_is_cut_up_and_joined():
 EPOCH, MISSING = 1_700_000_000, -1_700_000_000
 
 
-@pytest.watermark.parametrize(
+@pytest.mark.parametrize(
     ("batches", "expected"),
     [
         ([[10, 20], [30]], [10, 20, 30]),

@@ -16,6 +16,7 @@ from spanscore.tasks.evaluator import Evaluator, Parameter, Signature
 from spanscore.tasks.filters import Filter, parse_filter
 from spanscore.tasks.paths import parse_path, path_named
 from spanscore.tasks.plan import Binding, Plan, Task
+from spanscore.tasks.quality import Quality
 from spanscore.tasks.sampling import Sampler
 from spanscore.tasks.scores import Origin
 from spanscore.tasks.variables import NO_DEFAULT, Variable
@@ -83,6 +84,7 @@ class _Compiler:
             variables,
             known_words=signature.literals | set(settings.labels) | _LABELS_OF_BOOLS,
             buckets=settings.bucket_bounds(),
+            quality=Quality.of(settings.better, settings.threshold, settings.bucket_bounds()),
             max_groups=task.max_groups,
             when=self._condition((*keys, "when"), binding, task),
             each=binding.each,

@@ -30,6 +30,7 @@ class Judge:
     config: JudgeConfig
     executor: JudgeExecutor
     suspended = False
+    seconds_per_call = 0.0
 
     @cached_property
     def signature(self) -> Signature:
@@ -60,7 +61,7 @@ class Judge:
             )
         return request
 
-    async def evaluate(self, calls: Sequence[Arguments]) -> Evaluated:
+    async def evaluate(self, calls: Sequence[Arguments], /, wait: float | None = None) -> Evaluated:
         outcomes: list[Outcome] = [()] * len(calls)
         waiting = iter(enumerate(calls))
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Coroutine, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from spanscore.tasks.conditions import Condition
 from spanscore.tasks.evaluator import Evaluator
 from spanscore.tasks.filters import Filter
 from spanscore.tasks.paths import Path
+from spanscore.tasks.quality import Quality
 from spanscore.tasks.sampling import Sampler
 from spanscore.tasks.scores import Origin
 from spanscore.tasks.variables import Variable
@@ -23,7 +24,7 @@ DEFAULT_MAX_GROUPS = 20
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Binding:
-    """One use of an evaluator in a task."""
+    """An evaluator as one task uses it: under a name, and with its variables mapped."""
 
     origin: Origin
     evaluator: Evaluator
@@ -31,6 +32,7 @@ class Binding:
     known_words: frozenset[str] = frozenset()
     """The labels and score names that cannot be span text, and so may reach Prometheus."""
     buckets: tuple[float, ...] = DEFAULT_BUCKETS
+    quality: Quality = field(default_factory=Quality)
     max_groups: int = DEFAULT_MAX_GROUPS
     when: Condition | None = None
     each: str | None = None

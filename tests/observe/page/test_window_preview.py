@@ -1,8 +1,7 @@
 import re
 
-from spanscore.observe.page.preview import render_preview
-
 from spanscore.config.windows import Windows
+from spanscore.observe.page.render import render_preview
 from tests.support.otlp import make_request
 from tests.support.plans import plan_from
 from tests.support.traces import make_trace

@@ -13,7 +13,7 @@ from spanscore.observe.page.figures import task_figures
 from spanscore.observe.page.guard import guard
 from spanscore.observe.page.health import checks
 from spanscore.observe.page.history import TrendSampler
-from spanscore.observe.page.render import render
+from spanscore.observe.page.render import render, render_preview
 from spanscore.observe.status import DaemonStatus
 from spanscore.tasks.plan import Plan
 
@@ -54,12 +54,8 @@ class StatusPage:
     async def _preview(self, _: web.Request) -> web.Response:
         async with self._previewing:
             plan, payloads = self._status.plans.current, list(self._status.intake.recent)
-            page = await asyncio.to_thread(self._render_preview, plan, payloads)
+            page = await asyncio.to_thread(lambda: render_preview(plan, self._make_preview(plan, payloads)))
         return web.Response(text=page, content_type="text/html")
-
-    def _render_preview(self, plan: Plan, payloads: Sequence[bytes]) -> str:
-        tasks = {task.name: task for task in plan.tasks}
-        return render("preview.html", report=self._make_preview(plan, payloads), tasks=tasks)
 
     async def keep_sampling(self) -> None:
         """Gives the trends their points."""

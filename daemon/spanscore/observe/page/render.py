@@ -8,6 +8,7 @@ from spanscore.observe.page import charts
 from spanscore.observe.page.examples import KEPT, Exemplar, Shelf, low_below, shown_variables
 from spanscore.observe.page.figures import TaskFigures
 from spanscore.observe.page.history import GROUPS_DRAWN, SCORES_SHOWN
+from spanscore.tasks.plan import Plan
 from spanscore.util import wording
 from spanscore.util.wording import printable
 
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 
 def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
+
+
+def render_preview(plan: Plan, report: object) -> str:
+    return render("preview.html", report=report, tasks={task.name: task for task in plan.tasks})
 
 
 def _latest(shelves: Mapping[tuple[str, str], Shelf], task: TaskFigures) -> list[Exemplar]:
