@@ -82,11 +82,15 @@ class Cluster(Section):
 
 class Kafka(Cluster):
     topics: Annotated[tuple[Topic, ...], _COMMAS, Field(min_length=1)] = ("otlp_spans",)
+    log_topics: Annotated[tuple[Topic, ...], _COMMAS] = ()
+    """OTLP logs that hold spans' content."""
     group: Annotated[str, Field(min_length=1)] = "spanscore"
     start: Literal["latest", "earliest"] = "latest"
     """Where a new group begins."""
     dead_letter_topic: Topic | None = None
     """Receives each record that is not OTLP, unchanged."""
+    replication_factor: Annotated[int, Field(ge=1, le=2**15 - 1)] | None = None
+    """Of the internal topics. Defaults to the source's."""
     max_record_size: Size = 16 * 2**20
     """A larger record is refused, and counted."""
     buffer: Size = 32 * 2**20
@@ -96,13 +100,21 @@ class Kafka(Cluster):
     shutdown_timeout: Duration = 25.0
     """How long SIGTERM waits for what is in flight."""
 
+    @field_validator("log_topics")
+    @classmethod
+    def _hold_no_spans(cls, topics: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        if shared := [topic for topic in topics if topic in info.data.get("topics", ())]:
+            raise ValueError(f"{shared[0]} is also among kafka.topics; a topic holds either spans or logs")
+        return topics
+
     @field_validator("dead_letter_topic")
     @classmethod
     def _is_not_read(cls, topic: str | None, info: ValidationInfo) -> str | None:
-        if topic in info.data.get("topics", ()):
-            raise ValueError(
-                "it is among kafka.topics, so a bad record would go round for ever; choose another"
-            )
+        for setting in ("topics", "log_topics"):
+            if topic in info.data.get(setting, ()):
+                raise ValueError(
+                    f"it is among kafka.{setting}, so a bad record would go round for ever; choose another"
+                )
         return topic
 
     @field_validator("session_timeout")
