@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from confluent_kafka import KafkaException, TopicPartition
@@ -36,6 +36,11 @@ _LOGINS = {
     "OAUTHBEARER": 'oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker"',
 }
 _SETTINGS = Path(__file__).with_name("kafka.properties")
+_REPLICATED = {
+    "offsets.topic.replication.factor": 3,
+    "transaction.state.log.replication.factor": 3,
+    "replica.lag.time.max.ms": 5000,
+}
 _QUICK_JVM = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
 _QUIET_JVM = ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
 
@@ -48,70 +53,15 @@ class EmbeddedKafka(EmbeddedBroker, Topics):
         return name
 
 
-class ApacheKafka(Topics):
-    """One KRaft node on loopback. Raises KafkaUnavailable where it cannot be had.
+class _Administered(Topics):
+    replication_factor = 1
+    """Of a topic that is created without one."""
 
-    `address` is its PLAINTEXT listener, and `addresses` has SSL, MTLS, SASL_PLAINTEXT and SASL_SSL too.
-    SASL takes USERNAME and PASSWORD, or any unsigned JWT. It creates no topic by itself.
-    """
-
-    def __init__(self, **settings):
-        self._java = ["java", *_QUICK_JVM, *_QUIET_JVM, "-cp", f"{kafka_jars()}/*"]
-        self._settings = settings
-        self.process = None
-        self.addresses = {
-            name: f"127.0.0.1:{port}" for name, port in zip(_PROTOCOLS, free_ports(), strict=False)
-        }
-        self.address = self.addresses["PLAINTEXT"]
-
-    def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="spanscore-kafka-"))
-        try:
-            self.certificates = Certificates(self.folder)
-            self._format()
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.kill()
-        shutil.rmtree(self.folder)
-
-    def start(self):
-        """Starts on the same ports and data as before, unless it is running, and waits until it serves."""
-        if self.process:
-            return
-        with (self.folder / "log").open("ab") as log:
-            command = [*self._java, "kafka.Kafka", self.folder / "server.properties"]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
-        self._watchdog = Watchdog(self.process, self.folder)
-        wait_until(self._listens, timeout=120)
-        wait_until(self._serves, timeout=60)
-
-    def stop(self):
-        self._end(signal.SIGTERM)
-
-    def kill(self):
-        self._end(signal.SIGKILL)
-
-    def freeze(self):
-        """Returns once every thread has stopped: for a moment after the signal, some still answer."""
-        self.process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
-
-    def thaw(self):
-        self.process.send_signal(signal.SIGCONT)
-
-    def restart(self):
-        self.stop()
-        self.start()
-
-    def create_topic(self, name=None, partitions=4, config=None):
+    def create_topic(self, name=None, partitions=4, config=None, replication_factor=None):
         name = name or unique_name("topic")
         admin = self._admin()
-        admin.create_topics([NewTopic(name, partitions, 1, config=config or {})])[name].result(TIMEOUT)
+        topic = NewTopic(name, partitions, replication_factor or self.replication_factor, config=config or {})
+        admin.create_topics([topic])[name].result(TIMEOUT)
         self._wait_for_leaders(name, partitions)
         return name
 
@@ -127,6 +77,15 @@ class ApacheKafka(Topics):
         for deleted in admin.delete_records([TopicPartition(topic, partition, before)]).values():
             deleted.result(TIMEOUT)
 
+    def delete_topic(self, topic):
+        admin = self._admin()
+        admin.delete_topics([topic])[topic].result(TIMEOUT)
+        wait_until(lambda: topic not in admin.list_topics(timeout=TIMEOUT).topics)
+
+    def partitions(self, topic):
+        """{number: its metadata}, which gives node ids as `leader`, `replicas` and `isrs`."""
+        return self._admin().list_topics(topic, TIMEOUT).topics[topic].partitions
+
     def _admin(self):
         return AdminClient(self._client_settings())
 
@@ -137,8 +96,73 @@ class ApacheKafka(Topics):
 
         wait_until(led)
 
+
+class ApacheKafka(_Administered):
+    """One KRaft node on loopback. Raises KafkaUnavailable where it cannot be had.
+
+    `address` is its PLAINTEXT listener, and `addresses` has SSL, MTLS, SASL_PLAINTEXT and SASL_SSL too.
+    SASL takes USERNAME and PASSWORD, or any unsigned JWT. It creates no topic by itself.
+    """
+
+    def __init__(self, **settings):
+        self._java = ["java", *_QUICK_JVM, *_QUIET_JVM, "-cp", f"{kafka_jars()}/*"]
+        self._settings = settings
+        self.process = None
+        self.is_frozen = False
+        self.addresses = {
+            name: f"127.0.0.1:{port}" for name, port in zip(_PROTOCOLS, free_ports(), strict=False)
+        }
+        self.address = self.addresses["PLAINTEXT"]
+
+    def __enter__(self):
+        try:
+            self._format()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        """Starts on the same ports and data as before, unless it is running, and waits until it serves."""
+        if not self.process:
+            self._launch()
+            wait_until(self._listens, timeout=120)
+            wait_until(self._serves, timeout=60)
+
+    def stop(self):
+        self._end(signal.SIGTERM)
+
+    def kill(self):
+        self._end(signal.SIGKILL)
+
+    def freeze(self):
+        """Returns once every thread has stopped: for a moment after the signal, some still answer."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
+        self.is_frozen = True
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+        self.is_frozen = False
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def _launch(self):
+        with (self.folder / "log").open("ab") as log:
+            command = [*self._java, "kafka.Kafka", self.folder / "server.properties"]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        self._watchdog = Watchdog(self.process, self.folder)
+
     def _end(self, signal_number):
         if self.process:
+            self.thaw()
             self.process.send_signal(signal_number)
             self.process.wait(60)
             self._watchdog.dismiss()
@@ -156,6 +180,8 @@ class ApacheKafka(Topics):
             return cluster.brokers and all(partition.leader >= 0 for partition in partitions)
 
     def _format(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="spanscore-kafka-"))
+        self.certificates = Certificates(self.folder)
         path = self.folder / "server.properties"
         settings = self._own_settings() | self._settings
         path.write_text(_SETTINGS.read_text() + "".join(f"{key}={settings[key]}\n" for key in settings))
@@ -164,12 +190,15 @@ class ApacheKafka(Topics):
         done = subprocess.run([*tool, "-c", path, *users], capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
 
+    def _voter(self):
+        return f"1@{self.addresses['CONTROLLER']}"
+
     def _own_settings(self):
         return {
             "log.dirs": self.folder / "data",
             "listeners": ",".join(f"{name}://{address}" for name, address in self.addresses.items()),
             "listener.security.protocol.map": ",".join(map(":".join, _PROTOCOLS.items())),
-            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "controller.quorum.voters": self._voter(),
             "ssl.keystore.location": self.certificates.server_file,
             "ssl.truststore.location": self.certificates.ca_file,
             "sasl.enabled.mechanisms": ",".join(_LOGINS),
@@ -180,3 +209,91 @@ class ApacheKafka(Topics):
             for listener in ("sasl_plaintext", "sasl_ssl")
             for mechanism, login in _LOGINS.items()
         }
+
+
+class _Broker(ApacheKafka):
+    """A member of a KafkaCluster."""
+
+    def __init__(self, node_id, controller, settings):
+        super().__init__(**settings)
+        self.node_id = node_id
+        del self.addresses["CONTROLLER"]
+        self._controller = controller
+
+    def _own_settings(self):
+        return super()._own_settings() | {"node.id": self.node_id, "process.roles": "broker"}
+
+    def _voter(self):
+        return self._controller._voter()
+
+    def _serves(self):
+        """Other brokers may be down, so some partitions may have no leader."""
+        with suppress(KafkaException):
+            return self.node_id in self._admin().list_topics(timeout=2).brokers
+
+
+class _Controller(ApacheKafka):
+    def __init__(self, settings):
+        super().__init__(**settings)
+        self.address = self.addresses["CONTROLLER"]
+        self.addresses = {"CONTROLLER": self.address}
+
+    def _own_settings(self):
+        return super()._own_settings() | {"node.id": 0, "process.roles": "controller"}
+
+    def _voter(self):
+        return f"0@{self.address}"
+
+
+class KafkaCluster(_Administered):
+    """Three brokers, and a controller apart from them, so that any of the three may be lost.
+
+    `brokers` maps node ids (1 to 3) to objects with ApacheKafka's `kill`, `stop`, `start`, `restart`,
+    `freeze` and `thaw`. `address` lists all three. A topic has three replicas unless told otherwise, but
+    the brokers' own default is one, as in Apache Kafka.
+    """
+
+    replication_factor = 3
+
+    def __init__(self, **settings):
+        settings = _REPLICATED | settings
+        self._controller = _Controller(settings)
+        self.brokers = {node_id: _Broker(node_id, self._controller, settings) for node_id in (1, 2, 3)}
+        self.address = ",".join(broker.address for broker in self.brokers.values())
+
+    def __enter__(self):
+        nodes = [self._controller, *self.brokers.values()]
+        with ExitStack() as stack:
+            for node in nodes:
+                stack.push(node)
+                node._format()
+            self._controller._launch()
+            self.start()
+            self._nodes = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._nodes.close()
+
+    def start(self):
+        """Starts or thaws every broker, and waits until all replicas are in sync."""
+        for broker in self.brokers.values():
+            broker.thaw() if broker.process else broker._launch()
+        for broker in self.brokers.values():
+            wait_until(broker._listens, timeout=180)
+        wait_until(self._in_sync, timeout=120)
+
+    def leader(self, topic, partition=0):
+        """The broker that leads it now."""
+        return self.brokers[self.partitions(topic)[partition].leader]
+
+    def _in_sync(self):
+        with suppress(KafkaException):
+            cluster = self._admin().list_topics(timeout=2)
+            partitions = [p for topic in cluster.topics.values() for p in topic.partitions.values()]
+            return len(cluster.brokers) == 3 and all(len(p.isrs) == len(p.replicas) for p in partitions)
+
+    def _client_settings(self):
+        """A client that began with a lost broker would wait for it."""
+        serving = [b.address for b in self.brokers.values() if b.process and not b.is_frozen]
+        return super()._client_settings() | {"bootstrap.servers": ",".join(serving) or self.address}
