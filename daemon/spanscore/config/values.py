@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from stat import S_ISREG
 from typing import Annotated, Any, TypeVar
 from unicodedata import normalize
 
@@ -69,8 +70,10 @@ def beside_config(path: Path, info: ValidationInfo) -> Path:
 
 def existing_file(path: Path) -> Path:
     try:
-        if path.is_file():
+        if S_ISREG(path.stat().st_mode):  # Since Python 3.14, is_file() hides why it failed.
             return path
+    except (FileNotFoundError, NotADirectoryError):
+        pass
     except OSError as error:
         raise ValueError(f"it cannot be read ({error.strerror})") from None
     raise NoSuchFile(path)
