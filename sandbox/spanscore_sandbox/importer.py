@@ -23,9 +23,8 @@ class Importer:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._facades = Facades(program.extra_modules)
-        self._builtins = injected_globals() | vars(builtins)
-        if program.language_policy:
-            self._builtins = injected_globals() | guarded_builtins() | {"__import__": self._import}
+        names = guarded_builtins(bool(program.folder_params)) if program.language_policy else vars(builtins)
+        self._builtins = injected_globals() | names | {"__import__": self._import}
         self._code: dict[str, CodeType] = {}
         problems: list[LoadProblem] = []
         for name, file in program.files.items():
@@ -64,7 +63,7 @@ class Importer:
     def _compile(self, file: SourceFile) -> CodeType:
         linecache.cache[file.path] = (len(file.text), None, file.text.split("\n"), file.path)
         if self._program.language_policy:
-            return compile_checked(file, self._can_import)
+            return compile_checked(file, self._can_import, bool(self._program.folder_params))
         return compile(file.text, file.path, "exec", dont_inherit=True)
 
     def _can_import(self, name: str) -> bool:
@@ -88,21 +87,22 @@ class Importer:
         top = name.partition(".")[0]
         if level:
             return self._own(resolve_name("." * level + name, (importer or {})["__package__"]), members or ())
-        if stand_in := stand_in_module(name):
+        extras = self._program.extra_modules
+        if top not in extras and (stand_in := stand_in_module(name)):
             if absent := [
                 member for member in members or () if member != "*" and not hasattr(stand_in, member)
             ]:
                 raise RefusedImport(approved.why_not(f"{name}.{absent[0]}"))
             return stand_in_module(name if members else top)
-        extras = self._program.extra_modules
-        parts = [f"{name}.{member}" for member in members or ()]
-        if approved.is_approved(name, extras) or (
-            parts and all(approved.is_approved(p, extras) for p in parts)
-        ):
-            return self._facades.of(__import__(name, fromlist=members or ()))
+        parts = [f"{name}.{member}" for member in members or ()] or [name]
+        if approved.is_approved(name, extras) or all(approved.is_approved(part, extras) for part in parts):
+            library = __import__(name, fromlist=members or ())
+            return self._facades.of(library) if self._program.language_policy else library
         if f"{PACKAGE}.{name}" in self._code:
             module = self._own(f"{PACKAGE}.{name}", members or ())
             return module if members else self.own_module(f"{PACKAGE}.{top}")
+        if not self._program.language_policy:
+            return __import__(name, fromlist=members or ())
         if not approved.may_be_absent(name):
             refuse(approved.why_not(name))
         raise RefusedImport(approved.why_not(name))

@@ -1,15 +1,14 @@
 """The memory that the daemon shares with one worker. What a worker wrote here outlives its death."""
 
-import fcntl
 import marshal
 import mmap
 import os
-import sys
 import tempfile
 from typing import Any
 
 import msgspec
 
+from spanscore_sandbox.jail import linux
 from spanscore_sandbox.protocol import MAX_OUTCOME_BYTES
 
 MAX_CALLS = 2048
@@ -18,10 +17,11 @@ MAX_PRINTED_BYTES = 64 * 1024
 REPLY_FULL = 2**20
 """A worker ends its batch once the reply is this long, so that there is always room for one more outcome."""
 
-REPLY_END, _PRINTED_END, _REQUEST_END, _MARSHALLED = range(4)
+REPLY_END, CUT_SHORT, _PRINTED_END, _REQUEST_END, _MARSHALLED = range(5)
+"""The header's fields. The daemon sets CUT_SHORT to have the worker start no further call of a batch."""
 
 _HEADER = REPLY_FULL + MAX_OUTCOME_BYTES
-_SECONDS = _HEADER + 4 * 8
+_SECONDS = _HEADER + 5 * 8
 _PRINTED = _SECONDS + MAX_CALLS * 8
 _REQUEST = _PRINTED + MAX_PRINTED_BYTES
 _SIZE = _REQUEST + MAX_REQUEST_BYTES
@@ -36,14 +36,11 @@ class RequestTooLarge(Exception):
 
 def new_memory() -> int:
     """A descriptor for a mailbox. Only the pages that are touched take up memory."""
-    if sys.platform != "linux":
-        with tempfile.TemporaryFile() as file:
-            file.truncate(_SIZE)
-            return os.dup(file.fileno())
-    descriptor = os.memfd_create("spanscore-mailbox", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-    os.ftruncate(descriptor, _SIZE)
-    fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
-    return descriptor
+    if (descriptor := linux.sealed_memory("spanscore-mailbox", _SIZE)) is not None:
+        return descriptor
+    with tempfile.TemporaryFile() as file:
+        file.truncate(_SIZE)
+        return os.dup(file.fileno())
 
 
 class Mailbox:
@@ -60,7 +57,7 @@ class Mailbox:
             raise RequestTooLarge
         self._bytes[_REQUEST : _REQUEST + len(request)] = request
         header = self.header
-        header[REPLY_END] = header[_PRINTED_END] = 0
+        header[REPLY_END] = header[CUT_SHORT] = header[_PRINTED_END] = 0
         header[_REQUEST_END] = len(request)
         header[_MARSHALLED] = marshalled
 

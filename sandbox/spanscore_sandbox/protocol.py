@@ -1,7 +1,7 @@
 """What the daemon, the templates and the workers say to each other. Never pickle: a reply could run code."""
 
 import struct
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 
@@ -11,7 +11,8 @@ PACKAGE = "evaluator"
 FORK = 0
 NOT_FORKED = -1
 NUMBER = struct.Struct("q")
-"""To a template, FORK or the id of a worker to reap. From it, the new worker's id or the exit code."""
+"""To a template, FORK or the id of a worker to reap. From it, the new worker's id or the exit code.
+It also sends one unasked, once it has imported its libraries."""
 
 READY = b"."
 """The mailbox is the other side's to read."""
@@ -26,35 +27,51 @@ MAX_OUTCOME_BYTES = 64 * 1024
 MAX_SCORES = 100
 
 
-class Setup(Struct, frozen=True):
-    """All that a template is told. Evaluators with equal setups share one."""
+Isolation: TypeAlias = Literal["kernel", "language", "none"]
 
-    kernel_jail: bool
+
+class Setup(Struct, frozen=True):
+    """What a template is started with. Evaluators with equal setups share one."""
+
+    isolation: Isolation
     site_packages: str | None
     nltk_data: tuple[str, ...]
+    folders: tuple[str, ...]
+    """Those of the evaluator's `folder` and `huggingface` params."""
     preload: tuple[str, ...]
-    readable: tuple[str, ...]
+    libraries: tuple[str, ...]
+    """The paths of the interpreter's own libraries."""
+    env: tuple[str, ...] = ()
+    """The names of the environment variables that it is given."""
+
+    @property
+    def declared(self) -> tuple[str, ...]:
+        """What it may read because the evaluator asks for it."""
+        return *filter(None, [self.site_packages]), *self.nltk_data, *self.folders
 
 
 class SourceFile(Struct, frozen=True):
     path: str
-    """From the evaluator's folder."""
+    """Relative to the evaluator's folder. Absolute where no language policy applies."""
     text: str
 
 
 class Program(Struct, frozen=True):
-    """All that a worker is told."""
+    """What a worker is started with: one evaluator's code and settings."""
 
     main: str
     files: dict[str, SourceFile]
     """By module name, inside PACKAGE."""
     libraries: tuple[str, ...]
     """The approved modules that the files import."""
-    extra_modules: frozenset[str]
+    extra_modules: tuple[str, ...]
     entry: str | None
     convention: str | None
     params: dict[str, Any]
+    folder_params: tuple[str, ...]
+    is_builtin: bool
     capture_prints: bool
+    whole_tracebacks: bool
     language_policy: bool
 
 
@@ -65,9 +82,15 @@ class LoadProblem(Struct, frozen=True):
 
 
 class Loaded(Struct, frozen=True):
+    """A worker's reply to its program."""
+
     parameters: tuple[tuple[str, bool, tuple[str, ...]], ...] = ()
     takes_any: bool = False
     problems: tuple[LoadProblem, ...] = ()
+    revision: int = 0
+    """Of the way in which it is called. It counts towards the version."""
+    words: tuple[str, ...] = ()
+    """Names and labels that a library's metric may give."""
 
 
 def dropped_metadata(reason: str) -> dict[str, Any]:

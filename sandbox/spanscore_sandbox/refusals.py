@@ -15,15 +15,15 @@ class Refusal(Exception):
 
 
 class RefusedAccess(Refusal, PermissionError):
-    pass
+    """Fails the call even if it is caught."""
 
 
 class RefusedMissingFile(Refusal, FileNotFoundError):
-    """Plain Python would have failed too, so this one may be caught."""
+    """A file that plain Python might not have found either, so the evaluator may catch this."""
 
 
 class RefusedImport(Refusal, ModuleNotFoundError):
-    """Plain Python would have failed too, so this one may be caught."""
+    """A package that plain Python would not have found either, so the evaluator may catch this."""
 
 
 unreported: list[Refusal] = []

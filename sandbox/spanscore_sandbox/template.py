@@ -10,12 +10,12 @@ import signal
 import socket
 import sys
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
 import msgspec
 
+from spanscore_sandbox import libraries
 from spanscore_sandbox.jail import Jail, NoJail, linux
 from spanscore_sandbox.mailbox import Mailbox
 from spanscore_sandbox.protocol import FORK, NOT_FORKED, NUMBER, OUT_OF_MEMORY, Loaded, LoadProblem, Setup
@@ -33,6 +33,7 @@ def main(control_descriptor: str, setup_json: str) -> None:
     jail = _settle(setup)
     gc.freeze()  # Else each worker's collector would copy every shared page.
     with suppress(ConnectionError):
+        os.write(control.fileno(), NUMBER.pack(0))
         while _serve(control, setup, jail):
             pass
     os.kill(0, signal.SIGKILL)  # Workers too, where they cannot ask to die with their parent.
@@ -45,30 +46,32 @@ def _settle(setup: Setup) -> Jail | NoJail | None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (_MAX_DESCRIPTORS, _MAX_DESCRIPTORS))
     os.dup2(sys.stdout.fileno(), sys.stderr.fileno())  # From here on, both lead nowhere.
     if not setup.site_packages:
-        _preload(setup)  # Our own packages, which may still write their bytecode caches.
+        libraries.preload(setup)  # Our own packages, which may still write their bytecode caches.
+    jail: Jail | NoJail | None
     try:
-        jail = Jail(setup.readable) if setup.kernel_jail else None
+        jail = Jail([*setup.libraries, *setup.declared]) if setup.isolation == "kernel" else None
     except NoJail as reason:
-        return reason
+        jail = reason
     sys.dont_write_bytecode = True
-    sys.path[:] = [path for path in sys.path if path in setup.readable]
+    sys.path[:] = [path for path in sys.path if path in setup.libraries]
+    if isinstance(jail, Jail) and not jail.has_landlock:
+        libraries.preload_late_imports()
     if setup.site_packages:
-        standard = sum(not path.endswith("-packages") for path in sys.path)
-        sys.path.insert(standard, setup.site_packages)
-        sys.modules.pop("typing_extensions", None)  # msgspec imported ours, and a package may need its own.
-        _preload(setup)
+        libraries.put_packages_first(setup.site_packages)
+        if isinstance(jail, Jail):
+            libraries.provide_devnull()
+        if not _obstacle(setup, jail):
+            libraries.preload(setup)
     return jail
 
 
-def _preload(setup: Setup) -> None:
-    for name in setup.preload:
-        with suppress(Exception):  # The evaluator's own import fails again, at its line.
-            import_module(name)
-    if nltk := sys.modules.get("nltk"):
-        nltk.data.path[:] = setup.nltk_data
-    if sys.platform == "linux" and (numpy := sys.modules.get("numpy")):
-        square = numpy.ones((128, 128))
-        square @ square  # OpenBLAS maps its buffer on first use, and exits if it cannot.
+def _obstacle(setup: Setup, jail: Jail | NoJail | None) -> str | None:
+    """Why a user's evaluator cannot be jailed as its settings ask."""
+    if isinstance(jail, NoJail):
+        return str(jail)
+    if jail and not jail.has_landlock and setup.declared:
+        return "the kernel offers no Landlock, so its packages, nltk data or folders could not be kept apart"
+    return None
 
 
 def _serve(control: socket.socket, setup: Setup, jail: Jail | NoJail | None) -> bool:
@@ -95,15 +98,15 @@ def _become_worker(setup: Setup, jail: Jail | NoJail | None, doorbell: int, memo
         worker = Worker(doorbell, Mailbox(memory))
         os.closerange(3, doorbell)
         os.closerange(doorbell + 1, _MAX_DESCRIPTORS)
+        program = worker.program()
         try:
-            if isinstance(jail, NoJail):
-                raise jail
-            if jail:
-                jail.confine_worker()
+            if not program.is_builtin and (obstacle := _obstacle(setup, jail)):
+                raise NoJail(obstacle)
+            worker.prepare(program, setup, jail if isinstance(jail, Jail) else None)
         except NoJail as reason:
             worker.answer(Loaded(problems=(LoadProblem(_without_jail(reason)),)))
         else:
-            worker.run(setup)
+            worker.run(program)
     except MemoryError:
         code = OUT_OF_MEMORY
     finally:
@@ -112,6 +115,6 @@ def _become_worker(setup: Setup, jail: Jail | NoJail | None, doorbell: int, memo
 
 def _without_jail(reason: NoJail) -> str:
     return (
-        f"Python evaluators cannot be jailed on this system: {reason}. To run evaluators that you trust "
-        "with language-only isolation, add this line to the config: `sandbox: {isolation: language}`"
+        f"it cannot be jailed on this system: {reason}. If you trust it, give it language-only isolation "
+        "by adding `sandbox: {isolation: language}` to the evaluator, or to the config for all of them"
     )

@@ -4,29 +4,31 @@ import inspect
 import io
 import os
 import sys
-import tempfile
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from importlib import import_module
 from time import perf_counter
 from types import CoroutineType
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from spanscore_sandbox import libraries
 from spanscore_sandbox.conventions import BoundEvaluator, CannotBind, bind_evaluator
 from spanscore_sandbox.failures import failure_of, problem_of
 from spanscore_sandbox.importer import Importer
-from spanscore_sandbox.mailbox import REPLY_END, REPLY_FULL, Mailbox
+from spanscore_sandbox.jail import Jail
+from spanscore_sandbox.mailbox import CUT_SHORT, REPLY_END, REPLY_FULL, Mailbox
 from spanscore_sandbox.normalise import encode_outcome, encode_value
+from spanscore_sandbox.param_values import FolderPath, read_only
 from spanscore_sandbox.policy import audit
 from spanscore_sandbox.policy.syntax import PolicyBroken
 from spanscore_sandbox.protocol import READY, SPENT, TURN_SECONDS, Loaded, LoadProblem, Program, Setup
-from spanscore_sandbox.read_only import read_only
 from spanscore_sandbox.refusals import unreported
 from spanscore_sandbox.results import Result
 
 _MAX_PROBLEMS = 20
+_SHORTEST_SECRET = 8
 _NEVER_AWAITABLE = frozenset({dict, float, int, bool, str, list, type(None)})
 
 
@@ -35,20 +37,63 @@ class Worker:
         self._doorbell = doorbell
         self._mailbox = mailbox
         self._finish: Callable[[Awaitable[Any]], Any] = _finish_without_loop
+        self._whole_tracebacks = False
+        self._secrets: dict[str, str] = {}
 
-    def run(self, setup: Setup) -> None:
-        program = msgspec.msgpack.decode(self._mailbox.request(), type=Program)
+    def program(self) -> Program:
+        return msgspec.msgpack.decode(self._mailbox.request(), type=Program)
+
+    def prepare(self, program: Program, setup: Setup, jail: Jail | None) -> None:
+        """Imports the evaluator's libraries, and then gives up all that it can. Raises NoJail."""
         sys.stdout = sys.stderr = _Output(None)
-        self._prepare(program, setup)
+        libraries.import_all(program.libraries)
+        may_open = jail is None or jail.has_landlock or program.is_builtin
+        if not may_open:
+            libraries.preload_late_imports()
+        if "numpy.random" in sys.modules:
+            sys.modules["numpy.random"].seed()  # Every fork inherits the template's state.
+        if setup.isolation == "none":
+            self._secrets = {name: os.environ[name] for name in setup.env if name in os.environ}
+            self._finish = import_module("asyncio").new_event_loop().run_until_complete
+            return
+        if "asyncio" in sys.modules:
+            self._finish = import_module("spanscore_sandbox.event_loop").install()
+        libraries.keep_to_one_thread()
+        if jail:
+            jail.confine_worker(program.is_builtin)
+        if program.language_policy:
+            audit.install({*setup.libraries, *setup.declared} - {*setup.folders}, setup.folders, may_open)
+
+    def run(self, program: Program) -> None:
         self.answer(Loaded())  # The daemon now sets the memory limit and starts the clock.
         sys.stdout = sys.stderr = _Output(self._mailbox if program.capture_prints else None)
-        scorer = _load(program)
-        if not isinstance(scorer, BoundEvaluator):
-            self.answer(Loaded(problems=tuple(scorer[:_MAX_PROBLEMS])))
-            return
-        self.answer(Loaded(tuple((p.name, p.required, p.paths) for p in scorer.parameters), scorer.takes_any))
-        while True:
-            self._ring(self._run_batch(scorer))
+        evaluator, loaded = self.load(program)
+        self.answer(loaded)
+        while evaluator:
+            self._ring(self.run_batch(evaluator))
+
+    def load(self, program: Program) -> tuple[BoundEvaluator | None, Loaded]:
+        self._whole_tracebacks = program.whole_tracebacks
+        try:
+            module = Importer(program).own_module(program.main)
+            params = {name: read_only(value) for name, value in program.params.items()}
+            params |= {name: FolderPath(params[name]) for name in program.folder_params}
+            bound = bind_evaluator(module, program.entry, program.convention, params)
+            if unreported:
+                raise unreported[0]
+        except PolicyBroken as broken:
+            return None, Loaded(problems=tuple(broken.problems[:_MAX_PROBLEMS]))
+        except CannotBind as error:
+            return None, Loaded(problems=(LoadProblem(str(error)),))
+        except BaseException as error:
+            problem = problem_of(self.cause_of(error), self._whole_tracebacks)
+            return None, Loaded(problems=(replace(problem, text=self._masked(problem.text)),))
+        parameters = tuple((each.name, each.required, each.paths) for each in bound.parameters)
+        return bound, Loaded(parameters, bound.takes_any)
+
+    def cause_of(self, error: BaseException) -> BaseException:
+        """A refusal comes first, since what the evaluator raised may only follow from it."""
+        return unreported.pop() if unreported else error
 
     def answer(self, loaded: Loaded) -> None:
         self._mailbox.put_reply(msgspec.json.encode(loaded))
@@ -60,21 +105,14 @@ class Worker:
         if not os.read(self._doorbell, 1):
             os._exit(0)
 
-    def _prepare(self, program: Program, setup: Setup) -> None:
-        tempfile.tempdir = "/tmp"  # Else nltk looks for one by writing files.
-        for library in program.libraries:
-            with suppress(Exception):  # The evaluator's own import fails again, at its line.
-                import_module(library)
-        if "numpy.random" in sys.modules:
-            sys.modules["numpy.random"].seed()  # Every fork inherits the template's state.
-        if "asyncio" in sys.modules:
-            self._finish = import_module("spanscore_sandbox.event_loop").install()
-        if program.language_policy:
-            audit.install(setup.readable)
+    def _masked(self, text: str) -> str:
+        for name, value in self._secrets.items():
+            text = text.replace(value, f"${name}") if len(value) >= _SHORTEST_SECRET else text
+        return text
 
-    def _run_batch(self, scorer: BoundEvaluator) -> bytes:
+    def run_batch(self, evaluator: BoundEvaluator) -> bytes:
         """The hot loop. Each outcome is published at once, so that it outlives a later call's crash."""
-        call, translate = scorer.call, scorer.translate
+        call, translate = evaluator.call, evaluator.translate
         memory, header, seconds = self._mailbox.memory, self._mailbox.header, self._mailbox.seconds
         calls = self._mailbox.value()
         memory.seek(0)
@@ -90,13 +128,15 @@ class Worker:
                 if unreported:
                     raise unreported[0]
             except BaseException as error:
-                failure = failure_of(unreported.pop() if unreported else error)
+                failure = failure_of(self.cause_of(error), self._whole_tracebacks)
+                unreported.clear()  # Describing it may have tried to read a library's source.
+                failure = replace(failure, message=self._masked(failure.message))
                 line, spent = encode_outcome((Result(error=failure),)), failure.type == "memory"
             end += memory.write(line + b"\n")
             now = perf_counter()
             seconds[index] = now - last
             header[REPLY_END] = end
-            if now > deadline or end >= REPLY_FULL or spent:
+            if now > deadline or end >= REPLY_FULL or spent or header[CUT_SHORT]:
                 break
             last = now
         return SPENT if spent else READY
@@ -110,20 +150,6 @@ class _Output(io.TextIOBase):
         if self._mailbox:
             self._mailbox.print(text)
         return len(text)
-
-
-def _load(program: Program) -> BoundEvaluator | list[LoadProblem]:
-    try:
-        module = Importer(program).own_module(program.main)
-        params = {name: read_only(value) for name, value in program.params.items()}
-        scorer = bind_evaluator(module, program.entry, program.convention, params)
-    except PolicyBroken as broken:
-        return broken.problems
-    except CannotBind as error:
-        return [LoadProblem(str(error))]
-    except BaseException as error:
-        return [problem_of(unreported.pop() if unreported else error)]
-    return [problem_of(unreported.pop())] if unreported else scorer
 
 
 def _finish_without_loop(awaitable: Awaitable[Any]) -> Any:

@@ -45,7 +45,7 @@ def _steps(config: "Config") -> dict[Path, _Step]:
         if settings.python is None:
             continue
         try:
-            requirements = declared_requirements(source_of(name, settings))
+            requirements = declared_requirements(source_of(config, name))
             if folder := packages_folder(requirements):
                 steps[folder] = (", ".join(requirements), partial(install_packages, requirements))
             for data in settings.nltk_data:

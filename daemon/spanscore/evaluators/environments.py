@@ -1,4 +1,4 @@
-"""Where an evaluator's packages and nltk data are cached. Nothing here installs."""
+"""Where an evaluator's packages, nltk data and models are cached. Nothing here installs."""
 
 import hashlib
 import os
@@ -29,9 +29,25 @@ class Environment:
     requirements: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class HubModel:
+    """A model on Hugging Face, at one commit."""
+
+    repository: str
+    revision: str
+    files: tuple[str, ...]
+    """Patterns for the files to fetch. No patterns means all of them."""
+
+    def __str__(self) -> str:
+        return f"the model {self.repository}"
+
+    @property
+    def folder(self) -> Path:
+        key = hashlib.sha256("\n".join((self.revision, *self.files)).encode()).hexdigest()[:16]
+        return cache_folder() / "models" / f"{self.repository.replace('/', '--')}-{key}"
+
+
 def environment_for(source: PythonSource) -> Environment:
-    if source.is_builtin:
-        return Environment(modules=BUILTIN_IMPORTS)
     requirements = declared_requirements(source)
     packages = packages_folder(requirements)
     data = {name: nltk_folder(name) for name in sorted(source.nltk_data)}
@@ -39,11 +55,16 @@ def environment_for(source: PythonSource) -> Environment:
     if packages and not os.path.isdir(packages):
         missing = [*requirements, *missing]
     if missing:
-        raise CannotLoad(
-            f"not installed: {', '.join(missing)}; run `spanscore install` with this config "
-            f"(the cache is {cache_folder()}, and {CACHE_VARIABLE} moves it)"
-        )
-    return Environment(packages, tuple(data.values()), _modules_in(packages), requirements)
+        raise not_installed(missing)
+    modules = _modules_in(packages) | (BUILTIN_IMPORTS if source.is_builtin else frozenset())
+    return Environment(packages, tuple(data.values()), modules, requirements)
+
+
+def not_installed(missing: list[str]) -> CannotLoad:
+    return CannotLoad(
+        f"not installed: {', '.join(missing)}; run `spanscore install` with this config "
+        f"(the cache is {cache_folder()}, and {CACHE_VARIABLE} moves it)"
+    )
 
 
 def cache_folder() -> Path:

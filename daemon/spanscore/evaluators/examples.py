@@ -9,6 +9,8 @@ from spanscore.config.load import Config
 from spanscore.config.problems import BadConfig, Problem, dotted
 from spanscore.tasks.evaluator import Evaluator, Signature
 from spanscore.tasks.funnel import Skipped
+from spanscore.tasks.plan import Plan
+from spanscore.util.errors import Failed
 from spanscore.util.wording import choose_from
 from spanscore_sandbox.results import Outcome, Result
 
@@ -36,9 +38,29 @@ async def run_examples(config: Config, name: str, evaluator: Evaluator) -> Examp
     unfit = [problem(i, why) for i, e in enumerate(examples) for why in _unfit(e, evaluator.signature)]
     if unfit:
         raise BadConfig(unfit)
-    evaluated = await evaluator.evaluate([example.given for example in examples])
+    try:
+        evaluated = await evaluator.evaluate([example.given for example in examples])
+    except Failed as error:
+        return ExampleReport(len(examples), [problem(i, str(error)) for i in range(len(examples))], "")
     misses = (_miss(e.expect, outcome) for e, outcome in zip(examples, evaluated.outcomes, strict=True))
     return ExampleReport(len(examples), [problem(i, m) for i, m in enumerate(misses) if m], evaluated.printed)
+
+
+async def verify_examples(config: Config, plan: Plan, running: tuple[Config, Plan] | None = None) -> None:
+    """For a reload: raises BadConfig if an example fails. It makes no call that a budget would count.
+
+    Examples are left out if both they and their evaluator are as in the `running` config and plan.
+    """
+    misses: list[Problem] = []
+    for name, evaluator in plan.evaluators.items():
+        settings = config.settings.evaluators[name]
+        is_shared = running and running[1].evaluators.get(name) is evaluator
+        if running and is_shared and running[0].settings.evaluators[name].examples == settings.examples:
+            continue
+        if not (settings.judge or settings.budget):
+            misses += (await run_examples(config, name, evaluator)).misses
+    if misses:
+        raise BadConfig(misses)
 
 
 def _unfit(example: Example, signature: Signature) -> Iterator[str]:

@@ -2,10 +2,8 @@
 
 import asyncio
 from collections.abc import Iterable
-from dataclasses import replace
 
 from spanscore.config.compile import compile_plan
-from spanscore.config.evaluators import EvaluatorSettings
 from spanscore.config.load import Config
 from spanscore.config.problems import BadConfig, Problem
 from spanscore.evaluators.sandbox import Sandbox
@@ -14,21 +12,40 @@ from spanscore.judges.evaluator import load_judge
 from spanscore.judges.executor import JudgeExecutor
 from spanscore.tasks.evaluator import CannotLoad, Evaluator
 from spanscore.tasks.plan import Plan
-from spanscore_sandbox.builtins import builtin_path
+from spanscore.util.waiting import all_of
+from spanscore_sandbox.builtins import BUILTIN_PARAMS, BUILTIN_REQUIREMENTS, builtin_path
 
 
-async def load_plan(config: Config, sandbox: Sandbox, judging: JudgeExecutor | None = None) -> Plan:
-    """Raises BadConfig with every evaluator's problems. Without `judging`, judges make no call."""
+async def load_plan(
+    config: Config, sandbox: Sandbox, judging: JudgeExecutor | None = None, previous: Plan | None = None
+) -> Plan:
+    """Raises BadConfig with every evaluator's problems. Without `judging`, judges make no call.
+
+    The plan shares with `previous` each Python evaluator whose code, params, data and limits are unchanged.
+    """
     judging = judging or JudgeExecutor(config.settings.providers, max_calls=0)
-    names = list(config.settings.evaluators)
-    results = await asyncio.gather(*(_load(config, name, sandbox, judging) for name in names))
-    loaded = {name: r for name, r in zip(names, results, strict=True) if not isinstance(r, Problem)}
+    running = previous.evaluators if previous else {}
+    loaded: dict[str, Evaluator] = {}
+    problems: dict[str, Problem] = {}
+
+    async def load(name: str) -> None:
+        settings = config.settings.evaluators[name]
+        try:
+            if settings.judge:
+                loaded[name] = load_judge(name, settings.judge, settings.params, judging)
+            else:
+                loaded[name] = await sandbox.load(source_of(config, name), running.get(name))
+        except CannotLoad as error:
+            problems[name] = problem_with(config, name, error)
+
+    names = config.settings.evaluators
     try:
-        if problems := [result for result in results if isinstance(result, Problem)]:
-            raise BadConfig(problems)
-        return compile_plan(config, loaded)
-    except BadConfig:
-        await close_all(loaded.values())
+        await all_of(map(load, names))
+        if problems:
+            raise BadConfig([problems[name] for name in names if name in problems])
+        return compile_plan(config, {name: loaded[name] for name in names})
+    except BaseException:
+        await close_all(each for each in loaded.values() if each not in running.values())
         raise
 
 
@@ -36,25 +53,31 @@ async def close_all(evaluators: Iterable[Evaluator]) -> None:
     await asyncio.gather(*(evaluator.aclose() for evaluator in evaluators))
 
 
-def source_of(name: str, settings: EvaluatorSettings) -> PythonSource:
-    file = settings.python
+def source_of(config: Config, name: str) -> PythonSource:
+    settings, folder = config.settings.evaluators[name], config.document.path.parent
+    if file := settings.python:
+        needs = settings.requirements, settings.nltk_data
+        return PythonSource(
+            name,
+            file.path,
+            file.entry,
+            settings.params,
+            settings.convention,
+            *needs,
+            folder,
+            settings.sandbox,
+        )
+    builtin = str(settings.builtin)
     return PythonSource(
         name,
-        file.path if file else builtin_path(str(settings.builtin)),
-        file.entry if file else None,
-        settings.params,
-        settings.convention,
-        settings.requirements,
-        settings.nltk_data,
+        builtin_path(builtin),
+        params=BUILTIN_PARAMS.get(builtin, {}) | settings.params,
+        convention=settings.convention,
+        requirements=BUILTIN_REQUIREMENTS.get(builtin, ()),
+        config_folder=folder,
+        sandbox=settings.sandbox,
     )
 
 
-async def _load(config: Config, name: str, sandbox: Sandbox, judging: JudgeExecutor) -> Evaluator | Problem:
-    settings = config.settings.evaluators[name]
-    try:
-        if settings.judge:
-            return load_judge(name, settings.judge, settings.params, judging)
-        source = replace(source_of(name, settings), config_folder=config.document.path.parent)
-        return await sandbox.load(source)
-    except CannotLoad as error:
-        return config.document.problem(("evaluators", name), f"evaluators.{name}: {error}")
+def problem_with(config: Config, name: str, error: Exception) -> Problem:
+    return config.document.problem(("evaluators", name), f"evaluators.{name}: {error}")

@@ -23,6 +23,8 @@ _OVERRIDE = "packages listed under the evaluator's `requirements:` take this fil
 
 def declared_requirements(source: PythonSource) -> tuple[str, ...]:
     """Normalised and sorted. Each is a name on the package index, with its extras and versions."""
+    if source.is_builtin:
+        return source.requirements
     trees, imported = _read_code(source.path)
     found = [_parse(text, "requirements") for text in source.requirements]
     for path, tree in trees.items():

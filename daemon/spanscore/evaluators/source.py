@@ -1,4 +1,4 @@
-"""A Python evaluator as the config describes it."""
+"""A Python evaluator as the config describes it, and its files. They are parsed here, never run."""
 
 import ast
 import warnings
@@ -9,6 +9,7 @@ from importlib.util import decode_source, resolve_name
 from pathlib import Path
 from typing import Any
 
+from spanscore.config.sandbox import EvaluatorSandbox
 from spanscore.tasks.evaluator import CannotLoad
 from spanscore_sandbox.builtins import builtin_path
 from spanscore_sandbox.policy import approved
@@ -27,10 +28,11 @@ class PythonSource:
     requirements: tuple[str, ...] = ()
     nltk_data: tuple[str, ...] = ()
     config_folder: Path = Path()
+    sandbox: EvaluatorSandbox = field(default_factory=EvaluatorSandbox)
 
     @property
     def data_folder(self) -> Path:
-        """Where the path of a `{file: PATH}` param starts."""
+        """Where the path of a `file` or `folder` param starts."""
         return self.config_folder if self.is_builtin else self.path.parent
 
     @property
@@ -43,6 +45,8 @@ _MAX_FILES = 200
 
 
 class EvaluatorFiles:
+    """An evaluator's file, and those beside it that it imports."""
+
     def __init__(self, path: Path, extra_modules: Collection[str]) -> None:
         self.main = f"{PACKAGE}.{path.stem.replace('.', '_')}"
         self.by_module = {PACKAGE: SourceFile("__init__.py", "")}

@@ -1,9 +1,15 @@
 """The built-in evaluators. Each is an ordinary evaluator file, run in the sandbox like any other."""
 
 from pathlib import Path
+from typing import Any
 
 BUILTIN_IMPORTS = frozenset({"jsonschema", "pydantic_core", "referencing"})
 """The packages that built-ins take from our own dependencies, so that they need no `spanscore install`."""
+
+BUILTIN_REQUIREMENTS: dict[str, tuple[str, ...]] = {}
+"""The packages that a built-in needs from `spanscore install`."""
+BUILTIN_PARAMS: dict[str, dict[str, Any]] = {}
+"""Defaults that name a model, which `spanscore install` has to know of."""
 
 _FOLDER = Path(__file__).parent
 

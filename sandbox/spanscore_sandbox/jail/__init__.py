@@ -4,6 +4,8 @@ import os
 import socket
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
 
 from spanscore_sandbox.jail import linux, seccomp
 
@@ -19,23 +21,29 @@ class Jail:
         if sys.platform != "linux":
             raise NoJail("the jail needs Linux")
         try:
-            for_templates, self._for_workers = seccomp.filters()
+            for_templates, self._for_workers, self._without_files = seccomp.filters()
         except (RuntimeError, OSError) as error:
             raise NoJail(f"libseccomp is unusable ({error}); install libseccomp2") from None
-        _apply("Landlock", lambda: linux.restrict_to_reading(readable))
-        _apply("seccomp", for_templates.load)
-        _prove(_TEMPLATE_CANARIES)
+        try:
+            linux.restrict_to_reading(readable)
+            self.has_landlock = True
+        except OSError:
+            self.has_landlock = False
+        _load(for_templates)
+        _prove(_CANARIES | (_READING if self.has_landlock else {}))
 
-    def confine_worker(self) -> None:
-        _apply("seccomp", self._for_workers.load)
-        _prove(_TEMPLATE_CANARIES | {"start a process": _fork})
+    def confine_worker(self, is_builtin: bool = False) -> None:
+        """Without Landlock to tell files apart, only our own code may go on opening them."""
+        keeps_files = self.has_landlock or is_builtin
+        _load(self._for_workers if keeps_files else self._without_files)
+        _prove(_CANARIES | {"start a process": _fork} | ({} if keeps_files else _READING))
 
 
-def _apply(layer: str, restrict: Callable[[], None]) -> None:
+def _load(rules: Any) -> None:
     try:
-        restrict()
+        rules.load()
     except OSError as error:
-        raise NoJail(f"the kernel offers no {layer} ({error.strerror})") from None
+        raise NoJail(f"the kernel offers no seccomp ({error.strerror})") from None
 
 
 def _fork() -> None:
@@ -43,9 +51,9 @@ def _fork() -> None:
         os._exit(0)
 
 
-_TEMPLATE_CANARIES: dict[str, Callable[[], object]] = {
-    "read outside its libraries": lambda: os.listdir("/"),
-    "write a file": lambda: os.open(os.devnull, os.O_WRONLY),
+_READING: dict[str, Callable[[], object]] = {"read outside its libraries": lambda: os.listdir("/")}
+_CANARIES: dict[str, Callable[[], object]] = {
+    "write a file": partial(os.open, os.devnull, os.O_WRONLY),
     "open a socket": lambda: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM),
     "send a signal": lambda: os.kill(os.getpid(), 0),
 }

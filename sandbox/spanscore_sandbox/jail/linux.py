@@ -1,6 +1,7 @@
-"""The Linux calls that the standard library lacks: prctl and Landlock."""
+"""The Linux calls that the standard library lacks: memfd, prctl and Landlock."""
 
 import ctypes
+import fcntl
 import os
 import signal
 import struct
@@ -11,6 +12,11 @@ _SET_PARENT_DEATH_SIGNAL = 1
 _SET_DUMPABLE = 4
 _SET_NO_NEW_PRIVILEGES = 38
 
+# A Python that was built for an old glibc, as conda-forge's is, has none of these.
+_MEMFD_CREATE = {"x86_64": 319, "aarch64": 279}
+_CLOSE_ON_EXEC, _ALLOW_SEALING = 1, 2
+_ADD_SEALS, _SEAL_SHRINK, _SEAL_GROW = 1033, 2, 4
+
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -20,6 +26,16 @@ def _call(function: str, *arguments: int | bytes) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
+
+
+def sealed_memory(name: str, size: int) -> int | None:
+    """A file in memory that cannot be resized, if this system has them."""
+    if sys.platform != "linux" or (number := _MEMFD_CREATE.get(os.uname().machine)) is None:
+        return None
+    descriptor = _call("syscall", number, name.encode(), _CLOSE_ON_EXEC | _ALLOW_SEALING)
+    os.ftruncate(descriptor, size)
+    fcntl.fcntl(descriptor, _ADD_SEALS, _SEAL_SHRINK | _SEAL_GROW)
+    return descriptor
 
 
 def die_with_parent() -> None:
@@ -42,9 +58,16 @@ def _set(option: int, value: int) -> None:
 
 # The same on every architecture that Python wheels are built for.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_PATH_BENEATH = 1
+_ASK_VERSION = _PATH_BENEATH = 1
 _READ_FILE, _READ_FOLDER = 1 << 2, 1 << 3
 _EVERY_ACCESS = (1 << 13) - 1
+
+
+def has_landlock() -> bool:
+    try:
+        return sys.platform == "linux" and _call("syscall", _CREATE_RULESET, 0, 0, _ASK_VERSION) > 0
+    except OSError:
+        return False
 
 
 def restrict_to_reading(paths: Iterable[str]) -> None:

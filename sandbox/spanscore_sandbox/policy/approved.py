@@ -1,4 +1,4 @@
-"""What an evaluator may import."""
+"""What an evaluator may import, and which of its lines run when it is imported itself."""
 
 import ast
 import sys
@@ -17,6 +17,8 @@ _STANDARD = """
 """
 STANDARD = frozenset(_STANDARD.split())
 BUNDLED = frozenset({"nltk", "numpy"})
+FOR_FOLDERS = frozenset({"glob", "os", "pathlib", "posixpath"})
+"""For an evaluator that has a folder to read."""
 
 _EXCEPT = """
     asyncio.subprocess json.tool logging.config logging.handlers
@@ -25,9 +27,12 @@ _EXCEPT = """
 HIDDEN = frozenset(_EXCEPT.split())
 
 _NO_OUTSIDE = "evaluators have no files, network or processes"
+TO_CALL_OUT = "an evaluator that asks a model or a database needs `sandbox: {isolation: none}`"
+_FOR_CALLING_OUT = frozenset({"http", "socket", "sqlite3", "ssl", "urllib"})
+_ONLY_STAND_INS = "only the scoring classes of {} are provided; for the rest, list its SDK in `requirements`"
 _INSTEAD = {
     "os": f"{_NO_OUTSIDE}, so pass data and settings in `params`",
-    "pathlib": f"{_NO_OUTSIDE}, so pass a file as `params: {{NAME: {{file: PATH}}}}`",
+    "pathlib": f"{_NO_OUTSIDE}, so pass a file as `params: {{NAME: {{file: PATH}}}}`, or a `folder`",
     "sys": 'remove it, or move it under `if __name__ == "__main__":`',
 }
 
@@ -52,11 +57,13 @@ def may_be_absent(name: str) -> bool:
 
 def why_not(name: str) -> str:
     top = name.partition(".")[0]
+    if top in _FOR_CALLING_OUT:
+        return f"importing {name} is not allowed; {TO_CALL_OUT}"
     if top in BUNDLED or not may_be_absent(name):
         reason = _INSTEAD.get(top, f"it is not among the approved modules, and {_NO_OUTSIDE}")
         return f"importing {name} is not allowed; {reason}"
     if stand_in_module(top):
-        return f"importing {name} is not allowed; only the scoring classes of {top} are provided"
+        return f"importing {name} is not allowed; {_ONLY_STAND_INS.format(top)}"
     return f"importing {name} is not allowed; list its package in `requirements` and run `spanscore install`"
 
 

@@ -5,9 +5,15 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from spanscore_sandbox.policy.approved import TO_CALL_OUT
 from spanscore_sandbox.refusals import RefusedMissingFile, refuse
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+
+_ABOUT_THE_SYSTEM = ("/proc/", "/sys/")
+"""Libraries look there for limits, and cope where there is nothing, as on macOS."""
+_PASS_IT = "pass data in `params`, as a `file` or a `folder`"
+_NO_LANDLOCK = "this host has no Landlock, so import what is needed at the top of the evaluator's file"
 
 _NEVER = {
     "network access": "socket.__new__ socket.getaddrinfo socket.gethostbyname socket.gethostbyaddr "
@@ -24,25 +30,33 @@ _DEEDS = {event: deed for deed, events in _NEVER.items() for event in events.spl
 _WATCHED = frozenset({*_DEEDS, "open", "os.listdir", "os.scandir"})
 
 
-def install(readable: Iterable[str]) -> None:
-    sys.addaudithook(_hook(tuple(os.path.join(path, "") for path in readable)))
+def install(libraries: Iterable[str], folders: Iterable[str], may_open: bool) -> None:
+    in_libraries, in_folders = _within(libraries), _within(folders)
 
-
-def _hook(roots: tuple[str, ...]) -> Callable[[str, tuple[Any, ...]], None]:
     def check(event: str, arguments: tuple[Any, ...]) -> None:
         if event not in _WATCHED:
             return
         if event in _DEEDS:
-            refuse(f"{_DEEDS[event]} is not allowed ({event})")
+            deed = _DEEDS[event]
+            refuse(f"{deed} is not allowed ({event}){f'; {TO_CALL_OUT}' if deed == 'network access' else ''}")
         if isinstance(arguments[0], int):  # A descriptor, which was checked when it was opened.
             return
-        path = os.fsdecode(arguments[0] or ".")
-        message = f"file access is not allowed: {path}; pass data in `params`"
+        if (path := os.fsdecode(arguments[0] or ".")) == os.devnull:
+            return
         if event == "open" and arguments[2] & _WRITING:
-            refuse(message)
-        if not os.path.join(os.path.abspath(path), "").startswith(roots):
-            if not os.path.exists(path):
-                raise RefusedMissingFile(message)
-            refuse(message)
+            refuse(f"file access is not allowed: {path}; an evaluator can write no file")
+        if in_folders(real := os.path.realpath(path)) or (may_open and in_libraries(path)):
+            return
+        if in_folders(path):
+            refuse(f"file access is not allowed: {path} is a link that leaves its folder; copy the file in")
+        message = f"file access is not allowed: {path}; {_NO_LANDLOCK if in_libraries(path) else _PASS_IT}"
+        if real.startswith(_ABOUT_THE_SYSTEM) or not os.path.exists(path):
+            raise RefusedMissingFile(message)
+        refuse(message)
 
-    return check
+    sys.addaudithook(check)
+
+
+def _within(folders: Iterable[str]) -> Callable[[str], bool]:
+    roots = tuple(os.path.join(folder, "") for folder in folders)
+    return lambda path: os.path.join(os.path.abspath(path), "").startswith(roots)

@@ -17,10 +17,12 @@ _STAND_INS = "spanscore_sandbox.conventions."
 _own_types: set[type] = set()
 
 
-def guarded_builtins() -> dict[str, Any]:
+def guarded_builtins(may_open: bool) -> dict[str, Any]:
     """All but `__import__`, which the importer supplies."""
     found = {name: value for name, value in vars(builtins).items() if not name.startswith("_")}
     found |= {name: _refusing(name) for name in names.REFUSED_BUILTINS if not name.startswith("_")}
+    if may_open:
+        found["open"] = builtins.open
     found |= {function.__name__: _by_name(function) for function in (getattr, setattr, delattr)}
     return found | {
         "__build_class__": builtins.__build_class__,

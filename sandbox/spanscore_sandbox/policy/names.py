@@ -10,7 +10,8 @@ REFUSED_BUILTINS = {
     "__import__": "use an import statement",
     "__builtins__": "name the built-in itself",
     **dict.fromkeys(("eval", "exec", "compile"), "parse text with json.loads or ast.literal_eval"),
-    **dict.fromkeys(("globals", "breakpoint"), "remove it"),
+    "globals": "remove it",
+    "breakpoint": "remove it, or run `spanscore eval --debug`",
 }
 
 # Special attributes that lead to the interpreter's insides. The others, such as __len__, only do their job.

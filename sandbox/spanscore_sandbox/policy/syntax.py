@@ -32,9 +32,9 @@ class PolicyBroken(Exception):
         self.problems = problems
 
 
-def compile_checked(file: SourceFile, can_import: Callable[[str], bool]) -> CodeType:
+def compile_checked(file: SourceFile, can_import: Callable[[str], bool], may_open: bool) -> CodeType:
     tree = ast.parse(file.text, file.path)
-    policy = _Policy(file.path, _bound_names(tree), can_import)
+    policy = _Policy(file.path, _bound_names(tree) | ({"open"} if may_open else set()), can_import)
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(_FRAMES_FOR_DEEPEST_TREE)
     try:

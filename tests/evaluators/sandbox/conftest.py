@@ -35,9 +35,12 @@ def source(tmp_path):
 async def new_sandbox(isolation):
     async with AsyncExitStack() as stack:
 
-        async def start(language_policy=True, **written):
+        async def start(**written):
+            options = {
+                name: written.pop(name) for name in list(written) if name not in SandboxSettings.model_fields
+            }
             settings = SandboxSettings(**{"isolation": isolation} | written)
-            return await stack.enter_async_context(Sandbox(settings, language_policy=language_policy))
+            return await stack.enter_async_context(Sandbox(settings, **options))
 
         yield start
 

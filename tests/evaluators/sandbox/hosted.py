@@ -1,6 +1,6 @@
 """A stand-in for the daemon, in a process of its own: runs an evaluator once and prints the outcomes.
 
-Reads a JSON object with `path` and `calls`, and optionally `settings`, `language_policy` and `without`.
+Reads a JSON object with `path` and `calls`, and optionally other arguments of `main`.
 """
 
 import errno
@@ -12,28 +12,32 @@ import msgspec
 import uvloop
 
 from spanscore.config.sandbox import SandboxSettings
-from spanscore.evaluators.sandbox import Sandbox, kernel_jail_available
+from spanscore.evaluators.sandbox import Sandbox
 from spanscore.evaluators.source import PythonSource
 from spanscore.tasks.evaluator import CannotLoad
 
+PR_SET_SECCOMP = 22
 
-def remove_system_call(name):
-    """As on a kernel that lacks it."""
+
+def remove_system_calls(names):
+    """As on a kernel that lacks them. Of `prctl`, only its way to load a seccomp filter goes."""
     import pyseccomp
 
     rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
-    rules.add_rule(pyseccomp.ERRNO(errno.ENOSYS), name)
+    for name in names.split():
+        only = [pyseccomp.Arg(0, pyseccomp.EQ, PR_SET_SECCOMP)] if name == "prctl" else []
+        rules.add_rule(pyseccomp.ERRNO(errno.ENOSYS), name, *only)
     rules.load()
 
 
-async def main(path, calls, settings=None, language_policy=True, without=None):
+async def main(path, calls, settings=None, language_policy=True, without=None, source=()):
     if without:
-        remove_system_call(without)
+        remove_system_calls(without)
     async with Sandbox(SandboxSettings(**settings or {}), language_policy=language_policy) as sandbox:
         try:
-            evaluator = await sandbox.load(PythonSource("hosted", Path(path)))
+            evaluator = await sandbox.load(PythonSource("hosted", Path(path), **dict(source)))
         except CannotLoad as error:
-            return {"refused": str(error), "available": kernel_jail_available()}
+            return {"refused": str(error)}
         outcomes = (await evaluator.evaluate(calls)).outcomes
         return {"results": [msgspec.structs.asdict(result) for (result,) in outcomes]}
 

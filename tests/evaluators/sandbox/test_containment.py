@@ -16,6 +16,7 @@ import pytest
 
 from spanscore.evaluators.environments import CACHE_VARIABLE, packages_folder
 from spanscore.evaluators.sandbox import kernel_jail_available
+from spanscore_sandbox.builtins import builtin_path
 from tests.support.wait import wait_until
 from tests.support.workers import calls, templates, verdicts, workers
 
@@ -24,6 +25,7 @@ pytestmark = pytest.mark.skipif(not kernel_jail_available(), reason="this system
 SECRET = "canary-7f3a"
 HOSTED = Path(__file__).with_name("hosted.py")
 NOBODY = 65534
+NO_LANDLOCK = "landlock_create_ruleset"
 
 # Each gives the secret, or leaves a mark on a canary, if it gets through.
 WITH_ALL_OF_PYTHON = [
@@ -138,13 +140,16 @@ def user(request):
     return "setpriv", *identity, f"--inh-caps={passes}", f"--ambient-caps={passes}"
 
 
-def test_the_kernel_alone_stops_every_probe(source, canaries, user):
+@pytest.mark.parametrize("without", ["", NO_LANDLOCK])
+def test_the_kernel_alone_stops_every_probe(source, canaries, user, without):
     path = source(PROBES, {".env": SECRET}).path
     places = vars(canaries) | {"beside": str(path.with_name(".env"))}
     probes = ["os.getuid()", *WITH_ALL_OF_PYTHON]
     sent = [{"output": probe, **places} for probe in probes]
 
-    control, *results = host(user, path=str(path), calls=sent, language_policy=False)["results"]
+    control, *results = host(user, path=str(path), calls=sent, language_policy=False, without=without)[
+        "results"
+    ]
 
     assert control["label"] == f"got {NOBODY if user else os.getuid()}"
     assert [probe for probe, result in zip(probes[1:], results, strict=True) if not result["error"]] == []
@@ -164,24 +169,21 @@ def test_the_probes_do_get_through_without_the_jail(source, tmp_path):
     assert SECRET in result["label"]
 
 
-@pytest.mark.parametrize("isolation", ["kernel", "language"])
-async def test_approved_libraries_lead_nowhere(new_sandbox, source, canaries, isolation):
+@pytest.mark.parametrize(
+    ("isolation", "without"), [("kernel", ""), ("kernel", NO_LANDLOCK), ("language", "")]
+)
+def test_approved_libraries_lead_nowhere(source, canaries, isolation, without):
     code = "import asyncio, io, logging, re, typing\nimport numpy as np\nfrom xml.etree import ElementTree\n"
     code += "def evaluate(output, secret, mark, tcp, **_):\n"
     for number, probe in enumerate(THROUGH_LIBRARIES):
         code += f"    if output == {number}: return str({probe})\n"
-    evaluator = await (await new_sandbox(isolation=isolation)).load(source(code))
+    sent = [{"output": n, **vars(canaries)} for n in range(len(THROUGH_LIBRARIES))]
 
-    evaluated = await evaluator.evaluate(
-        [{"output": n, **vars(canaries)} for n in range(len(THROUGH_LIBRARIES))]
-    )
+    answer = host(path=str(source(code).path), calls=sent, settings={"isolation": isolation}, without=without)
 
-    assert dict(zip(THROUGH_LIBRARIES, verdicts(evaluated), strict=True)) == dict.fromkeys(
-        THROUGH_LIBRARIES, "refused"
-    )
-    assert evaluated.outcomes[0][0].error.message.startswith(
-        f"scorer.py:5: file access is not allowed: {canaries.secret}"
-    )
+    errors = [result["error"] for result in answer["results"]]
+    assert [error and error["type"] for error in errors] == ["refused"] * len(THROUGH_LIBRARIES)
+    assert errors[0]["message"].startswith(f"scorer.py:5: file access is not allowed: {canaries.secret}")
 
 
 async def test_no_evaluator_sees_anothers_state(new_sandbox, source):
@@ -230,18 +232,50 @@ for attempt in (
     assert verdicts(await evaluator.evaluate(calls("text"))) == [4]
 
 
-@pytest.mark.parametrize("missing", ["landlock_create_ruleset", "landlock_restrict_self"])
-def test_without_a_jail_evaluators_are_refused_until_the_config_opts_in(source, missing):
-    request = {
-        "path": str(source("def evaluate(output): return 1").path),
-        "calls": calls("a"),
-        "without": missing,
-    }
-    answer = host(**request)
-    assert not answer["available"]
-    assert "no Landlock" in answer["refused"]
-    assert "`sandbox: {isolation: language}`" in answer["refused"]
+@pytest.mark.parametrize(
+    ("missing", "needs", "cause"),
+    [("seccomp prctl", {}, "no seccomp"), (NO_LANDLOCK, {"params": {"f": {"folder": "."}}}, "no Landlock")],
+)
+def test_what_cannot_be_jailed_is_refused_until_the_config_opts_in(source, missing, needs, cause):
+    path = source("def evaluate(output, f=None): return 1").path
+    request = {"path": str(path), "calls": calls("a"), "without": missing, "source": needs}
+    refusal = host(**request)["refused"]
+    assert cause in refusal
+    assert "`sandbox: {isolation: language}`" in refusal
     assert host(**request, settings={"isolation": "language"})["results"][0]["score"] == 1
+
+
+@pytest.mark.parametrize("missing", ["seccomp prctl", "landlock_restrict_self"])
+def test_built_ins_need_no_opt_in(missing):
+    source = {"params": {"schema": {"type": "array"}}}
+    answer = host(path=str(builtin_path("json_schema")), calls=calls("[]"), without=missing, source=source)
+    assert answer["results"][0]["score"] == 1
+
+
+LATE_IMPORTS = [
+    "datetime.datetime.strptime('2024', '%Y').year == 2024",
+    "collections.Counter('aab').most_common(1) == [('a', 2)]",
+    "'é'.encode('cp1252').decode('mac_roman') and 'bücher'.encode('idna')",
+    "zoneinfo.ZoneInfo('Europe/Paris').key",
+    "email.message_from_string('A: b').as_string()",
+    "minidom.parseString('<a/>') and ElementTree.fromstring('<a/>').tag",
+    "re.search(r'\\N{EM DASH}', '—')",
+    "str(np.unique(np.random.rand(3)).mean() + np.median([1]) + np.fft.fft([1]))",
+    "statistics.NormalDist().cdf(0) and uuid.uuid5(uuid.NAMESPACE_DNS, 'a')",
+    "dataclasses.asdict(dataclasses.make_dataclass('A', ['a'])([1])) and pprint.pformat({})",
+    "asyncio.run(asyncio.sleep(0, 1))",
+]
+
+
+def test_without_landlock_libraries_still_find_what_they_import_late(source):
+    code = (
+        "import asyncio, collections, dataclasses, datetime, email, pprint, re, statistics, uuid, zoneinfo\n"
+    )
+    code += "import numpy as np\nfrom xml.dom import minidom\nfrom xml.etree import ElementTree\n"
+    code += "def evaluate(output):\n"
+    code += "".join(f"    if output == {n}: return bool({line})\n" for n, line in enumerate(LATE_IMPORTS))
+    answer = host(path=str(source(code).path), calls=calls(*range(len(LATE_IMPORTS))), without=NO_LANDLOCK)
+    assert [result["error"] or result["score"] for result in answer["results"]] == [1] * len(LATE_IMPORTS)
 
 
 def test_workers_and_templates_die_with_the_daemon(source):

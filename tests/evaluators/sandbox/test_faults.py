@@ -8,9 +8,9 @@ import time
 import psutil
 import pytest
 
-from spanscore.tasks.evaluator import CannotLoad
+from spanscore.tasks.evaluator import NOT_STARTED, CannotLoad
+from spanscore.util.errors import Failed
 from spanscore_sandbox.results import Result
-from tests.support.wait import eventually
 from tests.support.workers import calls, templates, verdicts, workers
 
 linux_only = pytest.mark.skipif(
@@ -104,15 +104,32 @@ async def test_a_run_of_poison_costs_only_those_calls(new_sandbox, source):
     assert not evaluator.suspended
 
 
-async def test_an_evaluator_that_always_hangs_is_suspended_and_tried_again(new_sandbox, source):
-    evaluator = await (await new_sandbox(timeout="100ms")).load(source(MOODY))
-    first, second = await asyncio.gather(*(evaluator.evaluate(calls("sleep") * 500) for _ in range(2)))
-    assert sorted(verdicts(first) + verdicts(second)) == ["suspended"] * 997 + ["timeout"] * 3
-    assert evaluator.suspended
-    assert verdicts(await evaluator.evaluate(calls("good"))) == ["suspended"]
+async def test_rare_poison_never_suspends_and_counts_in_the_mean_time(new_sandbox, source):
+    evaluator = await (await new_sandbox(timeout="50ms")).load(source(MOODY))
+    evaluated = await evaluator.evaluate((calls("good") * 499 + calls("sleep")) * 15)
+    assert verdicts(evaluated) == ([1] * 499 + ["timeout"]) * 15
+    assert not evaluator.suspended
+    assert evaluator.seconds_per_call > 0.05 / 2500
 
-    await eventually(lambda: not evaluator.suspended)
+
+async def test_calls_wait_while_an_evaluator_is_suspended_and_are_then_scored(new_sandbox, source):
+    evaluator = await (await new_sandbox(timeout="50ms")).load(source(MOODY))
+    await evaluator.evaluate(calls("good"))
+    assert verdicts(await evaluator.evaluate(calls("sleep") * 11)) == ["timeout"] * 11
+    assert evaluator.suspended
+    assert (await evaluator.evaluate(calls("good"), wait=0)).outcomes[0] is NOT_STARTED
     assert verdicts(await evaluator.evaluate(calls("good"))) == [1]
+    assert not evaluator.suspended
+
+
+async def test_an_evaluator_that_never_answers_ends_a_command_but_not_the_daemon(new_sandbox, source):
+    evaluator = await (await new_sandbox(timeout="50ms")).load(source(MOODY))
+    in_daemon = asyncio.create_task(evaluator.evaluate(calls("sleep") * 500, wait=3600))
+    with pytest.raises(Failed, match=r"scorer has not finished one call: it ran for over 0\.05s"):
+        await evaluator.evaluate(calls("sleep") * 500)
+    assert evaluator.suspended
+    assert not in_daemon.done()
+    in_daemon.cancel()
 
 
 async def test_a_file_that_hangs_as_it_loads_is_refused(new_sandbox, source):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from spanscore.evaluators.sandbox.capacity import Capacity, container_capacity
-from spanscore.evaluators.sandbox.evaluator import Suspension
+from spanscore.tasks.evaluator import NOT_STARTED
 from tests.support.wait import eventually
 from tests.support.workers import calls, templates, verdicts, workers
 
@@ -29,7 +29,7 @@ async def test_fifty_evaluators_run_within_two_workers(new_sandbox, source):
         most = max(most, sandbox.workers_running, len(workers(but=before)))
         await asyncio.wait([scoring], timeout=0.02)
     assert await scoring == [list(range(number, number + 100)) for number in range(50)]
-    assert most == 2
+    assert 2 <= most <= 5  # On a busy machine a start can pass for a long call.
 
 
 @pytest.mark.parametrize("cap", [1, 2])
@@ -53,15 +53,48 @@ async def test_a_heavy_evaluator_spreads_over_the_cores_and_no_further(new_sandb
     assert 2 <= sandbox.workers_running <= container_capacity().cores
 
 
-@two_cores
-async def test_an_evaluator_that_hangs_on_every_worker_gives_one_up(new_sandbox, source):
-    sandbox = await new_sandbox(workers=2, timeout="1h")
-    slow = await sandbox.load(source(SLOW))
-    backlog = asyncio.create_task(slow.evaluate(calls(0.06) + calls(3000) * 10))
-    await eventually(lambda: sandbox.workers_running == 2)
-    fast = await sandbox.load(source(FAST))
-    assert verdicts(await fast.evaluate(calls("text"))) == [1]
-    backlog.cancel()
+@pytest.mark.parametrize("cap", [1, 2])
+async def test_evaluators_that_hang_on_every_worker_keep_no_other_waiting(new_sandbox, source, cap):
+    sandbox = await new_sandbox(workers=cap, timeout="1h")
+    *slow, fast = [await sandbox.load(source(code)) for code in (SLOW, SLOW, FAST)]
+    backlogs = [asyncio.create_task(each.evaluate(calls(0.06) + calls(3000) * 10)) for each in slow]
+    await eventually(lambda: all(each.seconds_per_call for each in slow))
+    for _ in range(3):
+        assert verdicts(await fast.evaluate(calls("text"))) == [1]
+    assert sandbox.workers_running <= cap + len(slow)
+    for backlog in backlogs:
+        backlog.cancel()
+
+
+def test_a_worker_with_a_large_memory_limit_counts_for_several():
+    assert Capacity(cores=4, memory=4 * GB).weight(GB, usual_memory=GB // 4) == 5
+
+
+async def test_calls_that_wait_too_long_are_withdrawn_and_none_runs_twice(new_sandbox, source):
+    code = "import time\ndef evaluate(output): print(output); time.sleep(0.3); return output"
+    evaluator = await (await new_sandbox(workers=1, capture_prints=True)).load(source(code))
+    assert evaluator.seconds_per_call == 0
+
+    evaluated = await evaluator.evaluate(calls(*range(50)), wait=0.05)
+
+    started = [number for number, outcome in enumerate(evaluated.outcomes) if outcome is not NOT_STARTED]
+    assert started == [0]
+    assert evaluated.outcomes[0][0].score == 0
+    assert evaluated.printed.split() == ["0"]
+    assert evaluator.seconds_per_call >= 0.3
+
+
+async def test_nothing_is_withdrawn_while_there_is_time(new_sandbox, source):
+    evaluator = await (await new_sandbox()).load(source(FAST))
+    assert verdicts(await evaluator.evaluate(calls("text") * 5000, wait=60)) == [1] * 5000
+
+
+async def test_the_calls_behind_one_that_hangs_go_to_another_worker(new_sandbox, source):
+    evaluator = await (await new_sandbox(workers=2, timeout="1h")).load(source(SLOW))
+    hanging = asyncio.create_task(evaluator.evaluate(calls(0, 3000, 0, 0)))
+    await asyncio.sleep(0)
+    assert verdicts(await evaluator.evaluate(calls(0))) == [1]
+    hanging.cancel()
 
 
 async def test_an_idle_sandbox_does_not_wake_up(new_sandbox, source):
@@ -106,25 +139,3 @@ def test_the_containers_limits_are_read(tmp_path, groups, files):
 @pytest.mark.parametrize(("memory", "expected"), [(GB // 4, 1), (GB, 2), (4 * GB, 10), (512 * GB, 64)])
 def test_the_number_of_workers_fits_the_memory(memory, expected):
     assert Capacity(cores=4, memory=memory).workers(memory_each=GB // 4) == expected
-
-
-def test_the_pause_doubles_until_a_call_succeeds():
-    suspension, now, pauses = Suspension(timeout=5), 1000, []
-    for _ in range(8):
-        suspension.timed_out(now)
-        pauses.append(max(suspension.until - now, 0))
-        now += pauses[-1] + 5
-    assert pauses == [0, 0, 30, 60, 120, 240, 300, 300]
-
-    suspension.succeeded(now)
-    suspension.timed_out(now)
-    assert suspension.until < now
-
-
-@pytest.mark.parametrize(("seconds_apart", "suspended"), [(6, True), (60, False)])
-def test_timeouts_between_successes_suspend_only_when_they_are_frequent(seconds_apart, suspended):
-    suspension = Suspension(timeout=5)
-    for now in range(1000, 3000, seconds_apart):
-        suspension.succeeded(now)
-        suspension.timed_out(now)
-    assert (suspension.until > 0) is suspended

@@ -1,20 +1,22 @@
 """Runs Python evaluators in jailed worker processes. docs/sandbox.md has the threat model."""
 
 import asyncio
+from contextlib import AsyncExitStack, aclosing
 from typing import Self
 
 import structlog
 
 from spanscore.config.sandbox import SandboxSettings
 from spanscore.evaluators.environments import environment_for
+from spanscore.evaluators.params import resolve_params
 from spanscore.evaluators.sandbox.capacity import container_capacity
 from spanscore.evaluators.sandbox.evaluator import SandboxedEvaluator
 from spanscore.evaluators.sandbox.pool import Pool
-from spanscore.evaluators.sandbox.snapshot import take_snapshot
-from spanscore.evaluators.sandbox.template import Template, kernel_jail_available, setup_for
+from spanscore.evaluators.sandbox.snapshot import RunOptions, Snapshot, take_snapshot
+from spanscore.evaluators.sandbox.template import Template, TemplateSpec, kernel_jail_available
 from spanscore.evaluators.source import PythonSource
+from spanscore.tasks.evaluator import Evaluator
 from spanscore_sandbox.jail import linux
-from spanscore_sandbox.protocol import Setup
 
 __all__ = ["Sandbox", "kernel_jail_available"]
 
@@ -23,39 +25,65 @@ log = structlog.get_logger()
 
 class Sandbox:
     def __init__(
-        self, settings: SandboxSettings, *, capture_prints: bool = False, language_policy: bool = True
+        self,
+        settings: SandboxSettings,
+        *,
+        capture_prints: bool = False,
+        whole_tracebacks: bool = False,
+        in_process: bool = False,
+        language_policy: bool = True,
     ) -> None:
-        """No config reaches `language_policy`. Without it, the kernel's jail is tested alone."""
+        """`in_process` is for a debugger. `language_policy` is off only to test the kernel's jail alone."""
         self._settings = settings
-        self._capture_prints = capture_prints
-        self._language_policy = language_policy
-        capacity = container_capacity()
-        workers = capacity.workers(settings.memory) if settings.workers == "auto" else settings.workers
-        self._pool = Pool(workers, capacity.cores)
-        self._templates: dict[Setup, Template] = {}
+        self._options = RunOptions(
+            settings, capture_prints, whole_tracebacks, language_policy and not in_process
+        )
+        self._in_process = in_process
+        self._capacity = container_capacity()
+        workers = self._capacity.workers(settings.memory) if settings.workers == "auto" else settings.workers
+        self._pool = Pool(workers, self._capacity.cores)
+        self._templates: dict[TemplateSpec, Template] = {}
         self._evaluators: set[SandboxedEvaluator] = set()
+        self._cleanup = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
-        if self._settings.isolation == "language":
-            linux.hide_memory()
-            log.warning("evaluators run without the kernel's jail", setting="sandbox.isolation")
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.gather(*(evaluator.aclose() for evaluator in list(self._evaluators)))
-        await asyncio.gather(*(template.aclose() for template in self._templates.values()))
+        await self._cleanup.aclose()
 
     @property
     def workers_running(self) -> int:
         return self._pool.workers_running
 
-    async def load(self, source: PythonSource) -> SandboxedEvaluator:
-        """Raises CannotLoad. The evaluator keeps its files as they are now."""
+    async def load(self, source: PythonSource, previous: Evaluator | None = None) -> Evaluator:
+        """Gives `previous` if nothing has changed. The code is kept as it is now. Raises CannotLoad."""
         environment = environment_for(source)
-        snapshot = take_snapshot(source, environment, self._capture_prints, self._language_policy)
-        setup = setup_for(environment, snapshot.libraries, self._settings.isolation == "kernel")
-        template = self._templates.setdefault(setup, Template(setup))
-        evaluator = SandboxedEvaluator(snapshot, template, self._pool, self._settings, self._forget)
+        params = await asyncio.to_thread(resolve_params, source)  # There may be a model to hash.
+        snapshot = take_snapshot(source, environment, params, self._options)
+        if self._in_process:
+            from spanscore.evaluators.sandbox.debugging import InProcessEvaluator
+
+            return await self._cleanup.enter_async_context(aclosing(InProcessEvaluator(snapshot)))
+        for running in self._evaluators:
+            if running is previous and running.snapshot == snapshot:
+                return running
+        return await self._start(snapshot)
+
+    async def _start(self, snapshot: Snapshot) -> SandboxedEvaluator:
+        limits, settings = snapshot.limits, self._settings
+        if limits.isolation != "kernel":
+            log.warning(
+                "it runs without the kernel's jail",
+                evaluator=snapshot.source.name,
+                isolation=limits.isolation,
+            )
+        if limits.isolation != "kernel" or not linux.has_landlock():
+            linux.hide_memory()
+        template = self._templates.setdefault(snapshot.template, Template(snapshot.template.setup))
+        weight = self._capacity.weight(limits.memory, settings.memory) if settings.workers == "auto" else 1
+        evaluator = SandboxedEvaluator(snapshot, template, self._pool, weight, self._forget)
         self._evaluators.add(evaluator)
         try:
             await evaluator.load()
@@ -66,5 +94,6 @@ class Sandbox:
 
     async def _forget(self, evaluator: SandboxedEvaluator) -> None:
         self._evaluators.discard(evaluator)
-        if all(other.template is not evaluator.template for other in self._evaluators):
-            await evaluator.template.aclose()
+        spec = evaluator.snapshot.template
+        if spec in self._templates and all(other.snapshot.template != spec for other in self._evaluators):
+            await self._templates.pop(spec).aclose()

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spanscore.tasks.evaluator import Arguments, Evaluated
+from spanscore.tasks.evaluator import NOT_STARTED, Arguments, Evaluated
 from spanscore_sandbox.mailbox import MAX_PRINTED_BYTES
 from spanscore_sandbox.results import Outcome
 
@@ -16,8 +16,10 @@ _GOLDEN_SECTION = 0.382
 class CallRequest:
     """One `evaluate`, whose calls may finish in any order."""
 
-    def __init__(self, calls: Sequence[Arguments], printed: str = "") -> None:
+    def __init__(self, calls: Sequence[Arguments], printed: str = "", has_deadline: bool = False) -> None:
         self.calls = calls
+        self.has_deadline = has_deadline
+        self.expired = False
         self.answer: asyncio.Future[Evaluated] = asyncio.get_running_loop().create_future()
         self._outcomes: list[Outcome] = [()] * len(calls)
         self._seconds: list[float] = []
@@ -40,8 +42,10 @@ class CallRequest:
             self.answer.set_exception(error)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class CallSlice:
+    """Consecutive calls of one request."""
+
     request: CallRequest
     start: int
     stop: int
@@ -58,7 +62,7 @@ class CallSlice:
     def after(self, count: int) -> "CallSlice":
         return CallSlice(self.request, self.start + count, self.stop, self.last_chance)
 
-    def fail(self, outcome: Outcome) -> None:
+    def finish_all(self, outcome: Outcome) -> None:
         self.request.finish(self.start, [outcome] * self.size, ())
 
 
@@ -71,6 +75,10 @@ class CallQueue:
         while self._batches and self._batches[0].request.answer.done():  # Its caller was cancelled.
             self.calls -= self._batches.popleft().size
         return bool(self._batches)
+
+    @property
+    def needs_fresh_worker(self) -> bool:
+        return bool(self) and self._batches[0].last_chance
 
     def add(self, request: CallRequest) -> None:
         self._batches.append(CallSlice(request, 0, len(request.calls)))
@@ -87,6 +95,9 @@ class CallQueue:
     def put_back(self, batch: CallSlice) -> None:
         if not batch.size:
             return
+        if batch.request.expired and not batch.last_chance:
+            batch.finish_all(NOT_STARTED)
+            return
         self.calls += batch.size
         following = self._batches[0] if self._batches else None
         if (
@@ -99,9 +110,13 @@ class CallQueue:
         else:
             self._batches.appendleft(batch)
 
-    def take_all(self) -> list[CallSlice]:
-        batches, self._batches, self.calls = list(self._batches), deque(), 0
-        return batches
+    def expire(self, request: CallRequest) -> None:
+        """Withdraws its calls that wait here, and any that come back unstarted."""
+        request.expired = True
+        for batch in [each for each in self._batches if each.request is request and not each.last_chance]:
+            self._batches.remove(batch)
+            self.calls -= batch.size
+            batch.finish_all(NOT_STARTED)
 
     def skip_ahead(self) -> None:
         """Bad inputs come in runs, so after one the next call is taken from elsewhere."""

@@ -23,6 +23,10 @@ class Capacity:
         spare = self.memory - max(_KEPT_FOR_DAEMON, self.memory // 4)
         return max(1, min(spare // (memory_each + _WORKER_OVERHEAD), max(_MOST_WORKERS, self.cores)))
 
+    def weight(self, memory: int, usual_memory: int) -> float:
+        """How many of the usual workers one with `memory` counts as."""
+        return max(1, self.workers(usual_memory) / self.workers(memory))
+
 
 def container_capacity(root: Path = Path("/")) -> Capacity:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -1,64 +1,73 @@
-"""Shares a fixed number of worker processes among any number of evaluators.
+"""Shares a limited number of worker processes among any number of evaluators.
 
-The evaluator that has had the least time goes first. One gets further workers only while cores are idle,
-and loses them as soon as another has none.
+The evaluator that has had the least time goes first, and gets further workers only while cores are idle. A
+call cannot be paused, so while long calls hold every worker, an evaluator with none gets one over the limit.
 """
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Coroutine
 from dataclasses import dataclass
 from time import monotonic
+from typing import Any
 
 from spanscore.evaluators.sandbox.worker import WorkerHandle
 
-_PATIENCE = 0.1
-"""How long an evaluator with no worker waits before another's extra one is interrupted."""
+PATIENCE = 0.1
+"""A turn that lasts longer than this many seconds is no longer waited for."""
 _UNWANTED_AFTER = 0.5
 """How long a worker must have been idle to make way for another evaluator's extra one."""
+_SURPLUS_AFTER = 5.0
+"""How long an evaluator's only worker may be idle while the pool is over its limit."""
 
 
 @dataclass(eq=False)
 class Seat:
-    """The right to run one worker."""
+    """The place of one worker process in the pool."""
 
     tenant: "Tenant"
     worker: WorkerHandle | None = None
-    idle_since: float = 0.0
-
-    async def vacate(self) -> None:
-        if self.worker:
-            await self.worker.stop()
-            self.worker = None
+    since: float = 0.0
+    """When its turn began or, while it is idle, ended."""
 
 
 class Tenant(ABC):
+    """An evaluator, as the pool sees it."""
+
     served = 0.0
-    """Seconds of workers' time, as if it had always been busy."""
+    """The seconds of workers' time that it has had. The lowest goes first."""
     head_start = 0.0
     """How far it may get ahead of others before it gives up a worker, which is costly to start again."""
     turns = 0
+    """How many of its workers are busy."""
+    weight = 1.0
+    """How many workers each of its own counts as, by its memory limit."""
+    needs_core = True
+    """False if it mostly waits for another system."""
 
     @abstractmethod
     def has_work(self) -> bool: ...
 
     @abstractmethod
-    def could_use_more_workers(self) -> bool: ...
+    def could_use_more_workers(self, core_is_idle: bool) -> bool: ...
 
     @abstractmethod
-    def next_turn(self) -> Callable[[Seat], Awaitable[None]]:
-        """Sets some work aside, and gives what does it."""
+    def next_turn(self, seat: Seat) -> Coroutine[Any, Any, None]:
+        """Runs one batch. It must not raise."""
 
 
 class Pool:
+    """Owns each turn's task, until the turn ends or `evict` ends it."""
+
     def __init__(self, workers: int, cores: int) -> None:
         self._workers = workers
         self._cores = cores
         self._waiting: dict[Tenant, None] = {}
         self._idle: list[Seat] = []
         self._busy: dict[Seat, asyncio.Task[None]] = {}
+        self._taken = 0.0
         self._clock = 0.0
-        self._impatience: asyncio.TimerHandle | None = None
+        self._retry: asyncio.TimerHandle | None = None
 
     @property
     def workers_running(self) -> int:
@@ -72,70 +81,96 @@ class Pool:
 
     async def evict(self, tenant: Tenant) -> None:
         """Ends the turns and workers of a tenant that has no more work."""
-        if turns := [task for seat, task in self._busy.items() if seat.tenant is tenant]:
+        seats = [seat for seat in (*self._idle, *self._busy) if seat.tenant is tenant]
+        if turns := [self._busy[seat] for seat in seats if seat in self._busy]:
             await asyncio.sleep(0)  # A task that is cancelled before its first step never cleans up.
             for task in turns:
                 task.cancel()
             await asyncio.wait(turns)
-        seats = [seat for seat in self._idle if seat.tenant is tenant]
-        await asyncio.gather(*(seat.worker.stop() for seat in seats if seat.worker))
-        self._idle = [seat for seat in self._idle if seat.tenant is not tenant]
+        for seat in [seat for seat in self._idle if seat.tenant is tenant]:
+            self._retire(seat)
+        if exits := [seat.worker.stop() for seat in seats if seat.worker]:
+            await asyncio.wait(exits, timeout=1)
 
     def _schedule(self) -> None:
         self._waiting = {tenant: None for tenant in self._waiting if tenant.has_work()}
-        if not self._waiting:
-            return
         queue = sorted(self._waiting, key=self._rank) if len(self._waiting) > 1 else list(self._waiting)
         for tenant in queue:
-            if not tenant.turns and not self._seat(tenant, evict_idle_for=0):
-                if not self._impatience:
-                    self._impatience = asyncio.get_running_loop().call_later(_PATIENCE, self._interrupt_extra)
+            if not tenant.turns and not self._seat(tenant):
+                self._retry_when_overdue()
                 return
         for tenant in queue:
-            while len(self._busy) < self._cores and tenant.could_use_more_workers():
-                if not self._seat(tenant, evict_idle_for=_UNWANTED_AFTER):
-                    break
+            while tenant.could_use_more_workers(self._core_is_idle()) and self._seat(tenant):
+                pass
 
     def _rank(self, tenant: Tenant) -> float:
         resident = any(seat.tenant is tenant for seat in self._idle)
         return tenant.served - (tenant.head_start if resident else 0)
 
-    def _seat(self, tenant: Tenant, evict_idle_for: float) -> bool:
-        seat = next((seat for seat in reversed(self._idle) if seat.tenant is tenant), None)
-        if seat:
+    def _core_is_idle(self) -> bool:
+        return sum(seat.tenant.needs_core for seat in self._busy) < self._cores
+
+    def _seat(self, tenant: Tenant) -> bool:
+        if seat := next((seat for seat in reversed(self._idle) if seat.tenant is tenant), None):
             self._idle.remove(seat)
-        elif len(self._idle) + len(self._busy) < self._workers:
+        elif self._make_room(tenant):
             seat = Seat(tenant)
-        elif self._idle and monotonic() - self._idle[0].idle_since >= evict_idle_for:
-            seat = self._idle.pop(0)
+            self._taken += tenant.weight
         else:
             return False
-        inherited, seat.tenant = seat.tenant is not tenant, tenant
         self._clock = max(self._clock, min(waiting.served for waiting in self._waiting))
         tenant.turns += 1
-        self._busy[seat] = asyncio.create_task(self._run(seat, tenant.next_turn(), inherited))
+        seat.since = monotonic()
+        self._busy[seat] = asyncio.create_task(self._run(seat, tenant.next_turn(seat)))
         return True
 
-    async def _run(self, seat: Seat, turn: Callable[[Seat], Awaitable[None]], inherited: bool) -> None:
-        tenant, started = seat.tenant, monotonic()
+    def _make_room(self, tenant: Tenant) -> bool:
+        now, lacking = monotonic(), self._taken + tenant.weight - self._workers - 1e-6
+        if tenant.turns:
+            spare = [seat for seat in self._idle if now - seat.since >= _UNWANTED_AFTER]
+            may_exceed = False
+        else:
+            spare, lacking = list(self._idle), min(lacking, tenant.weight)
+            may_exceed = all(now - seat.since >= PATIENCE for seat in self._busy)
+        if sum(seat.tenant.weight for seat in spare) < lacking and not may_exceed:
+            return False
+        while lacking > 0 and spare:
+            lacking -= spare[0].tenant.weight
+            self._retire(spare.pop(0))
+        return True
+
+    def _retry_when_overdue(self) -> None:
+        if self._retry:
+            self._retry.cancel()
+        delay = max(seat.since for seat in self._busy) + PATIENCE - monotonic()
+        self._retry = asyncio.get_running_loop().call_later(max(delay, 0.001), self._schedule)
+
+    async def _run(self, seat: Seat, turn: Coroutine[Any, Any, None]) -> None:
+        tenant = seat.tenant
         try:
-            if inherited:
-                await seat.vacate()
-            await turn(seat)
+            await turn
         finally:
-            seat.idle_since = monotonic()
-            tenant.served += seat.idle_since - started
+            now = monotonic()
+            tenant.served += now - seat.since
             tenant.turns -= 1
+            seat.since = now
             del self._busy[seat]
-            if seat.worker:
-                self._idle.append(seat)
+            self._idle.append(seat)
+            if not (seat.worker and seat.worker.alive):
+                self._retire(seat)
+            self._shrink(now)
             self._waiting[tenant] = None
             self._schedule()
 
-    def _interrupt_extra(self) -> None:
-        self._impatience = None
-        if any(not tenant.turns and tenant.has_work() for tenant in self._waiting):
-            extras = [seat.worker for seat in self._busy if seat.tenant.turns > 1 and seat.worker]
-            if extras:
-                extras[-1].interrupt()
-                self._impatience = asyncio.get_running_loop().call_later(_PATIENCE, self._interrupt_extra)
+    def _shrink(self, now: float) -> None:
+        for seat in list(self._idle):
+            if self._taken <= self._workers + 1e-6:
+                return
+            if seat.tenant.turns or now - seat.since >= _SURPLUS_AFTER:
+                self._retire(seat)
+
+    def _retire(self, seat: Seat) -> None:
+        self._idle.remove(seat)
+        self._taken -= seat.tenant.weight
+        if seat.worker:
+            seat.worker.stop()

@@ -1,35 +1,56 @@
 """An evaluator as it was when it was loaded: all that its workers will ever need."""
 
 import hashlib
-import io
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
+from spanscore.config.sandbox import SandboxSettings
 from spanscore.evaluators.environments import Environment
-from spanscore.evaluators.source import EvaluatorFiles, PythonSource, read_bytes
-from spanscore.tasks.evaluator import CannotLoad
+from spanscore.evaluators.params import ResolvedParams
+from spanscore.evaluators.sandbox.template import IMPORT_SECONDS, TemplateSpec, template_spec
+from spanscore.evaluators.sandbox.worker import WorkerLimits
+from spanscore.evaluators.source import EvaluatorFiles, PythonSource
+from spanscore.tasks.evaluator import CannotLoad, Parameter, Signature
 from spanscore_sandbox.mailbox import MAX_REQUEST_BYTES
-from spanscore_sandbox.protocol import LoadProblem, Program
+from spanscore_sandbox.policy.approved import FOR_FOLDERS
+from spanscore_sandbox.protocol import Loaded, LoadProblem, Program, SourceFile
 
-_MAX_DATA_BYTES = 16 * 2**20
 _LONGEST_LITERAL = 200
+_TIMEOUT_FOR_CALLING_OUT = 60.0
+_LOAD_SECONDS = 5
+"""A timeout that suits a quick call may be too short for the set-up at the top of its file."""
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """What holds for all of a command's evaluators."""
+
+    settings: SandboxSettings
+    capture_prints: bool
+    whole_tracebacks: bool
+    language_policy: bool
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """Two that are equal can be served by the same workers."""
+
     source: PythonSource
     program: bytes
-    libraries: tuple[str, ...]
+    template: TemplateSpec
+    limits: WorkerLimits
     digest: str
     literals: frozenset[str]
     files: tuple[Path, ...]
+
+    def signature(self, loaded: Loaded) -> Signature:
+        parameters = tuple(Parameter(*parameter) for parameter in loaded.parameters)
+        digest = f"{self.digest}.{loaded.revision}" if loaded.revision else self.digest
+        return Signature(parameters, loaded.takes_any, digest, self.literals.union(loaded.words), self.files)
 
     def describe(self, problems: Sequence[LoadProblem]) -> str:
         path = self.source.path
@@ -43,53 +64,49 @@ class Snapshot:
 
 
 def take_snapshot(
-    source: PythonSource, environment: Environment, capture_prints: bool, language_policy: bool
+    source: PythonSource, environment: Environment, params: ResolvedParams, options: RunOptions
 ) -> Snapshot:
-    files = EvaluatorFiles(source.path, environment.modules)
-    params = {name: _with_data(value, source.data_folder) for name, value in source.params.items()}
-    libraries = tuple(sorted(files.libraries))
+    folders = tuple(params.values[name] for name in params.folder_digests)
+    modules = environment.modules | (FOR_FOLDERS if folders else frozenset())
+    code = EvaluatorFiles(source.path, modules)
+    paths = {name: source.path.parent / file.path for name, file in code.by_module.items()}
+    limits = _limits(source, options.settings, loads_slowly=bool(folders or environment.site_packages))
+    language_policy = options.language_policy and limits.isolation != "none"
+    files = code.by_module
+    if not language_policy:  # For a debugger, and for code that opens a file beside its `__file__`.
+        files = {name: SourceFile(str(paths[name].absolute()), file.text) for name, file in files.items()}
     program = Program(
-        files.main,
-        files.by_module,
-        libraries,
-        environment.modules,
+        code.main,
+        files,
+        tuple(sorted(code.libraries)),
+        tuple(sorted(modules)),
         source.entry,
         source.convention,
-        params,
-        capture_prints,
+        params.values,
+        tuple(params.folder_digests),
+        source.is_builtin,
+        options.capture_prints,
+        options.whole_tracebacks,
         language_policy,
     )
-    encoded = _encode(program, source.path)
-    texts = ("true", "false", *files.literals, *_texts_in(params))
-    literals = frozenset(text for text in texts if len(text) <= _LONGEST_LITERAL)
-    code = [source.path.parent / file.path for file in files.by_module.values()]
-    data = [source.data_folder / value["file"] for value in source.params.values() if _names_a_file(value)]
+    texts = ("true", "false", *code.literals, *_texts_in(params.values))
     return Snapshot(
-        source, encoded, libraries, _digest(program, source, environment), literals, (*code, *data)
+        source,
+        _encode(program, source.path),
+        template_spec(environment, code.libraries, folders, limits.isolation, source.sandbox.env),
+        limits,
+        _digest(program, params.values | params.folder_digests, source, environment),
+        frozenset(text for text in texts if len(text) <= _LONGEST_LITERAL),
+        (*paths.values(), *params.files),
     )
 
 
-def _names_a_file(param: Any) -> bool:
-    return isinstance(param, dict) and param.keys() == {"file"} and isinstance(param["file"], str)
-
-
-def _with_data(param: Any, folder: Path) -> Any:
-    """`{file: NAME}` stands for that file's content, since an evaluator cannot open it."""
-    if not _names_a_file(param):
-        return param
-    path = folder / param["file"]
-    try:
-        # A last, empty line would be a term that every text contains.
-        text = io.TextIOWrapper(io.BytesIO(read_bytes(path, _MAX_DATA_BYTES)), "utf-8-sig").read().rstrip()
-        if not text:
-            raise CannotLoad(f"{path}: the file is empty")
-        if path.suffix.lower() == ".json":
-            return json.loads(text)
-        return YAML(typ="safe").load(text) if path.suffix.lower() in (".yaml", ".yml") else text
-    except UnicodeError:
-        raise CannotLoad(f"{path}: it is not UTF-8 text; save it as UTF-8") from None
-    except (ValueError, YAMLError, RecursionError) as error:
-        raise CannotLoad(f"{path}: cannot be parsed: {error}") from None
+def _limits(source: PythonSource, settings: SandboxSettings, loads_slowly: bool) -> WorkerLimits:
+    own = source.sandbox
+    isolation = own.isolation or settings.isolation
+    timeout = own.timeout or max(settings.timeout, _TIMEOUT_FOR_CALLING_OUT if isolation == "none" else 0)
+    to_load = IMPORT_SECONDS if loads_slowly else min(10 * timeout, _LOAD_SECONDS)
+    return WorkerLimits(timeout, max(timeout, to_load), own.memory or settings.memory, isolation)
 
 
 def _encode(program: Program, path: Path) -> bytes:
@@ -102,11 +119,11 @@ def _encode(program: Program, path: Path) -> bytes:
     return encoded
 
 
-def _digest(program: Program, source: PythonSource, environment: Environment) -> str:
+def _digest(program: Program, params: dict[str, Any], source: PythonSource, environment: Environment) -> str:
     siblings = sorted((name, file.text) for name, file in program.files.items() if name != program.main)
     code = program.files[program.main].text, siblings, program.entry, program.convention
     needs = environment.requirements, sorted(source.nltk_data)
-    everything = msgspec.msgpack.encode((code, sorted(program.params.items()), needs))
+    everything = msgspec.msgpack.encode((code, sorted(params.items()), needs))
     return hashlib.sha256(everything).hexdigest()[:16]
 
 

@@ -1,4 +1,4 @@
-"""The daemon's end of a template process. It starts on first use, and again after it dies."""
+"""The daemon's end of a template process: how its interpreter is started, and what it may read."""
 
 import asyncio
 import os
@@ -6,9 +6,11 @@ import signal
 import socket
 import subprocess
 import sys
+import zoneinfo
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,45 +19,73 @@ from typing import Any
 import msgspec
 
 from spanscore.evaluators.environments import Environment
+from spanscore.util.waiting import within
+from spanscore_sandbox import libraries
 from spanscore_sandbox.policy.approved import BUNDLED
-from spanscore_sandbox.protocol import FORK, NUMBER, Setup
+from spanscore_sandbox.protocol import FORK, NOT_FORKED, NUMBER, Isolation, Setup
 
 _OUR_PACKAGES = ("spanscore_sandbox", "msgspec", "RestrictedPython", *sorted(BUNDLED))
 _SYSTEM = (
-    *("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib"),
-    *("/etc/ld.so.cache", "/etc/localtime", "/usr/share/zoneinfo"),
+    *("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache"),
+    *("/etc/localtime", *zoneinfo.TZPATH),
+    *("/proc/cpuinfo", "/sys/devices/system/cpu"),  # Libraries choose their instructions by these.
 )
-_INHERITED = ("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPYCACHEPREFIX", "PYTHONDONTWRITEBYTECODE", "TZ")
+_INHERITED = (
+    *("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPYCACHEPREFIX", "PYTHONDONTWRITEBYTECODE"),
+    *("PYTHONTZPATH", "TZ"),
+)
 _FIXED = {
     "HOME": "/nonexistent",
-    "OMP_NUM_THREADS": "1",  # The jail allows no threads.
-    "OPENBLAS_NUM_THREADS": "1",
     "PYTHONHASHSEED": "0",  # Every replica orders a set alike, so a replay gives the same score.
     "PYTHONUTF8": "1",
 }
+IMPORT_SECONDS = 120
 
 
-def setup_for(environment: Environment, libraries: Iterable[str], kernel_jail: bool) -> Setup:
-    slow_to_import = {*BUNDLED, *environment.modules, "asyncio"}
-    packages = [str(environment.site_packages)] if environment.site_packages else []
-    data = tuple(map(str, environment.nltk_data))
-    return Setup(
-        kernel_jail,
-        next(iter(packages), None),
-        data,
-        preload=tuple(sorted(slow_to_import & {name.partition(".")[0] for name in libraries})),
-        readable=(*_library_folders(), *packages, *data),
+@dataclass(frozen=True)
+class TemplateSpec:
+    setup: Setup
+    inodes: tuple[int, ...]
+    """Of its folders. Landlock's rules do not pass to a new folder at the same path."""
+
+
+def template_spec(
+    environment: Environment,
+    imported: Collection[str],
+    folders: tuple[str, ...],
+    isolation: Isolation,
+    env: Collection[str],
+) -> TemplateSpec:
+    preload = {*BUNDLED, "asyncio"} & {name.partition(".")[0] for name in imported}
+    preload |= {name for name in imported if name.partition(".")[0] in environment.modules}
+    packages = str(environment.site_packages) if environment.site_packages else None
+    setup = Setup(
+        isolation,
+        packages,
+        tuple(map(str, environment.nltk_data)),
+        folders,
+        tuple(sorted(preload | ({"asyncio"} if packages else set()))),  # A package may import it late.
+        _library_folders(),
+        tuple(sorted(env)),
+    )
+    return TemplateSpec(setup, tuple(os.stat(folder).st_ino for folder in folders))
+
+
+def _variables(setup: Setup) -> dict[str, str]:
+    inherited = {name: os.environ[name] for name in (*_INHERITED, *setup.env) if name in os.environ}
+    return (
+        _FIXED | libraries.ENVIRONMENT | ({} if setup.isolation == "none" else libraries.OFFLINE) | inherited
     )
 
 
-def start_interpreter(module: str, *arguments: str, **options: Any) -> subprocess.Popen[bytes]:
+def _start_interpreter(module: str, setup: Setup, *arguments: str, **options: Any) -> subprocess.Popen[bytes]:
     """Calls a module's `main`, in a session of its own that the terminal's signals do not reach."""
     # -S, since a .pth file can run anything. The packages are found where this process found them.
     search = list(dict.fromkeys([*_site_packages(), *(str(folder.parent) for folder in _package_folders())]))
     script = f"import sys; sys.path += {search!r}; from {module} import main; main(*sys.argv[1:])"
     return subprocess.Popen(
         [sys.executable, "-S", "-P", "-c", script, *arguments],
-        env={name: os.environ[name] for name in _INHERITED if name in os.environ} | _FIXED,
+        env=_variables(setup),
         cwd="/",
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
@@ -66,7 +96,8 @@ def start_interpreter(module: str, *arguments: str, **options: Any) -> subproces
 
 @cache
 def kernel_jail_available() -> bool:
-    return start_interpreter("spanscore_sandbox.jail", stderr=subprocess.DEVNULL).wait() == 0
+    setup = template_spec(Environment(), (), (), "kernel", ()).setup
+    return _start_interpreter("spanscore_sandbox.jail", setup, stderr=subprocess.DEVNULL).wait() == 0
 
 
 @cache
@@ -98,14 +129,14 @@ class TemplateProcess:
         self._control, theirs = socket.socketpair()
         with theirs:
             arguments = str(theirs.fileno()), msgspec.json.encode(setup).decode()
-            self._process = start_interpreter(
-                "spanscore_sandbox.template", *arguments, pass_fds=[theirs.fileno()]
+            self._process = _start_interpreter(
+                "spanscore_sandbox.template", setup, *arguments, pass_fds=[theirs.fileno()]
             )
         self._control.setblocking(False)
-        self._questions: deque[asyncio.Future[int | None]] = deque()
+        self.ready: asyncio.Future[int | None] = self._loop.create_future()
+        self._questions = deque([self.ready])
         self._loop.add_reader(self._control.fileno(), self._read_answer)
         self.alive = True
-        self.has_answered = False
 
     @property
     def pid(self) -> int:
@@ -113,7 +144,7 @@ class TemplateProcess:
 
     def fork(self, doorbell: int, memory: int) -> asyncio.Future[int | None]:
         """The new worker's process id."""
-        return self._ask(FORK, (doorbell, memory))
+        return self._ask(self._loop.create_future(), FORK, (doorbell, memory))
 
     def owns(self, pid: int) -> bool:
         """A template runs third-party code, so its word alone never makes us signal a process."""
@@ -122,12 +153,21 @@ class TemplateProcess:
         except (OSError, OverflowError):
             return False
 
-    def end(self, pid: int) -> asyncio.Future[int | None]:
-        """Kills a worker. Gives its exit code."""
-        if self.owns(pid):
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-        return self._ask(pid)
+    def end(self, forked: asyncio.Future[int | None]) -> asyncio.Future[int | None]:
+        """Kills a worker as soon as its process id is known. Gives its exit code."""
+        exited: asyncio.Future[int | None] = self._loop.create_future()
+
+        def kill(_: object = None) -> None:
+            if (pid := forked.result()) is None or pid == NOT_FORKED:
+                exited.set_result(None)
+                return
+            if self.owns(pid):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            self._ask(exited, pid)
+
+        kill() if forked.done() else forked.add_done_callback(kill)
+        return exited
 
     def kill(self) -> None:
         """With all its workers."""
@@ -142,8 +182,9 @@ class TemplateProcess:
         while self._questions:
             self._answer(None)
 
-    def _ask(self, subject: int, descriptors: Sequence[int] = ()) -> asyncio.Future[int | None]:
-        answer: asyncio.Future[int | None] = self._loop.create_future()
+    def _ask(
+        self, answer: asyncio.Future[int | None], subject: int, descriptors: Sequence[int] = ()
+    ) -> asyncio.Future[int | None]:
         if not self.alive:
             answer.set_result(None)
             return answer
@@ -165,7 +206,6 @@ class TemplateProcess:
         except OSError:
             answer = b""
         if len(answer) == NUMBER.size and self._questions:
-            self.has_answered = True
             self._answer(*NUMBER.unpack(answer))
         else:
             self.kill()
@@ -176,18 +216,20 @@ class TemplateProcess:
 
 
 class Template:
+    """Starts its process on first use, and again after it dies."""
+
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._process: TemplateProcess | None = None
 
-    def process(self) -> TemplateProcess:
+    async def process(self) -> TemplateProcess:
+        """Once it has imported its libraries, or died of them."""
         if not (self._process and self._process.alive):
             self._process = TemplateProcess(self._setup)
-        return self._process
-
-    @property
-    def running(self) -> bool:
-        return bool(self._process and self._process.alive and self._process.has_answered)
+        process = self._process
+        if await within(IMPORT_SECONDS, asyncio.shield(process.ready)) is None:
+            process.kill()
+        return process
 
     async def aclose(self) -> None:
         if process := self._process:

@@ -13,27 +13,27 @@ from enum import Enum, auto
 from pathlib import Path
 from time import perf_counter
 
-from spanscore.config.sandbox import SandboxSettings
 from spanscore.evaluators.sandbox.replies import read_loaded, read_outcomes, read_seconds
-from spanscore.evaluators.sandbox.template import TemplateProcess
+from spanscore.evaluators.sandbox.template import IMPORT_SECONDS, TemplateProcess
 from spanscore.tasks.evaluator import Arguments
-from spanscore_sandbox.mailbox import Mailbox, new_memory
+from spanscore_sandbox.mailbox import CUT_SHORT, Mailbox, new_memory
 from spanscore_sandbox.protocol import (
-    NOT_FORKED,
     OUT_OF_MEMORY,
     READY,
     SPENT,
     TURN_SECONDS,
+    Isolation,
     Loaded,
     LoadProblem,
 )
 from spanscore_sandbox.results import Failure, Outcome
 
 _LONGEST_TICK = 0.25
+_REAP_SECONDS = 30
 
 
 class Watchdog:
-    """A frozen container, a stalled event loop or a queue for the CPU is no fault of the call."""
+    """A time limit that leaves out a frozen container, a stalled event loop and the queue for a CPU."""
 
     def __init__(self, pid: int | None, seconds: float, expire: Callable[[], object]) -> None:
         self._loop = asyncio.get_running_loop()
@@ -67,9 +67,12 @@ def _seconds_queued_for_cpu(pid: int | None) -> float:
         return 0
 
 
-_IMPORT_SECONDS = 120
-_LOAD_SECONDS = 5
-"""A timeout that suits a quick call may be too short for the set-up at the top of its file."""
+@dataclass(frozen=True)
+class WorkerLimits:
+    timeout: float
+    load_timeout: float
+    memory: int
+    isolation: Isolation
 
 
 class _WorkerEvent(Enum):
@@ -78,7 +81,6 @@ class _WorkerEvent(Enum):
     TIMED_OUT = auto()
     DIED = auto()
     GARBAGE = auto()
-    INTERRUPTED = auto()
 
 
 _RINGS = {READY: _WorkerEvent.READY, SPENT: _WorkerEvent.SPENT, b"": _WorkerEvent.DIED}
@@ -96,16 +98,16 @@ class TurnResult:
     """Of the batch's first calls. The others are still to do."""
     seconds: list[float]
     printed: str
-    request_bytes: int
+    bytes_per_call: float
     fault: Failure | None = None
     """What the next call did to the worker, which is gone."""
 
 
 class WorkerHandle:
-    def __init__(self, template: TemplateProcess, settings: SandboxSettings, program: bytes) -> None:
+    def __init__(self, template: TemplateProcess, limits: WorkerLimits, program: bytes) -> None:
         self._loop = asyncio.get_running_loop()
         self._template = template
-        self._settings = settings
+        self._limits = limits
         self._doorbell, theirs = socket.socketpair()
         with theirs, open(new_memory(), "rb", buffering=0) as memory:
             self._mailbox = Mailbox(memory.fileno())
@@ -114,7 +116,8 @@ class WorkerHandle:
         self._doorbell.setblocking(False)
         self._pid: int | None = None
         self._event: asyncio.Future[_WorkerEvent] | None = None
-        self._stopped: asyncio.Task[int | None] | None = None
+        self._stopped: asyncio.Future[int | None] | None = None
+        self._calls = 0
         self.used = False
 
     @property
@@ -124,67 +127,64 @@ class WorkerHandle:
     async def start(self) -> tuple[Loaded, str]:
         """Also gives what the evaluator printed. Raises CannotStart."""
         self._loop.add_reader(self._doorbell.fileno(), self._answer_doorbell)
-        await self._loaded(await self._wait(_IMPORT_SECONDS), _IMPORT_SECONDS)
+        await self._loaded(await self._wait(IMPORT_SECONDS), IMPORT_SECONDS)
         self._pid = await asyncio.shield(self._forked)
         if not self._limit_memory():
             await self._loaded(_WorkerEvent.DIED, 0)
-        timeout = self._settings.timeout
-        seconds = max(timeout, min(10 * timeout, _LOAD_SECONDS))
+        seconds = self._limits.load_timeout
         return await self._loaded(await self._ring(seconds), seconds), self._mailbox.printed()
 
     async def run(self, calls: list[Arguments]) -> TurnResult:
         """Raises RequestTooLarge."""
         size = self._mailbox.put_value(calls)
-        self.used = True
+        self._calls, self.used = len(calls), True
         started = perf_counter()
         # No call starts after TURN_SECONDS, so one deadline serves them all and no progress can extend it.
-        event = await self._ring(TURN_SECONDS + self._settings.timeout)
-        exit_code = None if event is _WorkerEvent.READY else await self.stop()
-        outcomes = read_outcomes(self._mailbox, len(calls))
+        event = await self._ring(TURN_SECONDS + self._limits.timeout)
+        exit_code = None if event is _WorkerEvent.READY else await self._exit_code()
+        outcomes = read_outcomes(self._mailbox, self._calls)
         fault = None
         if event is _WorkerEvent.SPENT and outcomes:
             fault = next((result.error for result in outcomes.pop()), None)
         seconds = read_seconds(self._mailbox, len(outcomes), perf_counter() - started)
         if event is _WorkerEvent.READY and not outcomes:
-            event, exit_code = _WorkerEvent.GARBAGE, await self.stop()
-        batch_had_ended = len(outcomes) == len(calls) or sum(seconds) > TURN_SECONDS
-        if not (fault or event in (_WorkerEvent.READY, _WorkerEvent.INTERRUPTED) or batch_had_ended):
-            fault = self._failure(event, exit_code, self._settings.timeout)
-        return TurnResult(outcomes, seconds, self._mailbox.printed(), size, fault)
+            event, exit_code = _WorkerEvent.GARBAGE, await self._exit_code()
+        batch_had_ended = len(outcomes) == self._calls or sum(seconds) > TURN_SECONDS
+        if not (fault or event is _WorkerEvent.READY or batch_had_ended):
+            fault = self._failure(event, exit_code, self._limits.timeout)
+        return TurnResult(outcomes, seconds, self._mailbox.printed(), size / len(calls), fault)
 
-    def interrupt(self) -> None:
-        """Ends a batch early, blaming no call."""
-        if self.used:
-            self._happened(_WorkerEvent.INTERRUPTED)
+    def cut_short(self) -> int:
+        """Has it start no further call of its batch. Returns how many it may have started."""
+        self._mailbox.header[CUT_SHORT] = 1
+        self._calls = min(self._calls, self._mailbox.reply().count(b"\n") + 1)
+        return self._calls
 
-    async def stop(self) -> int | None:
-        """Gives the exit code, unless the template died too."""
-        return await asyncio.shield(self._begin_stopping())
-
-    def _begin_stopping(self) -> asyncio.Task[int | None]:
+    def stop(self) -> asyncio.Future[int | None]:
+        """Kills it at once. Gives the exit code, unless the template died too."""
         if self._stopped is None:
             self._loop.remove_reader(self._doorbell.fileno())
-            self._stopped = self._loop.create_task(self._end())
+            self._stopped = self._template.end(self._forked)
+            self._doorbell.close()
         return self._stopped
 
-    async def _end(self) -> int | None:
-        with self._doorbell:
-            if not self._forked.done():
-                await asyncio.wait([self._forked], timeout=1)
-            if not self._forked.done():
-                self._template.kill()  # It is stuck in an import, or nobody waits for it any more.
-            pid = await self._forked
-            return None if pid is None or pid == NOT_FORKED else await self._template.end(pid)
+    async def _exit_code(self) -> int | None:
+        if not (await asyncio.wait([self.stop()], timeout=_REAP_SECONDS))[0]:
+            self._template.kill()  # A package has made it stop answering.
+        return await asyncio.shield(self.stop())
 
     def _limit_memory(self) -> bool:
         """On top of what it holds now, so that libraries cost the evaluator nothing."""
         if self._pid is None or not self._template.owns(self._pid):
             return False
         if sys.platform == "linux":
+            # Each thread reserves far more address space than it uses, and only unjailed code has threads.
+            unjailed = self._limits.isolation == "none"
+            kind, column = (resource.RLIMIT_DATA, 5) if unjailed else (resource.RLIMIT_AS, 0)
             try:
-                pages = int(Path(f"/proc/{self._pid}/statm").read_text().split()[0])
-                limit = pages * os.sysconf("SC_PAGE_SIZE") + self._settings.memory
-                resource.prlimit(self._pid, resource.RLIMIT_AS, (limit, limit))
+                pages = int(Path(f"/proc/{self._pid}/statm").read_text().split()[column])
+                limit = pages * os.sysconf("SC_PAGE_SIZE") + self._limits.memory
+                resource.prlimit(self._pid, kind, (limit, limit))
             except OSError:
                 return False
         return True
@@ -193,7 +193,7 @@ class WorkerHandle:
         loaded = read_loaded(self._mailbox) if event is _WorkerEvent.READY else None
         if loaded and not loaded.problems:
             return loaded
-        exit_code = await self.stop()
+        exit_code = await self._exit_code()
         if loaded:
             raise CannotStart(loaded.problems)
         failure = self._failure(event, exit_code, seconds)
@@ -239,7 +239,7 @@ class WorkerHandle:
         except OSError:
             event = _WorkerEvent.DIED
         if not self._happened(event) or event is not _WorkerEvent.READY:
-            self._begin_stopping()
+            self.stop()
 
     def _happened(self, event: _WorkerEvent) -> bool:
         """False if nothing was expected."""

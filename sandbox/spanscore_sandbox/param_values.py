@@ -1,5 +1,6 @@
-"""Params that no call can change for the next. They are still real lists and dicts, and copies are plain."""
+"""Params as an evaluator gets them: real lists and dicts that no call can change, and folders' paths."""
 
+from pathlib import Path
 from typing import Any, NoReturn
 
 
@@ -23,6 +24,15 @@ class ReadOnlyDict(dict[Any, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
+
+
+class FolderPath(str):
+    """Text, which is what most libraries take, though `folder / "name"` works too."""
+
+    __slots__ = ()
+
+    def __truediv__(self, name: str) -> Path:
+        return Path(str(self), name)
 
 
 def read_only(value: Any) -> Any:

@@ -1,0 +1,114 @@
+"""Imports libraries ahead of the evaluator, and fits them to a process with one thread and few files."""
+
+import builtins
+import io
+import os
+import pkgutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import wraps
+from importlib import import_module
+from typing import Any
+
+from spanscore_sandbox.protocol import Setup
+
+ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    **dict.fromkeys(("NUMEXPR_MAX_THREADS", "RAYON_NUM_THREADS", "HF_DEACTIVATE_ASYNC_LOAD"), "1"),
+    "TOKENIZERS_PARALLELISM": "false",
+    **dict.fromkeys(("DO_NOT_TRACK", "ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"), "1"),
+    **dict.fromkeys(("RAGAS_DO_NOT_TRACK", "OPIK_TRACK_DISABLE", "MLFLOW_DISABLE_TELEMETRY"), "true"),
+    "OPIK_SENTRY_ENABLE": "false",
+    "DEEPEVAL_TELEMETRY_OPT_OUT": "1",
+    "DEEPEVAL_FILE_SYSTEM": "READ_ONLY",
+}
+"""One thread and no telemetry."""
+OFFLINE = {"HF_HUB_OFFLINE": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+
+# What approved libraries import only when a function needs it.
+_IMPORTED_LATE = """
+    _pylong _strptime annotationlib ast bz2 copy copyreg email.generator email.parser email.policy gzip heapq
+    importlib.resources locale lzma pprint pyexpat stringprep unicodedata warnings weakref
+    xml.dom.expatbuilder xml.dom.pulldom
+"""
+_LATE_IN_NUMPY = "char fft linalg ma polynomial random rec strings _core._methods _core.arrayprint"
+_zones: list[object] = []
+
+
+def import_all(names: Iterable[str]) -> None:
+    for name in names:
+        with suppress(Exception):  # The evaluator's own import fails again, at its line.
+            import_module(name)
+
+
+def preload(setup: Setup) -> None:
+    """Runs in the template."""
+    tempfile.tempdir = "/tmp"  # Else libraries look for one by writing files.
+    import_all(setup.preload)
+    if nltk := sys.modules.get("nltk"):
+        nltk.data.path[:] = setup.nltk_data
+    if sys.platform == "linux" and (numpy := sys.modules.get("numpy")):
+        square = numpy.ones((128, 128))
+        square @ square  # OpenBLAS maps its buffer on first use, and exits if it cannot.
+
+
+def preload_late_imports() -> None:
+    """For a worker that will be unable to open any file. What its template has imported costs nothing."""
+    codecs = (f"encodings.{each.name}" for each in pkgutil.iter_modules(sys.modules["encodings"].__path__))
+    import_all([*_IMPORTED_LATE.split(), *codecs])
+    if "numpy" in sys.modules:
+        import_all(f"numpy.{name}" for name in _LATE_IN_NUMPY.split())
+    if zoneinfo := sys.modules.get("zoneinfo"):
+        _zones.extend(map(zoneinfo.ZoneInfo, zoneinfo.available_timezones()))  # Its cache is weak.
+
+
+def put_packages_first(folder: str) -> None:
+    """After the standard library, and before our own packages."""
+    sys.path.insert(sum(not path.endswith("-packages") for path in sys.path), folder)
+    sys.modules.pop("typing_extensions", None)  # msgspec imported ours, and a package may need its own.
+
+
+def provide_devnull() -> None:
+    """The jail lets no file be opened for writing, but standard output leads to /dev/null already."""
+    open_file, open_descriptor = io.open, os.open
+
+    def for_files(file: Any, *arguments: Any, **options: Any) -> Any:
+        if isinstance(file, str | os.PathLike) and os.fspath(file) == os.devnull:
+            options["opener"] = lambda *_: os.dup(1)
+        return open_file(file, *arguments, **options)
+
+    def for_descriptors(path: Any, *arguments: Any, **options: Any) -> int:
+        return os.dup(1) if path == os.devnull else open_descriptor(path, *arguments, **options)
+
+    builtins.open = io.open = wraps(open_file)(for_files)
+    os.open = for_descriptors
+
+
+def keep_to_one_thread() -> None:
+    """For the libraries that no environment variable can tell."""
+    if tqdm := sys.modules.get("tqdm"):
+        tqdm.tqdm.monitor_interval = 0
+    if futures := sys.modules.get("concurrent.futures"):
+        futures.ThreadPoolExecutor.submit = _run_at_once
+    if runtime := sys.modules.get("onnxruntime"):
+        start = runtime.InferenceSession.__init__
+
+        def with_one_thread(
+            self: Any, path_or_bytes: Any, sess_options: Any = None, *a: Any, **k: Any
+        ) -> None:
+            options = sess_options or runtime.SessionOptions()
+            options.intra_op_num_threads = options.inter_op_num_threads = 1
+            start(self, path_or_bytes, options, *a, **k)
+
+        runtime.InferenceSession.__init__ = with_one_thread
+
+
+def _run_at_once(_: object, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    future = sys.modules["concurrent.futures"].Future()
+    try:
+        future.set_result(function(*arguments, **options))
+    except Exception as error:
+        future.set_exception(error)
+    return future
