@@ -4,7 +4,7 @@ from spanscore.spans.conventions import CONVENTIONS, first_found
 from spanscore.spans.conventions.openinference import KIND_KEY, OPENINFERENCE
 from spanscore.spans.envelopes import Prompt, Reply
 from spanscore.spans.listings import read_tools, tools_in
-from spanscore.spans.messages import Message, ToolCall, pick, read_message
+from spanscore.spans.messages import ChatMessage, ToolRequest, pick, read_message
 from spanscore.spans.subject import Value
 from spanscore.spans.values import as_text, parse_if_json
 from spanscore.spans.view import SpanView
@@ -63,7 +63,7 @@ def reply_text(span: SpanView) -> str | None:
     return None
 
 
-def _empty_answer(span: SpanView, message: Message) -> str | None:
+def _empty_answer(span: SpanView, message: ChatMessage) -> str | None:
     """An empty text is the model's answer, unless it only fills the place of one."""
     is_answer = message.text == "" and not message.calls and finish_reason(span) in (None, "stop", "length")
     return "" if is_answer and span.status_code != "ERROR" else None
@@ -140,7 +140,7 @@ def messages(span: SpanView) -> list[dict[str, Value]] | None:
     return [entry for message in chat for entry in _in_openai_style(message)]
 
 
-def _in_openai_style(message: Message) -> list[dict[str, Value]]:
+def _in_openai_style(message: ChatMessage) -> list[dict[str, Value]]:
     entries: list[dict[str, Value]] = [
         {
             "role": "tool",
@@ -156,6 +156,6 @@ def _in_openai_style(message: Message) -> list[dict[str, Value]]:
     return entries
 
 
-def _openai_call(call: ToolCall) -> dict[str, Value]:
+def _openai_call(call: ToolRequest) -> dict[str, Value]:
     function = {"name": call.name, "arguments": as_text(call.arguments) or "{}"}
     return {"id": call.id, "type": "function", "function": function}

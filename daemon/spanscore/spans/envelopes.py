@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from spanscore.spans.messages import Message, listed, pick, read_message
+from spanscore.spans.messages import ChatMessage, listed, pick, read_message
 from spanscore.spans.subject import Value
 from spanscore.spans.values import as_text, parse_if_json
 
@@ -37,7 +37,7 @@ class Prompt(Struct, gc=False):
     lost_start: bool = False
     lost_end: bool = False
 
-    def last_user_message(self) -> Message | None:
+    def last_user_message(self) -> ChatMessage | None:
         if self.lost_end:
             return None
         for raw in reversed(self.messages):
@@ -50,7 +50,7 @@ class Prompt(Struct, gc=False):
 class Reply(Struct, gc=False):
     """What the model answered: its first choice."""
 
-    message: Message
+    message: ChatMessage
     model: Value = None
     usage: Value = None
     lost_calls: bool = False
@@ -98,7 +98,7 @@ def _first(items: Value) -> Value:
     return items
 
 
-def _answer_in(response: dict[str, Value]) -> Message | None:
+def _answer_in(response: dict[str, Value]) -> ChatMessage | None:
     if choices := pick(response, "choices", "candidates", "generations"):
         return _read_choice(_first(choices))
     if type(output := response.get("output")) is list:
@@ -117,7 +117,7 @@ def _answer_in(response: dict[str, Value]) -> Message | None:
     return message
 
 
-def _read_choice(choice: Value) -> Message | None:
+def _read_choice(choice: Value) -> ChatMessage | None:
     reason = pick(pick(choice, "generation_info") or choice, "finish_reason", "finishReason")
     answer = pick(choice, "message", "content")
     if type(answer) is not dict:
@@ -129,7 +129,7 @@ def _read_choice(choice: Value) -> Message | None:
     return message
 
 
-def _joined(items: list[Value]) -> Message | None:
+def _joined(items: list[Value]) -> ChatMessage | None:
     """One message from the items of one answer, as OpenAI's Responses API gives them."""
     messages = [message for message in map(read_message, items) if message.role == "assistant"]
     if not messages:

@@ -55,7 +55,7 @@ _KNOWN_PARTS = (*_TEXT_PARTS[1:], *_CALL_PARTS, *_RESULT_PARTS, *_MEDIA_PARTS)
 _CALL_IDS = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
 
 
-class ToolCall(Struct, gc=False):
+class ToolRequest(Struct, gc=False):
     name: str
     arguments: Value
     """As recorded: JSON text, or already structured."""
@@ -67,10 +67,10 @@ class ToolResult(Struct, gc=False):
     call_id: str | None = None
 
 
-class Message(Struct, gc=False):
+class ChatMessage(Struct, gc=False):
     role: str | None
     text: str | None = None
-    calls: list[ToolCall] = field(default_factory=list)
+    calls: list[ToolRequest] = field(default_factory=list)
     results: list[ToolResult] = field(default_factory=list)
     has_media: bool = False
     refusal: bool = False
@@ -96,12 +96,12 @@ def listed(value: Value) -> list[Value]:
     return value if type(value) is list else [] if value is None else [value]
 
 
-def read_message(raw: Value, default_role: str | None = None) -> Message:
+def read_message(raw: Value, default_role: str | None = None) -> ChatMessage:
     if type(raw) is not dict:
         raw = _as_fields(raw)
     elif "role" not in raw:
         raw = _without_wrapper(raw)
-    message = Message(_role(raw.get("role")) or default_role, finish_reason=raw.get("finish_reason"))
+    message = ChatMessage(_role(raw.get("role")) or default_role, finish_reason=raw.get("finish_reason"))
     content = raw["parts"] if "parts" in raw else pick(raw, "content", "blocks")
     if message.role == "tool" and not any(map(_result_in, listed(content))):
         _add_result(message, content, pick(raw, "tool_call_id", "id"))
@@ -145,7 +145,7 @@ def _role(role: Value) -> str | None:
     return _ROLES.get(role, role)
 
 
-def _add_part(message: Message, part: Value) -> None:
+def _add_part(message: ChatMessage, part: Value) -> None:
     if type(part) is not dict:
         _add_text(message, part)
         return
@@ -166,19 +166,19 @@ def _add_part(message: Message, part: Value) -> None:
         message.has_media = True
 
 
-def _add_text(message: Message, text: Value) -> None:
+def _add_text(message: ChatMessage, text: Value) -> None:
     if text is None or is_redacted(text):
         message.withheld = True
     elif type(text) is str:
         message.text = f"{message.text}\n{text}" if message.text and text else message.text or text
 
 
-def _add_call(message: Message, call: Value) -> None:
+def _add_call(message: ChatMessage, call: Value) -> None:
     function = pick(call, "function", "custom") or call
     if type(name := pick(function, "name", "toolName")) is str:
         arguments = pick(function, "arguments", "input", "args")
         message.withheld |= is_redacted(arguments)
-        message.calls.append(ToolCall(name, arguments, as_text(pick(call, *_CALL_IDS))))
+        message.calls.append(ToolRequest(name, arguments, as_text(pick(call, *_CALL_IDS))))
 
 
 def _result_in(part: Value) -> Value:
@@ -187,7 +187,7 @@ def _result_in(part: Value) -> Value:
     return pick(part, "toolResult", "function_response", "functionResponse")
 
 
-def _add_result(message: Message, content: Value, call_id: Value) -> None:
+def _add_result(message: ChatMessage, content: Value, call_id: Value) -> None:
     text = result_text(content)
     message.withheld |= is_redacted(text)
     message.results.append(ToolResult(text, as_text(call_id)))

@@ -4,7 +4,7 @@ from spanscore.spans import chat
 from spanscore.spans.conventions import CONVENTIONS
 from spanscore.spans.fields import COMMON_FIELDS, ONLY_ON
 from spanscore.spans.kinds import span_kind
-from spanscore.spans.messages import REDACTION_MARKS, Message
+from spanscore.spans.messages import REDACTION_MARKS, ChatMessage
 from spanscore.spans.view import SpanView
 
 _CONTENT = ("input", "output", "messages", "tool_calls", "tools", "documents")
@@ -45,7 +45,7 @@ def _no_text(span: SpanView, field: str) -> str | None:
     return None
 
 
-def _no_reply_text(span: SpanView, message: Message) -> str | None:
+def _no_reply_text(span: SpanView, message: ChatMessage) -> str | None:
     if message.calls:
         return "the reply has only tool calls; see tool_calls"
     if chat.refusal(span):

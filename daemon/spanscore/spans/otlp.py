@@ -9,11 +9,11 @@ from google.protobuf.message import DecodeError
 from msgspec import Struct
 
 from spanscore.spans import otlp_json, wire
-from spanscore.spans.arena import decode_request
 from spanscore.spans.errors import BAD_PAYLOAD_REASONS, BadPayload
 from spanscore.spans.otlp_json import Wanted
 from spanscore.spans.subject import OWN_NAME, Value
 from spanscore.spans.values import decode_attributes
+from spanscore.spans.wire import decode_request
 
 __all__ = ["BAD_PAYLOAD_REASONS", "BadPayload", "SpanGroup", "decode_resource", "shallow_decode"]
 

@@ -32,15 +32,15 @@ _UNREADABLE_SPAN = b"\xff"
 _Item = TypeVar("_Item")
 
 
-class _Message(Struct, rename="camel", gc=False):
+class _JsonObject(Struct, rename="camel", gc=False):
     """Any field may be null, which means the same as leaving it out."""
 
 
-class _Values(_Message, Generic[_Item]):
+class _Values(_JsonObject, Generic[_Item]):
     values: list[_Item] | None = None
 
 
-class _AnyValue(_Message):
+class _AnyValue(_JsonObject):
     string_value: str | None = None
     int_value: int | None = None
     double_value: float | None = None
@@ -50,23 +50,23 @@ class _AnyValue(_Message):
     bytes_value: str | None = None
 
 
-class _KeyValue(_Message):
+class _KeyValue(_JsonObject):
     key: str = ""
     value: _AnyValue | None = None
 
 
-class _Event(_Message, Generic[_Item]):
+class _Event(_JsonObject, Generic[_Item]):
     time_unix_nano: int | None = None
     name: str | None = None
     attributes: list[_Item] | None = None
 
 
-class _Status(_Message):
+class _Status(_JsonObject):
     message: str | None = None
     code: int | str | None = None
 
 
-class _Span(_Message, Generic[_Item]):
+class _JsonSpan(_JsonObject, Generic[_Item]):
     trace_id: str
     span_id: str
     parent_span_id: str | None = None
@@ -82,32 +82,32 @@ class _Span(_Message, Generic[_Item]):
     flags: int | None = None
 
 
-class _Scope(_Message):
+class _Scope(_JsonObject):
     name: str | None = None
 
 
-class _ScopeSpans(_Message):
+class _ScopeSpans(_JsonObject):
     scope: _Scope | None = None
     spans: list[Raw] | None = None
 
 
-class _Resource(_Message):
+class _Resource(_JsonObject):
     attributes: list[Raw] | None = None
 
 
-class _ResourceSpans(_Message):
+class _ResourceSpans(_JsonObject):
     resource: _Resource | None = None
     scope_spans: list[_ScopeSpans] | None = None
 
 
-class _Request(_Message):
+class _Request(_JsonObject):
     resource_spans: list[_ResourceSpans] | None
 
 
 _decode_request = msgspec.json.Decoder(_Request).decode
 # Not strict, because 64-bit integers come as text.
-_decode_span = msgspec.json.Decoder(_Span[_KeyValue], strict=False).decode
-_decode_span_around_attributes = msgspec.json.Decoder(_Span[Raw], strict=False).decode
+_decode_span = msgspec.json.Decoder(_JsonSpan[_KeyValue], strict=False).decode
+_decode_span_around_attributes = msgspec.json.Decoder(_JsonSpan[Raw], strict=False).decode
 _decode_attribute = msgspec.json.Decoder(_KeyValue, strict=False).decode
 _UNCONVERTIBLE = (ValueError, RecursionError)
 
@@ -178,7 +178,7 @@ def _span_without_bad_attributes(raw: Raw) -> bytes:
         return _UNREADABLE_SPAN
 
 
-def _encoded(span: _Span[_Item], attributes: Callable[[Field, Sequence[_Item] | None], bytes]) -> bytes:
+def _encoded(span: _JsonSpan[_Item], attributes: Callable[[Field, Sequence[_Item] | None], bytes]) -> bytes:
     head: bytes = wire.Span(
         trace_id=_id(span.trace_id),
         span_id=_id(span.span_id),

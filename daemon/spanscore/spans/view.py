@@ -7,10 +7,10 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from spanscore.spans import wire
-from spanscore.spans.arena import decode_span
 from spanscore.spans.errors import BadSpan
 from spanscore.spans.subject import Value
 from spanscore.spans.values import decode_attributes, decode_value, parse_if_json, unquote
+from spanscore.spans.wire import decode_span
 
 _Result = TypeVar("_Result")
 

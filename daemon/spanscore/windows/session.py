@@ -10,8 +10,7 @@ from spanscore.spans.span import Span
 from spanscore.spans.subject import Target, Value
 from spanscore.tasks.paths import Path
 from spanscore.tasks.plan import Task
-from spanscore.windows.composite import Composite, chained, first_present, milliseconds
-from spanscore.windows.trace import Trace, spans_from
+from spanscore.windows.trace import Composite, Trace, chained, first_present, milliseconds, spans_from
 
 _LONGEST_KEY = 256
 _KEPT_IN_A_TURN = ("input", "output", "input_tokens", "output_tokens", "status_code")

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from spanscore.commands.preview.bindings import BindingProbe
+from spanscore.commands.preview.bindings import BindingProbe, SpendProbe
 from spanscore.commands.preview.conditions import FilterProbe
 from spanscore.commands.preview.fields import spans_in
 from spanscore.commands.preview.report import BindingReport, Hint, Match, Report, TaskReport
-from spanscore.commands.preview.spend import SpendProbe
 from spanscore.commands.replay import Replay, shallow_decode_records, unsampled
 from spanscore.config.windows import Windows
 from spanscore.judges.evaluator import Judge

@@ -10,7 +10,7 @@ import msgspec
 from spanscore.spans.conventions.convention import Convention
 from spanscore.spans.conventions.flattened import flat_list
 from spanscore.spans.envelopes import Prompt, Reply
-from spanscore.spans.messages import Message, is_redacted, listed, pick, read_message
+from spanscore.spans.messages import ChatMessage, is_redacted, listed, pick, read_message
 from spanscore.spans.subject import Value
 from spanscore.spans.values import parse_if_json
 from spanscore.spans.view import SpanView
@@ -70,20 +70,20 @@ def _reply(span: SpanView) -> Reply | None:
     return Reply(message)
 
 
-def _litellm_calls(span: SpanView) -> Message:
+def _litellm_calls(span: SpanView) -> ChatMessage:
     """LiteLLM keeps the calls apart, and leaves them on a span that it reuses for a later answer."""
     calls = [pick(item, "function_call") for item in flat_list(span, "gen_ai.completion.")]
     return read_message({"role": "assistant", "tool_calls": calls})
 
 
-class _Part(msgspec.Struct, gc=False):
+class _TextPart(msgspec.Struct, gc=False):
     type: Literal["text"]
     content: str
 
 
 class _PlainMessage(msgspec.Struct, gc=False):
     role: str
-    parts: tuple[_Part]
+    parts: tuple[_TextPart]
 
 
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
