@@ -109,7 +109,7 @@ def span_parts(random):
         "span_id": span.span_id,
         "parent_id": span.parent_id,
         "status": random.choice(["UNSET", "OK", "ERROR"]),
-        "end_ns": random.choice([None, None, 0, 2**64 - 1]),
+        "end_ns": random.choice([None, None, 1, 2**64 - 1]),
         "dropped_attributes_count": random.choice([0, 0, 0, 1]),
         "dropped_events_count": random.choice([0, 0, 0, 1]),
     }

@@ -61,7 +61,7 @@ def encoded_spans(draw):
         "parent_span_id": draw(st.sampled_from([b"", b"parent78"])),
         "name": draw(texts),
         "start_time_unix_nano": draw(st.integers(0, 2**64 - 1)),
-        "end_time_unix_nano": draw(st.integers(0, 2**64 - 1)),
+        "end_time_unix_nano": draw(st.integers(1, 2**64 - 1)),
         "dropped_attributes_count": draw(st.integers(0, 2**32 - 1)),
         "status": {"code": draw(st.integers(0, 2)), "message": draw(texts)},
         "events": [{"name": draw(texts), "time_unix_nano": 7, "attributes": key_values(dict(draw(pairs)))}],

@@ -184,7 +184,7 @@ def test_remote_parent(fields, remote):
 def test_own_fields():
     span = make_view(parent_id=bytes(8), end_ns=START_NS + 1_500_000)
     assert (span.field("parent_id"), span.field("latency_ms"), span.field("no such")) == (None, 1.5, None)
-    assert make_view(end_ns=0).field("latency_ms") is None
+    assert make_view(start_ns=0, end_ns=0).field("latency_ms") is None
 
 
 def test_target():

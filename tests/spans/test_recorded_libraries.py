@@ -6,9 +6,8 @@ from functools import cache
 import pytest
 
 from spanscore.spans.conventions import CONVENTIONS
-from tests.support.otlp import TRACES, recorded_requests, views_of
+from tests.support.otlp import LIBRARIES, TRACES, recorded_requests, views_of
 
-LIBRARIES = sorted(path.name for path in TRACES.iterdir() if path.is_dir())
 every_library = pytest.mark.parametrize("library", LIBRARIES)
 
 

@@ -6,8 +6,10 @@ import os
 from pathlib import Path
 
 from google.protobuf.json_format import MessageToDict
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue, KeyValueList
+from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from spanscore.spans.otlp import shallow_decode
@@ -15,6 +17,9 @@ from spanscore.spans.span import Span
 
 TRACES = Path(__file__).parents[1] / "data" / "traces"
 """One folder of recorded requests for each instrumentation library."""
+FRAMEWORKS = sorted(path.parent.name for path in TRACES.glob("*/expected-traces.json"))
+LIBRARIES = sorted(path.name for path in TRACES.iterdir() if path.is_dir() and path.name not in FRAMEWORKS)
+"""Those that were all put through the same calls."""
 
 START_NS = 1_798_882_200_000_000_000
 SCALARS = {
@@ -103,4 +108,39 @@ def views_of(payload: bytes) -> list[Span]:
 
 
 def recorded_requests(library: str) -> list[bytes]:
-    return [path.read_bytes() for path in sorted((TRACES / library).glob("[0-9]*"))]
+    return [
+        path.read_bytes() for path in sorted((TRACES / library).glob("???.*")) if ".logs" not in path.name
+    ]
+
+
+def recorded_logs(library: str) -> list[bytes]:
+    return [path.read_bytes() for path in sorted((TRACES / library).glob("*.logs.pb"))]
+
+
+def make_log(span, name, body=None, attributes=None, time_ns=START_NS):
+    """A stock log record: an event of this name, on a stock span."""
+    return logs_pb2.LogRecord(
+        trace_id=span.trace_id,
+        span_id=span.span_id,
+        event_name=name,
+        body=any_value(body),
+        attributes=key_values(attributes),
+        time_unix_nano=time_ns,
+    )
+
+
+def make_logs_request(records) -> bytes:
+    """An ExportLogsServiceRequest in protobuf."""
+    request = ExportLogsServiceRequest()
+    request.resource_logs.add().scope_logs.add(scope={"name": "test"}, log_records=records)
+    return request.SerializeToString()
+
+
+def logs_as_json(request: bytes) -> bytes:
+    document = MessageToDict(ExportLogsServiceRequest.FromString(request), use_integers_for_enums=True)
+    for group in document.get("resourceLogs", ()):
+        for record in (record for scope in group["scopeLogs"] for record in scope.get("logRecords", ())):
+            record |= {
+                key: base64.b64decode(record[key]).hex() for key in record.keys() & {"traceId", "spanId"}
+            }
+    return json.dumps(document).encode()

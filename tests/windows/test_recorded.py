@@ -14,10 +14,9 @@ from spanscore.windows.trace import Trace
 from spanscore_sandbox.builtins.no_tool_loop import NoToolLoop
 from spanscore_sandbox.builtins.tool_sequence import ToolSequence
 from spanscore_sandbox.builtins.within_budget import WithinBudget
-from tests.support.otlp import TRACES, recorded_requests, views_of
+from tests.support.otlp import LIBRARIES, TRACES, recorded_requests, views_of
 from tests.support.plans import plan_from
 
-LIBRARIES = sorted(path.name for path in TRACES.iterdir() if path.is_dir())
 QUESTION = "Can I still return order A-1042, and what is the refund policy?"
 TOOLS = ["search_docs", "get_order", "search_docs"]
 

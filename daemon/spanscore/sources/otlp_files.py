@@ -6,13 +6,13 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
-from typing import TypeAlias, TypeVar, cast
+from typing import Literal, TypeAlias, TypeVar, cast
 
-from spanscore.spans import otlp_json
+from spanscore.spans import exports, otlp_json
 from spanscore.spans.errors import BadPayload
-from spanscore.spans.otlp import JSON_START, shallow_decode
+from spanscore.spans.otlp import encoded_log_records, is_json, shallow_decode
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -21,10 +21,13 @@ else:
 
 MAX_REQUEST_BYTES = 128 * 2**20
 
+Signal: TypeAlias = Literal["spans", "logs"]
+
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _HEAD_BYTES = 4096
 _LENGTH_PREFIXED = re.compile(rb"(?:[\x00-\x08]...[\n{(]|\x00{4})", re.DOTALL)
-_OTHER_SIGNAL = re.compile(rb'\W*resource(?:Logs|Metrics|Profiles)"')
+_OTHER_SIGNAL = re.compile(rb'\W*resource(?:Metrics|Profiles)"')
+_LOGS_KEY = re.compile(rb'\W*resourceLogs"')
 _OTLP_KEY = re.compile(rb'\W*resource(?:Spans|_spans|Logs|Metrics)"')
 _DAMAGED = (gzip.BadGzipFile, zlib.error, zstd.ZstdError)
 
@@ -34,36 +37,43 @@ _Placed: TypeAlias = Iterator[tuple[str, bytes]]
 """Payloads, each with its place in the file."""
 
 
-def read_payloads(path: _Path) -> Iterator[bytes]:
-    """Each request that holds spans. Raises BadPayload if the file is bad or has no spans."""
-    spanless: BadPayload | None = BadPayload("empty", "the file holds no spans")
+def read_requests(path: _Path) -> Iterator[tuple[Signal, bytes]]:
+    """Each request that holds spans or logs, as OTLP. Raises BadPayload if the file is bad or has neither."""
+    nothing: BadPayload | None = BadPayload("empty", "the file holds no spans")
     with _opened(path) as stream:
         for place, payload in _split(stream):
             try:
-                _check(payload)
+                request = _checked(payload)
             except BadPayload as bad:
                 error = BadPayload(bad.reason, f"{place}{bad}")
-                # One Collector file may hold every signal, and passing over the others loses no span.
+                # One Collector file may hold every signal, and skipping the others loses no span.
                 if bad.reason != "empty" and not _OTHER_SIGNAL.match(payload):
                     raise error from None
-                spanless = spanless and error
+                nothing = nothing and error
             else:
-                spanless = None
-                yield payload
-    if spanless:
-        raise spanless
+                nothing = None
+                yield request
+    if nothing:
+        raise nothing
+
+
+def read_payloads(path: _Path) -> Iterator[bytes]:
+    """Each request that holds spans."""
+    return (payload for signal, payload in read_requests(path) if signal == "spans")
 
 
 def looks_like_otlp(path: _Path) -> bool:
-    """Whether the file is meant to hold OTLP rather than a dataset. It may still prove to be damaged."""
+    """Whether the file is meant to hold spans or logs rather than a dataset. Reading it may still fail."""
     try:
         with _opened(path) as stream:
-            head = stream.peek(_HEAD_BYTES)
-            if not _is_json(head):
-                return bool(_LENGTH_PREFIXED.match(head)) or (head.startswith(b"\n") and b"\x12" in head)
-            if _OTLP_KEY.match(head):
-                return True
-        return b'"resourceSpans"' in head and any(read_payloads(path))
+            head = stream.read1(exports.HEAD_BYTES)
+        if not is_json(head):
+            return bool(_LENGTH_PREFIXED.match(head)) or (
+                head.startswith(b"\n") and b"\x12" in head[:_HEAD_BYTES]
+            )
+        if _OTLP_KEY.match(head) or exports.is_convertible(head) or exports.refusal_of(head):
+            return True
+        return b'"resourceSpans"' in head and any(read_requests(path))
     except BadPayload:
         return False
 
@@ -83,21 +93,31 @@ def _opened(path: _Path) -> Iterator[io.BufferedReader]:
             ) from None
 
 
-def _is_json(head: bytes) -> bool:
-    # Protobuf can start like JSON, but soon has the tag 0x12, which JSON cannot hold.
-    return bool(JSON_START.match(head)) and b"\x12" not in head[:256]
-
-
-def _check(payload: bytes) -> None:
-    if _is_json(payload):
-        otlp_json.read_request(payload)  # Unlike `shallow_decode`, it converts no span.
+def _checked(payload: bytes) -> tuple[Signal, bytes]:
+    if not is_json(payload):
+        try:
+            shallow_decode(payload)
+        except BadPayload:
+            with suppress(BadPayload):
+                if encoded_log_records(payload):
+                    return "logs", payload
+            raise
+    elif _LOGS_KEY.match(payload):
+        otlp_json.read_logs_request(payload)
+        return "logs", payload
     else:
-        shallow_decode(payload)
+        if not _OTLP_KEY.match(payload):
+            if exports.is_convertible(payload):
+                payload = exports.as_otlp(payload)
+            elif refusal := exports.refusal_of(payload):
+                raise refusal
+        otlp_json.read_request(payload)  # Unlike `shallow_decode`, it converts no span.
+    return "spans", payload
 
 
 def _split(stream: io.BufferedReader) -> _Placed:
     head = stream.peek(_HEAD_BYTES)
-    if _is_json(head):
+    if is_json(head):
         return _json_documents(stream)
     if _LENGTH_PREFIXED.match(head):
         return _length_prefixed(stream)

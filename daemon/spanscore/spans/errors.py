@@ -7,7 +7,7 @@ BAD_PAYLOAD_REASONS: tuple[Reason, ...] = get_args(Reason)
 
 
 class BadPayload(Exception):
-    """No span can be read from it: pass over the whole payload."""
+    """Nothing can be read from the payload: skip all of it."""
 
     def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(message)
@@ -15,4 +15,8 @@ class BadPayload(Exception):
 
 
 class BadSpan(Exception):
-    """Pass over this span. Its neighbours are unharmed."""
+    """Skip this span. The others in its payload can still be read."""
+
+
+class UnfinishedSpan(BadSpan):
+    """A span that was exported before it ended. The finished one comes later."""

@@ -8,7 +8,7 @@ from spanscore.spans.envelopes import token_counts
 from spanscore.spans.kinds import span_kind
 from spanscore.spans.messages import REDACTED, pick
 from spanscore.spans.subject import Value
-from spanscore.spans.values import decode_value, unquote
+from spanscore.spans.values import as_text, decode_value, unquote
 from spanscore.spans.view import SpanView
 
 _Field = Callable[[SpanView], Value]
@@ -46,6 +46,8 @@ def _name(value: Value) -> str | None:
 
 
 def session_id(span: SpanView) -> str | None:
+    if span.rules and (mapped := span.mapped("session_id")):
+        return str(mapped)
     raw = span.raw
     for key in _SESSION_KEYS:
         if key in raw and (session := _name(decode_value(raw[key]))):
@@ -70,6 +72,10 @@ def _tokens(span: SpanView, keys: list[str], side: int) -> int | None:
         count = token_counts(first_found(span, _USAGES))[side]
     if count is None and span_kind(span) == "LLM" and (reply := chat.reply_of(span)):
         count = token_counts(reply.usage)[side]
+    return _count(count)
+
+
+def _count(count: Value) -> int | None:
     if type(count) is str and count.isdecimal() and len(count) < 19:
         return int(count)
     return int(count) if type(count) in (int, float) and 0 <= count < 2**63 else None
@@ -123,3 +129,14 @@ FIELDS: Mapping[str, _Field] = (
 FIELD_NAMES = tuple(FIELDS)
 COMMON_FIELDS = tuple(_COMMON)
 """The fields that mean the same whichever library made the span."""
+
+CONVERTERS: Mapping[str, Callable[[Value], Value]] = {
+    **dict.fromkeys(("input", "output"), as_text),
+    **dict.fromkeys(("model", "tool_name", "session_id"), _name),
+    **dict.fromkeys(("input_tokens", "output_tokens"), _count),
+    **dict.fromkeys(
+        ("span_kind", "messages", "tool_calls", "tools", "documents", "finish_reason", "refusal"),
+        lambda value: value,
+    ),
+}
+"""For each common field, how a value that `fields` points to becomes one of the field's type."""

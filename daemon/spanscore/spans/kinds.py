@@ -40,6 +40,8 @@ _LLM_KEYS = [key for convention in CONVENTIONS for key in convention.llm_keys]
 
 def span_kind(span: SpanView) -> str | None:
     """None for a span that no LLM instrumentation has marked."""
+    if span.rules and (mapped := span.mapped("span_kind")):
+        return str(mapped)
     raw, unknown = span.raw, None
     for key, usual, kinds in _MARKERS:
         if key in raw:

@@ -17,7 +17,7 @@ from spanscore.spans.wire import decode_request
 
 __all__ = ["BAD_PAYLOAD_REASONS", "BadPayload", "SpanGroup", "decode_resource", "shallow_decode"]
 
-JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?[ \t\r\n]*(?:\{[ \t\r\n]*["}]|\[[ \t\r\n]*[{\]])')
+JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?[ \t\r\n]*(?:\{[ \t\r\n]*["}]|\[[ \t\r\n]*[{\[\]])')
 
 _OWN_NAME = OWN_NAME.encode()
 _MAX_CACHED_RESOURCE_BYTES = 8192
@@ -47,7 +47,7 @@ def shallow_decode(
     A span whose trace is not `wanted` may come back as its trace id alone, which is enough to count it.
     """
     if len(payload) > max_size:
-        raise BadPayload("too_large", f"its {len(payload)} bytes pass kafka.max_record_size, {max_size}")
+        raise too_large(payload, max_size)
     # Protobuf starts with a newline, and may go on with a brace: only parsing tells it from JSON.
     if payload[:1] == b"\n" or not JSON_START.match(payload):
         try:
@@ -57,6 +57,28 @@ def shallow_decode(
                 raise
     converted = otlp_json.convert(payload, wanted)
     return [_group(spans, resource, scope) for resource, scope, spans in converted]
+
+
+def is_json(head: bytes) -> bool:
+    # Protobuf can start like JSON, but soon has the tag 0x12, which JSON cannot hold.
+    return bool(JSON_START.match(head)) and b"\x12" not in head[:256]
+
+
+def too_large(payload: bytes, max_size: float) -> BadPayload:
+    return BadPayload("too_large", f"its {len(payload)} bytes pass kafka.max_record_size, {max_size}")
+
+
+def encoded_log_records(payload: bytes) -> list[list[bytes]]:
+    """Each scope's records in a protobuf request of logs, which has the same envelope. Raises BadPayload."""
+    try:
+        resources = decode_request(payload).resource_spans[:]
+    except DecodeError:
+        raise _why_unreadable(payload, "logs") from None
+    scopes = [records for each in resources for scope in each.scope_spans[:] if (records := scope.spans[:])]
+    # A span starts with its trace id and a metric with its name, both in field 1, where a log has its time.
+    if scopes[0][0].startswith(b"\n") if scopes else not _is_spanless(payload):
+        raise BadPayload("not_otlp", "it is not OTLP logs")
+    return scopes
 
 
 def decode_resource(encoded: bytes) -> Mapping[str, Value]:
@@ -131,14 +153,16 @@ def _is_spanless(payload: bytes) -> bool:
     return bool(request.ByteSize() == size)
 
 
-def _why_unreadable(payload: bytes) -> BadPayload:
+def _why_unreadable(payload: bytes, signal: str = "traces") -> BadPayload:
     if payload.isspace():
         return BadPayload("empty", "it holds only white space")
     if payload.startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd")):
         return BadPayload("not_otlp", "it is compressed; send plain OTLP and let the transport compress it")
     if payload.startswith(b"\n") and _declared_size(payload) > len(payload):
         return BadPayload("cut_short", f"the protobuf ends early, after {len(payload)} bytes")
-    return BadPayload("not_otlp", "it is not OTLP traces in protobuf or UTF-8 JSON (otlp_proto, otlp_json)")
+    return BadPayload(
+        "not_otlp", f"it is not OTLP {signal} in protobuf or UTF-8 JSON (otlp_proto, otlp_json)"
+    )
 
 
 def _declared_size(payload: bytes) -> int:

@@ -26,6 +26,7 @@ Wanted: TypeAlias = Callable[[bytes], bool]
 
 _LEADING_TRACE_ID = re.compile(rb'\{\s*"traceId"\s*:\s*"([0-9a-fA-F]{32})"')
 _FIRST, _SECOND, _ON_EVENT, _ARRAY, _PAIRS, _BYTES, _ON_SPAN = map(Field, (1, 2, 3, 5, 6, 7, 9))
+_ON_LOG_RECORD = Field(6)
 _UNREADABLE_SPAN = b"\xff"
 """No protobuf at all, so whoever opens it gets BadSpan."""
 
@@ -104,6 +105,30 @@ class _Request(_JsonObject):
     resource_spans: list[_ResourceSpans] | None
 
 
+class _LogRecord(_JsonObject):
+    time_unix_nano: int | None = None
+    observed_time_unix_nano: int | None = None
+    event_name: str | None = None
+    body: _AnyValue | None = None
+    attributes: list[Raw] | None = None
+    trace_id: str | None = None
+    span_id: str | None = None
+
+
+class _ScopeLogs(_JsonObject):
+    log_records: list[Raw] | None = None
+
+
+class _ResourceLogs(_JsonObject):
+    scope_logs: list[_ScopeLogs] | None = None
+
+
+class _LogsRequest(_JsonObject):
+    resource_logs: list[_ResourceLogs] | None
+
+
+_decode_logs_request = msgspec.json.Decoder(_LogsRequest).decode
+_decode_log_record = msgspec.json.Decoder(_LogRecord, strict=False).decode
 _decode_request = msgspec.json.Decoder(_Request).decode
 # Not strict, because 64-bit integers come as text.
 _decode_span = msgspec.json.Decoder(_JsonSpan[_KeyValue], strict=False).decode
@@ -126,23 +151,47 @@ def convert(payload: bytes, wanted: Wanted | None) -> list[tuple[bytes, bytes, l
 
 def read_request(payload: bytes) -> list[_ResourceSpans]:
     """Decodes all but the spans themselves. Raises BadPayload unless there is at least one."""
-    resources = _decode(payload.removeprefix(BOM_UTF8)).resource_spans or []
+    resources = _decode(payload, _decode_request, "traces").resource_spans or []
     if not any(scope.spans for resource in resources for scope in resource.scope_spans or ()):
         raise BadPayload("empty", "it holds no spans")
     return resources
 
 
-def _decode(payload: bytes) -> _Request:
+def read_logs_request(payload: bytes) -> list[list[Raw]]:
+    """Each scope's log records, still as JSON. Raises BadPayload."""
+    resources = _decode(payload, _decode_logs_request, "logs").resource_logs or ()
+    return [scope.log_records or [] for resource in resources for scope in resource.scope_logs or ()]
+
+
+def convert_log_record(raw: Raw) -> bytes:
+    """Empty if it cannot be read."""
+    try:
+        record = _decode_log_record(raw)
+        head: bytes = wire.LogRecord(
+            time_unix_nano=record.time_unix_nano,
+            observed_time_unix_nano=record.observed_time_unix_nano,
+            event_name=(record.event_name or "").encode(),
+            body=_any_value(record.body),
+            trace_id=_id(record.trace_id or ""),
+            span_id=_id(record.span_id or ""),
+        ).SerializeToString()
+    except _UNCONVERTIBLE:
+        return b""
+    return head + _readable_attributes(_ON_LOG_RECORD, record.attributes)
+
+
+def _decode(payload: bytes, decode: Callable[[bytes | str], _Item], signal: str) -> _Item:
+    payload = payload.removeprefix(BOM_UTF8)
     try:
         try:
-            return _decode_request(payload)
+            return decode(payload)
         except msgspec.DecodeError:
             # JavaScript escapes half of an emoji wherever it cuts text through one.
-            return _decode_request(mend_surrogates(payload.decode(errors="replace")))
+            return decode(mend_surrogates(payload.decode(errors="replace")))
     except RecursionError:
         raise BadPayload("too_deep", "the JSON is nested too deeply") from None
     except msgspec.ValidationError as error:
-        raise BadPayload("not_otlp", f"it is JSON, but not OTLP traces: {error}") from None
+        raise BadPayload("not_otlp", f"it is JSON, but not OTLP {signal}: {error}") from None
     except ValueError as error:
         if "truncated" in str(error):
             raise BadPayload("cut_short", f"the JSON ends early, after {len(payload)} bytes") from None

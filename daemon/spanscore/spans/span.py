@@ -3,13 +3,13 @@
 from google.protobuf.message import DecodeError
 
 from spanscore.spans import wire
-from spanscore.spans.errors import BadSpan
+from spanscore.spans.errors import BadSpan, UnfinishedSpan
 from spanscore.spans.fields import FIELDS, session_id
 from spanscore.spans.missing import why_missing
 from spanscore.spans.subject import Target, Value
-from spanscore.spans.view import SpanView
+from spanscore.spans.view import FieldRules, SpanView
 
-__all__ = ["BadSpan", "Span", "trace_id_of"]
+__all__ = ["BadSpan", "FieldRules", "Span", "UnfinishedSpan", "trace_id_of"]
 
 _PROJECT = "openinference.project.name"
 _LONGEST_NAME = 4096
@@ -40,6 +40,8 @@ class Span(SpanView):
         return self.trace_id
 
     def field(self, name: str, /) -> Value:
+        if self.rules and (value := self.mapped(name)) is not None:
+            return value
         read = FIELDS.get(name)
         return None if read is None else read(self)
 

@@ -1,13 +1,14 @@
 """A span's own data, decoded only when it is read. It knows nothing of what the attributes mean."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
+from msgspec import Struct
 
 from spanscore.spans import wire
-from spanscore.spans.errors import BadSpan
+from spanscore.spans.errors import BadSpan, UnfinishedSpan
 from spanscore.spans.subject import Value
 from spanscore.spans.values import decode_attributes, decode_value, parse_if_json, unquote
 from spanscore.spans.wire import decode_span
@@ -18,6 +19,17 @@ _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 _STATUS_CODES = {1: "OK", 2: "ERROR"}
 _KNOWS_IF_PARENT_IS_REMOTE, _PARENT_IS_REMOTE = 0x100, 0x200
 _SERVER, _CONSUMER = 2, 5
+_PENDING = "logfire.pending_parent_id"
+
+
+class FieldRule(Struct, frozen=True):
+    """One item of the config's `fields`: how to read some common fields of the spans that `where` matches."""
+
+    where: Callable[[Any], bool] | None
+    readers: Mapping[str, Callable[[Any], Value]]
+
+
+FieldRules: TypeAlias = tuple[FieldRule, ...]
 
 
 class SpanView:
@@ -26,9 +38,9 @@ class SpanView:
     It shares memory with the spans that were decoded around it, so to keep one for long, keep `encoded`.
     """
 
-    __slots__ = ("_memo", "encoded", "message", "raw", "resource", "span_id", "trace_id")
+    __slots__ = ("_memo", "encoded", "message", "raw", "resource", "rules", "span_id", "trace_id")
 
-    def __init__(self, encoded: bytes, resource: Mapping[str, Value]) -> None:
+    def __init__(self, encoded: bytes, resource: Mapping[str, Value], rules: FieldRules = ()) -> None:
         try:
             self.message = message = decode_span(encoded)
         except DecodeError:
@@ -41,12 +53,35 @@ class SpanView:
             raise BadSpan("the span id is not 8 bytes, or is all zero")
         self.encoded = encoded
         self.resource = resource
+        self.rules = rules
         # A map sets aside any entry with a field that it does not know, such as a later OTLP may add.
         self.raw: Mapping[str, bytes] = (
             self.raw_in_order() if UnknownFieldSet(message) else message.attributes
         )
         """Each attribute's encoded AnyValue. Test for a key before indexing, which would add it."""
         self._memo: dict[object, Any] = {}
+        # Logfire announces a span's start with a span of its own.
+        if (not message.end_time_unix_nano and message.start_time_unix_nano) or _PENDING in self.raw:
+            raise UnfinishedSpan("the span has not ended")
+
+    @classmethod
+    def copy_of(cls, span: "SpanView", rules: FieldRules) -> Self:
+        """The same span under these rules, without decoding it again."""
+        copy = cls.__new__(cls)
+        copy.encoded, copy.message, copy.raw = span.encoded, span.message, span.raw
+        copy.trace_id, copy.span_id, copy.resource = span.trace_id, span.span_id, span.resource
+        copy.rules, copy._memo = rules, span._memo if rules is span.rules else {}
+        return copy
+
+    def mapped(self, field: str, /) -> Value:
+        """The field's value by the first rule that gives one. Each rule sees the effect of earlier ones."""
+        if not any(field in rule.readers for rule in self.rules):
+            return None
+        earlier, rule = self.once(_without_last_rule), self.rules[-1]
+        value = earlier.mapped(field)
+        if value is None and field in rule.readers and (rule.where is None or earlier.once(rule.where)):
+            return earlier.once(rule.readers[field])
+        return value
 
     @property
     def parent_id(self) -> bytes:
@@ -139,3 +174,7 @@ class SpanView:
                 attributes = decode_attributes(event.attributes[:])
                 events.append({"name": name, "time": event.time_unix_nano, "attributes": attributes})
         return events
+
+
+def _without_last_rule(span: SpanView) -> SpanView:
+    return span.copy_of(span, span.rules[:-1])

@@ -43,6 +43,16 @@ _MESSAGES = {
     "AttributeList": ["repeated Attribute attributes 9"],
     "Status": ["bytes message 2", "int32 code 3"],
     "Event": ["fixed64 time_unix_nano 1", "bytes name 2", "repeated Attribute attributes 3"],
+    "LogRecord": [
+        "fixed64 time_unix_nano 1",
+        "bytes body 5",
+        "repeated Attribute attributes 6",
+        "bytes trace_id 9",
+        "bytes span_id 10",
+        "fixed64 observed_time_unix_nano 11",
+        "bytes event_name 12",
+        "uint32 position 2047",  # Not OTLP's: `logs` adds it.
+    ],
     "Attribute": ["bytes key 1", "bytes value 2"],
 }
 
@@ -77,6 +87,7 @@ Scope = _CLASSES["Scope"]
 Span = _CLASSES["Span"]
 SpanHead = _CLASSES["SpanHead"]
 Event = _CLASSES["Event"]
+LogRecord = _CLASSES["LogRecord"]
 AttributeList = _CLASSES["AttributeList"]
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec import Struct
 from xxhash import xxh3_128_digest
 
-from spanscore.spans.span import Span
+from spanscore.spans.span import FieldRules, Span
 from spanscore.spans.subject import Target, Value
 from spanscore.tasks.paths import Path
 from spanscore.tasks.plan import Task
@@ -55,7 +55,10 @@ def reads_spans(task: Task) -> bool:
 class Session(Composite):
     """One stretch of a session. Its first trace tells it from the others."""
 
-    def __init__(self, key: bytes, turns: Iterable[Turn], closed_by: str, incomplete: bool) -> None:
+    def __init__(
+        self, key: bytes, turns: Iterable[Turn], closed_by: str, incomplete: bool, rules: FieldRules = ()
+    ) -> None:
+        self._rules = rules
         self._turns = sorted(turns, key=lambda turn: (turn.start_ns, turn.target.trace_id))
         super().__init__(closed_by, incomplete or any(turn.target.incomplete for turn in self._turns))
         self.sampling_key = key
@@ -82,7 +85,8 @@ class Session(Composite):
 
     @cached_property
     def _by_rank(self) -> Sequence[Trace]:
-        return [Trace(spans_from(turn.bodies), self.closed_by, False) for turn in self._turns if turn.bodies]
+        found = (spans_from(turn.bodies, self._rules) for turn in self._turns)
+        return [Trace(spans, self.closed_by, False) for spans in found if spans]
 
     def _read(self, name: str) -> Value:
         match name:

@@ -8,7 +8,7 @@ import msgspec
 
 from spanscore.spans.fields import FIELDS, session_id
 from spanscore.spans.otlp import decode_resource
-from spanscore.spans.span import Span
+from spanscore.spans.span import FieldRules, Span, UnfinishedSpan
 from spanscore.spans.subject import Subject, Target, Value
 from spanscore.windows.dialogue import Dialogue
 from spanscore.windows.tree import Tree
@@ -76,7 +76,7 @@ def milliseconds(start_ns: int, end_ns: int) -> float | None:
 
 
 def _as_dict(span: Span) -> dict[str, Value]:
-    return {name: read(span) for name, read in FIELDS.items()}
+    return {name: span.field(name) for name in FIELDS}
 
 
 _OF_THE_FINAL_CALL = ("messages", "tools", "model", "finish_reason", "refusal")
@@ -84,8 +84,14 @@ _OF_THE_FINAL_CALL = ("messages", "tools", "model", "finish_reason", "refusal")
 _decode = msgspec.msgpack.Decoder(tuple[bytes, bytes]).decode
 
 
-def spans_from(bodies: Iterable[bytes]) -> list[Span]:
-    return [Span(encoded, decode_resource(resource)) for resource, encoded in map(_decode, bodies)]
+def spans_from(bodies: Iterable[bytes], rules: FieldRules = ()) -> list[Span]:
+    spans = []
+    for resource, encoded in map(_decode, bodies):
+        try:
+            spans.append(Span(encoded, decode_resource(resource), rules))
+        except UnfinishedSpan:  # Release 0.1.0 stored them.
+            continue
+    return spans
 
 
 class Trace(Composite):

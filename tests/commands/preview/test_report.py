@@ -6,7 +6,7 @@ import pytest
 from spanscore.commands.preview import Report, preview_payloads
 from spanscore.commands.preview.fields import Census
 from spanscore.tasks.paths import parse_path
-from tests.support.otlp import TRACES, make_request, make_span, make_view, recorded_requests, views_of
+from tests.support.otlp import LIBRARIES, make_request, make_span, make_view, recorded_requests, views_of
 from tests.support.plans import plan_from
 
 KIND = "openinference.span.kind"
@@ -106,7 +106,7 @@ def test_the_census_counts_a_flattened_list_once_for_each_span():
     assert found['attributes."odd key"'] == (1, "number")
 
 
-@pytest.mark.parametrize("library", sorted(path.name for path in TRACES.iterdir() if path.is_dir()))
+@pytest.mark.parametrize("library", LIBRARIES)
 def test_every_listed_path_resolves(library):
     views = [view for payload in recorded_requests(library) for view in views_of(payload)]
     census = Census()

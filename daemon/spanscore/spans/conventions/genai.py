@@ -15,7 +15,7 @@ from spanscore.spans.subject import Value
 from spanscore.spans.values import parse_if_json
 from spanscore.spans.view import SpanView
 
-_DETAILS_EVENT = "gen_ai.client.inference.operation.details"
+DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 _INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
 
 _OPERATIONS = {
@@ -43,7 +43,7 @@ def _content(span: SpanView, key: str) -> Value:
         return span.parsed(key)
     if not span.message.events or not span.mentions(key):
         return None
-    found = [event["attributes"][key] for event in span.events(_DETAILS_EVENT) if key in event["attributes"]]
+    found = [event["attributes"][key] for event in span.events(DETAILS_EVENT) if key in event["attributes"]]
     return [item for value in found for item in listed(parse_if_json(value))] or None
 
 

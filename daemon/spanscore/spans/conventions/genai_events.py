@@ -7,7 +7,9 @@ from spanscore.spans.subject import Value
 from spanscore.spans.values import parse_if_json
 from spanscore.spans.view import SpanView
 
-_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+CHOICE_EVENT = "gen_ai.choice"
+BODY_KEY = "event.body"
 _BLOCK_KEYS = (
     "text",
     "toolUse",
@@ -27,7 +29,7 @@ def _events(span: SpanView, *names: str) -> list[tuple[str, dict[str, Value]]]:
 
 
 def _body(attributes: dict[str, Value]) -> dict[str, Value]:
-    body = parse_if_json(pick(attributes, "gen_ai.event.content", "event.body"))
+    body = parse_if_json(pick(attributes, "gen_ai.event.content", BODY_KEY))
     return body if type(body) is dict else attributes
 
 
@@ -47,16 +49,16 @@ def _as_message(role: str, body: dict[str, Value]) -> Value:
 
 
 def _prompt(span: SpanView) -> Prompt | None:
-    if not (events := _events(span, *_ROLES)):
+    if not (events := _events(span, *MESSAGE_EVENTS)):
         return recorded_prompt(_whole(span, "prompt"))
-    prompt = Prompt([_as_message(_ROLES[name], body) for name, body in events])
+    prompt = Prompt([_as_message(MESSAGE_EVENTS[name], body) for name, body in events])
     if span.message.dropped_events_count:  # The answer comes last: if it is there, the oldest were dropped.
-        prompt.lost_start, prompt.lost_end = True, not _events(span, "gen_ai.choice")
+        prompt.lost_start, prompt.lost_end = True, not _events(span, CHOICE_EVENT)
     return prompt
 
 
 def _reply(span: SpanView) -> Reply | None:
-    if not (choices := _events(span, "gen_ai.choice")):
+    if not (choices := _events(span, CHOICE_EVENT)):
         return recorded_reply(_whole(span, "completion"))
     choice = choices[0][1]
     body = parse_if_json(choice.get("message"))
@@ -91,7 +93,7 @@ def _own_input(span: SpanView) -> Value:
 
 def _own_output(span: SpanView) -> Value:
     if _is_tool(span):
-        results = [_blocks_or_text(body.get("message")) for _, body in _events(span, "gen_ai.choice")]
+        results = [_blocks_or_text(body.get("message")) for _, body in _events(span, CHOICE_EVENT)]
         return result_text(results[0]) if results and results[0] != [None] else None
     reply = _reply(span)
     return None if reply is None or reply.message.withheld else reply.message.text
