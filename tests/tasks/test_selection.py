@@ -6,7 +6,7 @@ from spanscore.runtime.scorer import Scorer
 from spanscore.spans.otlp import shallow_decode
 from spanscore.tasks.funnel import Funnels
 from spanscore.tasks.selection import Selection
-from spanscore.tasks.span_selection import SpanSelection
+from spanscore.tasks.span_selection import RecentSpans, SpanSelection
 from spanscore_sandbox.results import Result, failed
 from tests.support.otlp import make_request, make_span, views_of
 from tests.support.plans import InProcess, plan_from
@@ -138,3 +138,48 @@ async def test_outcomes_are_counted_once_delivered_and_handed_on_when_cancelled(
     scoring.cancel()
     await asyncio.wait([scoring])
     assert counts(funnels["t", "stuck"]) == {"handed_on": 3}
+
+
+AT_LEAST = "t: {filter: span_kind = 'AGENT', sample: 2%, at_least: {per: tenant, count: 10}, evaluators: [e]}"
+
+
+def tenants_spans(tenant, count, hour=0):
+    attributes = {"openinference.span.kind": "AGENT", "output.value": tenant, "tenant": tenant}
+    return [make_span(attributes, start_ns=(400_000 + hour) * 3600 * 10**9) for _ in range(count)]
+
+
+def test_at_least_gives_each_key_its_minimum_and_weights_keep_the_shares(tmp_path):
+    unscorable = [
+        make_span({"tenant": "small"}),
+        make_span({"openinference.span.kind": "AGENT", "tenant": "small"}),
+    ]
+    for span in unscorable:
+        span.end_time_unix_nano = 400_000 * 3600 * 10**9
+    spans = unscorable * 10 + tenants_spans("large", 20_000) + tenants_spans("tiny", 3)
+    spans += tenants_spans("small", 40) + tenants_spans("small", 40, hour=1)
+    (calls,), _ = select(plan_from(tmp_path, AT_LEAST, e=echo), make_request(spans))
+    rates = [(call["output"], t.sample_rate) for call, t in zip(calls.arguments, calls.targets, strict=True)]
+    assert [rates.count((tenant, 1.0)) for tenant in ("large", "small", "tiny")] == [10, 20, 3]
+    assert sum(1 / rate for tenant, rate in rates if tenant == "large") == pytest.approx(20_000, rel=0.25)
+    assert not any(target.forced for target in calls.targets)
+
+
+def test_at_least_forgets_past_intervals_when_full_and_never_gives_a_count_twice(tmp_path, monkeypatch):
+    monkeypatch.setattr("spanscore.tasks.sampling._MOST_KEYS", 2)
+    plan = plan_from(tmp_path, AT_LEAST, e=echo)
+
+    def added(tenant, hour):
+        work, _ = select(plan, make_request(tenants_spans(tenant, 20, hour)))
+        return sum(target.sample_rate == 1 for calls in work for target in calls.targets)
+
+    assert [added(*turn) for turn in [("a", 0), ("b", 0), ("c", 0), ("c", 1), ("a", 0)]] == [10, 10, 0, 10, 0]
+
+
+def test_a_span_that_is_sent_again_is_a_counted_skip(tmp_path):
+    plan = plan_from(tmp_path, "t: {sample: 100%, evaluators: [e]}", e=echo)
+    spans, recent, funnels = [agent() for _ in range(20)], RecentSpans(), Funnels()
+    for sent in (spans, spans[:10]):
+        selection = SpanSelection(plan.tasks, recent=recent)
+        selection.add(shallow_decode(make_request(sent)))
+        selection.finish(funnels)
+    assert counts(funnels["t", "e"]) == {"pending": 20, "duplicate": 10}

@@ -17,7 +17,7 @@ from spanscore.tasks.filters import Filter, parse_filter
 from spanscore.tasks.paths import parse_path, path_named
 from spanscore.tasks.plan import Binding, Plan, Task
 from spanscore.tasks.quality import Quality
-from spanscore.tasks.sampling import Sampler
+from spanscore.tasks.sampling import Minimum, Sampler
 from spanscore.tasks.scores import Origin
 from spanscore.tasks.variables import NO_DEFAULT, Variable
 from spanscore.util.wording import choose_from
@@ -42,7 +42,8 @@ class _Compiler:
     problems: list[Problem] = field(default_factory=list)
 
     def task(self, name: str, task: TaskSettings) -> Task:
-        keys = ("tasks", name)
+        keys, least = ("tasks", name), task.at_least
+        used = [self.config.settings.evaluators[binding.use] for binding in task.evaluators]
         return Task(
             name,
             task.scope,
@@ -55,6 +56,8 @@ class _Compiler:
                 self._binding((*keys, "evaluators", index), binding, name, task)
                 for index, binding in enumerate(task.evaluators)
             ),
+            at_least=Minimum(parse_path(least.per), least.count, round(least.every * 1e9)) if least else None,
+            is_thinned=any(evaluator.judge or evaluator.budget for evaluator in used),
         )
 
     def _filter(self, keys: Keys, text: str | None, scope: Scope) -> Filter | None:

@@ -1,6 +1,5 @@
 """The `tasks` section: which data, and how much of it."""
 
-import re
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
@@ -12,18 +11,15 @@ from pydantic import (
     model_validator,
 )
 
-from spanscore.config.values import Name, OneOrMore, Percent, Section, Text, defined_in
+from spanscore.config.values import Duration, Name, OneOrMore, Percent, Section, Text, defined_in
 from spanscore.spans.subject import Scope
 from spanscore.tasks.filters import parse_filter
+from spanscore.tasks.groups import leads_into_content
 from spanscore.tasks.paths import parse_path
 from spanscore.tasks.plan import DEFAULT_MAX_GROUPS
 from spanscore.tasks.variables import Pick
 from spanscore_sandbox.builtins import builtin_names
 
-_CONTENT = re.compile(
-    r"input|output|messages|tool_calls|tools|documents|spans|conversation"
-    r"|(attributes\.)?(input|output)\.value|.*\.(content|messages)"
-)
 _DECLARATIONS = {name: f"add `{name}: {{builtin: {name}}}` under evaluators" for name in builtin_names()}
 
 
@@ -36,8 +32,10 @@ def _path(text: str) -> str:
 
 
 def _group_path(text: str) -> str:
-    if _CONTENT.fullmatch(_path(text)):
-        raise ValueError("its values would show in /metrics; group by something such as model")
+    if leads_into_content(parse_path(text)):
+        raise ValueError(
+            "its values would show in /metrics, and may be a span's content; group by something such as model"
+        )
     return _path(text)
 
 
@@ -99,6 +97,13 @@ def _as_binding(written: Any) -> Any:
     return {"use": written} if isinstance(written, str) else written
 
 
+class AtLeast(Section):
+    per: PathText
+    """The path whose values are the keys, such as a tenant's id."""
+    count: Annotated[int, Field(ge=1)]
+    every: Duration = 3600.0
+
+
 class TaskSettings(Section):
     scope: Scope = "span"
     filter: FilterText | None = None
@@ -106,6 +111,8 @@ class TaskSettings(Section):
     """The share of traces, or of sessions, to score."""
     always: FilterText | None = None
     """What is scored whatever the sample, if it passes `filter`."""
+    at_least: AtLeast | None = None
+    """A minimum of scores for each key and interval, beyond the sample. Means are weighted for it."""
     seed: Text | None = None
     """Gives the task a sample that is independent of other tasks'."""
     incomplete: Literal["skip", "score"] = "skip"

@@ -79,7 +79,9 @@ class Reloader:
         except Exception as error:  # Whatever is wrong with the new plan, the old one still works.
             self._refuse(error)
             return stamps
-        self._plans.current, unstarted = startable(plan, self._assembled)
+        self._plans.current, unstarted = startable(
+            _with_minimums_of(self._plans.current, plan), self._assembled
+        )
         self._awaited = ()
         self.status.succeeded += 1
         self.status.last_failed = False
@@ -143,6 +145,16 @@ def startable(plan: Plan, assembled: Collection[Scope]) -> tuple[Plan, tuple[str
     """The plan without the tasks whose stages are not running, and the keys of those tasks."""
     tasks = tuple(task for task in plan.tasks if task.scope == "span" or task.scope in assembled)
     return replace(plan, tasks=tasks), tuple(f"tasks.{task.name}" for task in plan.tasks if task not in tasks)
+
+
+def _with_minimums_of(old: Plan, new: Plan) -> Plan:
+    """An `at_least` that is unchanged goes on counting, so that a reload adds no scores."""
+    earlier = {task.name: task.at_least for task in old.tasks}
+    tasks = (
+        replace(t, at_least=earlier.get(t.name)) if earlier.get(t.name) == t.at_least else t
+        for t in new.tasks
+    )
+    return replace(new, tasks=tuple(tasks))
 
 
 def _differences(old: Section, new: Section) -> Iterator[str]:

@@ -15,7 +15,7 @@ from spanscore.runtime.status import Intake
 from spanscore.spans.otlp import BadPayload, SpanGroup, shallow_decode
 from spanscore.tasks.plan import LivePlan
 from spanscore.tasks.selection import Calls
-from spanscore.tasks.span_selection import SpanSelection
+from spanscore.tasks.span_selection import RecentSpans, SpanSelection
 from spanscore.util.waiting import Throttle, all_of
 from spanscore.windows.gaps import keeper, wanted_traces
 from spanscore.windows.stream.router import Router
@@ -47,6 +47,7 @@ class SpanStage:
         self._complaints = Throttle(per_second=5, burst=100)
 
     async def assigned(self, checkpoints: Mapping[TopicPartition, Checkpoint]) -> None:
+        self._recent = RecentSpans()  # What is read again now may never have been delivered.
         if self._router:
             await self._router.assigned(checkpoints)
 
@@ -57,7 +58,7 @@ class SpanStage:
         plan = self._plans.current
         if not batch.records:
             return self._router.route(batch, {}, plan) if self._router else None
-        selection = SpanSelection(plan.in_scope("span"))
+        selection = SpanSelection(plan.in_scope("span"), recent=self._recent)
         read = partial(
             shallow_decode, max_size=self._kafka.max_record_size, wanted=keeper(wanted_traces(plan.tasks))
         )

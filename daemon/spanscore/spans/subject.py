@@ -29,6 +29,7 @@ class Target(Struct, gc=False):
     session_id: str | None = None
     row: int | None = None
     sample_rate: float = 1.0
+    """The probability with which the subject was scored."""
     forced: bool = False
     """Only the task's `always` let it in, so it is kept out of means."""
     group: dict[str, str | None] | None = None
@@ -37,6 +38,8 @@ class Target(Struct, gc=False):
     incomplete: bool = False
     item: int | None = None
     """Which item of the list that a binding's `each` names, from 0."""
+    draw: float = 0.0
+    """The sampler's number for the subject, where a budget may thin the sample. It is not stored."""
 
 
 class Subject(Protocol):

@@ -13,7 +13,7 @@ from spanscore.tasks.evaluator import Evaluator
 from spanscore.tasks.filters import Filter
 from spanscore.tasks.paths import Path
 from spanscore.tasks.quality import Quality
-from spanscore.tasks.sampling import Sampler
+from spanscore.tasks.sampling import Minimum, Sampler
 from spanscore.tasks.scores import Origin
 from spanscore.tasks.variables import Variable
 from spanscore_sandbox.results import Result
@@ -41,7 +41,7 @@ class Binding:
     """Results that the config says it will give, so that their series can start at 0."""
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False)
 class Task:
     name: str
     scope: Scope
@@ -51,6 +51,15 @@ class Task:
     scores_incomplete: bool
     group_by: tuple[Path, ...]
     bindings: tuple[Binding, ...]
+    at_least: Minimum | None = None
+    """The one part of a plan that changes. A reload carries it over."""
+    is_thinned: bool = False
+    """Some evaluator has a budget, so its targets carry their draw."""
+
+    @cached_property
+    def reads_unsampled(self) -> bool:
+        """Whether a subject outside the sample may still be scored."""
+        return self.sampler.rate < 1 and bool(self.always or self.at_least)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,12 @@ from typing import Protocol, TypeAlias
 
 from msgspec.structs import replace
 
-from spanscore.spans.subject import OWN_TRACE_PREFIX, Subject, Target, Value
+from spanscore.spans.subject import OWN_TRACE_PREFIX, Subject, Target
 from spanscore.spans.values import parse_json
 from spanscore.tasks.evaluator import Arguments, Evaluated
 from spanscore.tasks.filters import Test
 from spanscore.tasks.funnel import Funnels, Skip
+from spanscore.tasks.groups import group_value
 from spanscore.tasks.plan import Binding, Task
 from spanscore.tasks.scores import Scores
 from spanscore.tasks.variables import Variable, fill
@@ -21,7 +22,6 @@ from spanscore_sandbox.results import Outcome
 Observer: TypeAlias = Callable[[Binding, Subject, Arguments | Variable], None]
 """Is shown each match, with its arguments or with the variable that it lacks."""
 
-_MAX_GROUP_LENGTH = 100
 _MAX_ITEMS = 1000
 _ITEM_BYTES = 2
 
@@ -103,23 +103,28 @@ class TaskSelection:
 
     def consider(self, subject: Subject, sampled: bool, matches: Test | None) -> None:
         """Goes on from a sampling decision, given whatever of the task's filter is still undecided."""
-        if not sampled and not (self.task.always and self.task.always.matches(subject)):
+        task = self.task
+        short = task.at_least.wanting(subject) if task.at_least and task.reads_unsampled else None
+        if not (sampled or short or (task.always and task.always.matches(subject))):
             self.not_sampled += 1
         elif matches and not matches(subject):
             self.filtered += 1
         elif subject.sampling_key.startswith(OWN_TRACE_PREFIX):
             self.skipped[Skip.OWN_CALL] += 1
-        else:
-            self._admit(subject, sampled)
+        elif not (short and task.at_least):
+            self._admit(subject, task.sampler.rate if sampled else None)
+        elif self._admit(subject, 1.0):
+            task.at_least.take(*short)
 
-    def _admit(self, subject: Subject, sampled: bool) -> None:
+    def _admit(self, subject: Subject, rate: float | None) -> bool:
+        """With no `rate`, only `always` let it in. Returns whether any evaluator has its variables."""
         target = None
         for calls in self.calls:
             filled = fill(calls.binding.variables, subject)
             if self._observer:
                 self._observer(calls.binding, subject, filled)
             if isinstance(filled, dict):
-                target = target or self._target(subject, sampled)
+                target = target or self._target(subject, rate)
                 if calls.binding.each:
                     calls.add_each(filled, target, calls.binding.each)
                 else:
@@ -128,15 +133,18 @@ class TaskSelection:
             else:
                 calls.missing += 1
                 calls.why_missing = calls.why_missing or filled.why_missing(subject)
+        return target is not None
 
-    def _target(self, subject: Subject, sampled: bool) -> Target:
-        target = subject.target()
-        if sampled:
-            target.sample_rate = self.task.sampler.rate
-        else:
+    def _target(self, subject: Subject, rate: float | None) -> Target:
+        target, task = subject.target(), self.task
+        if rate is None:
             target.forced = True
-        if self.task.group_by:
-            target.group = {path.text: _group_value(path.read(subject)) for path in self.task.group_by}
+        else:
+            target.sample_rate = rate
+        if task.is_thinned:
+            target.draw = task.sampler.draw(subject.sampling_key)
+        if task.group_by:
+            target.group = {path.text: group_value(path.read(subject)) for path in task.group_by}
         return target
 
 
@@ -172,9 +180,3 @@ class Selection:
                 if calls.targets:
                     work.append(calls)
         return work
-
-
-def _group_value(value: Value) -> str | None:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value)[:_MAX_GROUP_LENGTH] if isinstance(value, str | int | float) else None

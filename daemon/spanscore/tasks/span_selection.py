@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from xxhash import xxh3_64_intdigest
+
 from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.span import BadSpan, Span, trace_id_of
 from spanscore.spans.subject import Value
 from spanscore.tasks.funnel import Funnels, Skip
 from spanscore.tasks.plan import Task
 from spanscore.tasks.selection import Calls, Observer, Selection, TaskSelection
+
+_RECENT_SPANS = 75_000
 
 
 @dataclass(slots=True)
@@ -21,9 +25,28 @@ class _Producer:
     ruled_out_by: list[TaskSelection] = field(default_factory=list)
 
 
+class RecentSpans:
+    """Remembers the latest spans by their hash, so that one which an exporter sends again counts once."""
+
+    def __init__(self) -> None:
+        self._newer: set[int] = set()
+        self._older: set[int] = set()
+
+    def is_repeat(self, encoded: bytes) -> bool:
+        if (digest := xxh3_64_intdigest(encoded)) in self._newer or digest in self._older:
+            return True
+        if len(self._newer) >= _RECENT_SPANS:
+            self._newer, self._older = set(), self._newer
+        self._newer.add(digest)
+        return False
+
+
 class SpanSelection(Selection):
-    def __init__(self, tasks: Iterable[Task], observer: Observer | None = None) -> None:
+    def __init__(
+        self, tasks: Iterable[Task], observer: Observer | None = None, recent: RecentSpans | None = None
+    ) -> None:
         super().__init__(tasks, observer)
+        self._recent = recent
         self.own = 0
         """Spans that carry scores, come back to us."""
         self.bad = 0
@@ -60,21 +83,26 @@ class SpanSelection(Selection):
         return producer
 
     def _offer_encoded(self, spans: Sequence[bytes], producer: _Producer) -> int:
-        bad = 0
+        bad, recent = 0, self._recent
         for encoded in spans:
-            span, is_bad = None, False
+            span, is_bad, is_repeat = None, False, False
             for share in producer.wanted_by:
                 task = share.task
                 try:
                     sampled = task.sampler.rate == 1 or task.sampler.keeps(trace_id_of(encoded))
-                    if not sampled and not task.always:
+                    if not sampled and not task.reads_unsampled:
                         share.not_sampled += 1
                         continue
-                    span = span or Span(encoded, producer.resource)
+                    if span is None:
+                        span = Span(encoded, producer.resource)
+                        is_repeat = recent is not None and recent.is_repeat(encoded)
                 except BadSpan:
                     share.skipped[Skip.BAD_SPAN] += 1
                     is_bad = True
                     continue
-                share.consider(span, sampled, task.filter.on_rest if task.filter else None)
+                if is_repeat:
+                    share.skipped[Skip.DUPLICATE] += 1
+                else:
+                    share.consider(span, sampled, task.filter.on_rest if task.filter else None)
             bad += is_bad
         return bad

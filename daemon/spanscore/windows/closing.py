@@ -86,7 +86,9 @@ class Closing(Selection):
         lacks_spans = isinstance(subject, Session) and not subject.has_spans and task in self._reading_spans
         if subject and not lacks_spans and (task.scores_incomplete or not subject.incomplete):
             share.offer(subject)
-        elif task.always or task.sampler.keeps(closed.key):  # No filter can be trusted on a fragment.
+        elif task.reads_unsampled or task.sampler.keeps(
+            closed.key
+        ):  # No filter can be trusted on a fragment.
             share.skipped[Skip.TOO_LARGE if closed.closed_by == TOO_LARGE else Skip.INCOMPLETE] += 1
         else:
             share.not_sampled += 1

@@ -24,7 +24,7 @@ _MOST_GAPS = 8
 def coverage_of(tasks: Iterable[Task]) -> Coverage:
     rates: dict[str, float] = {}
     for task in tasks:
-        seed, rate = task.sampler.seed or "", 1.0 if task.always else task.sampler.rate
+        seed, rate = task.sampler.seed or "", 1.0 if task.reads_unsampled else task.sampler.rate
         rates[seed] = max(rate, rates.get(seed, 0))
     return msgspec.json.encode(rates, order="sorted").decode()
 
