@@ -39,7 +39,7 @@ class Target(Struct, gc=False):
     item: int | None = None
     """Which item of the list that a binding's `each` names, from 0."""
     draw: float = 0.0
-    """The sampler's number for the subject, where a budget may thin the sample. It is not stored."""
+    """The sampler's number for the subject, where a budget may thin the sample. 0 if unknown."""
 
 
 class Subject(Protocol):

@@ -26,11 +26,12 @@ class StoredTarget(Struct, gc=False):
     closed_by: str | None
     incomplete: bool
     item: int | None
+    draw: float = 0.0
 
     @classmethod
     def of(cls, t: Target) -> Self:
         ids = t.identity, t.trace_id, t.span_id, t.end_ns, t.project, t.session_id, t.row
-        return cls(*ids, t.sample_rate, t.forced, t.group, t.closed_by, t.incomplete, t.item)
+        return cls(*ids, t.sample_rate, t.forced, t.group, t.closed_by, t.incomplete, t.item, t.draw)
 
     def load(self) -> Target:
         return Target(
@@ -47,6 +48,7 @@ class StoredTarget(Struct, gc=False):
             closed_by=self.closed_by,
             incomplete=self.incomplete,
             item=self.item,
+            draw=self.draw,
         )
 
 
