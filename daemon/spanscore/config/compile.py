@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
-from xxhash import xxh3_64_hexdigest
 
 from spanscore.config.evaluators import EvaluatorSettings
+from spanscore.config.fields import field_rules
 from spanscore.config.load import Config
 from spanscore.config.problems import BadConfig, Keys, Problem, dotted
 from spanscore.config.tasks import BindingSettings, TaskSettings, VariableSettings
@@ -15,7 +15,7 @@ from spanscore.tasks.conditions import Condition, parse_condition
 from spanscore.tasks.evaluator import Evaluator, Parameter, Signature
 from spanscore.tasks.filters import Filter, parse_filter
 from spanscore.tasks.paths import parse_path, path_named
-from spanscore.tasks.plan import Binding, Plan, Task
+from spanscore.tasks.plan import Binding, Plan, Task, version_of
 from spanscore.tasks.quality import Quality
 from spanscore.tasks.sampling import Minimum, Sampler
 from spanscore.tasks.scores import Origin
@@ -32,7 +32,7 @@ def compile_plan(config: Config, evaluators: Mapping[str, Evaluator]) -> Plan:
     tasks = tuple(compiler.task(name, task) for name, task in config.settings.tasks.items())
     if compiler.problems:
         raise BadConfig(compiler.problems)
-    return Plan(tasks, evaluators)
+    return Plan(tasks, evaluators, field_rules(config.settings.fields))
 
 
 @dataclass
@@ -78,7 +78,8 @@ class _Compiler:
             self._complain(
                 (*keys, "each"), f"it names one of the variables; {choose_from(binding.each, names)}"
             )
-        version = _version(signature, binding)
+        mapping = self._mapping(binding)
+        version = version_of(signature, mapping)
         return Binding(
             Origin(
                 task.scope, task_name, binding.score_name, binding.use, version, judged=bool(settings.judge)
@@ -90,9 +91,17 @@ class _Compiler:
             quality=Quality.of(settings.better, settings.threshold, settings.bucket_bounds()),
             max_groups=task.max_groups,
             when=self._condition((*keys, "when"), binding, task),
+            mapping=mapping,
             each=binding.each,
             foreseen=tuple(_foreseen(settings, signature)),
         )
+
+    def _mapping(self, binding: BindingSettings) -> bytes:
+        variables = {
+            name: variable.model_dump(exclude_unset=True) for name, variable in binding.variables.items()
+        }
+        rules = (rule.model_dump(exclude_unset=True) for rule in self.config.settings.fields)
+        return msgspec.json.encode([variables, binding.each, *rules], order="sorted")
 
     def _condition(self, keys: Keys, binding: BindingSettings, task: TaskSettings) -> Condition | None:
         if binding.when is None:
@@ -160,8 +169,3 @@ def _foreseen(settings: EvaluatorSettings, signature: Signature) -> Iterator[Res
         yield from (Result(label=choice) for choice in sorted(signature.literals))
     if not any(e.name for e in expected):  # Otherwise `labels` may hold names, and belong to any score.
         yield from (Result(label=label) for label in settings.labels)
-
-
-def _version(signature: Signature, binding: BindingSettings) -> str:
-    mapping = {name: variable.model_dump(exclude_unset=True) for name, variable in binding.variables.items()}
-    return xxh3_64_hexdigest(msgspec.json.encode([signature.digest, mapping, binding.each], order="sorted"))

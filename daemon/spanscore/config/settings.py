@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field, PlainValidator, model_validator
 
 from spanscore.config.evaluators import EvaluatorSettings
+from spanscore.config.fields import FieldRuleSettings
 from spanscore.config.judges import Provider
 from spanscore.config.kafka import Kafka
 from spanscore.config.page import Page
@@ -54,6 +55,8 @@ class Settings(Section):
     page: Page = Field(default_factory=Page)
     log: Log = Field(default_factory=Log)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
+    fields: tuple[FieldRuleSettings, ...] = ()
+    """Where an application's own library keeps the common fields. Tried in order, before the conventions."""
     providers: dict[Name, Provider] = Field(default_factory=dict)
     evaluators: dict[Name, EvaluatorSettings]
     tasks: dict[Name, TaskSettings] = Field(default_factory=dict)

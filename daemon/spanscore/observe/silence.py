@@ -68,7 +68,7 @@ def _cause(funnel: Funnel, start: _Start) -> str | None:
     if funnel.scored + funnel.handed_on > start.scored or funnel.pending:
         return None
     lost = {reason: count - start.losses.get(reason, 0) for reason, count in _losses(funnel).items()}
-    for intended in (Skip.NOT_SAMPLED, Skip.CONDITION, Skip.OWN_CALL, Skip.DUPLICATE):
+    for intended in (Skip.NOT_SAMPLED, Skip.CONDITION, Skip.OWN_CALL, Skip.DUPLICATE, Skip.UNFINISHED):
         lost.pop(intended, None)
     filtered = lost.pop(Skip.FILTERED, 0)
     if sum(lost.values()) >= _ENOUGH_MATCHES:

@@ -134,7 +134,7 @@ def _watched(config: Config) -> Iterator[Path]:
         yield from folder.glob("*.py")  # Also those that a plan which was refused would need.
 
 
-_RELOADED = frozenset({"evaluators", "tasks"})
+_RELOADED = frozenset({"evaluators", "fields", "tasks"})
 
 
 def needing_restart(running: Settings, written: Settings) -> tuple[str, ...]:

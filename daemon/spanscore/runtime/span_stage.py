@@ -58,7 +58,7 @@ class SpanStage:
         plan = self._plans.current
         if not batch.records:
             return self._router.route(batch, {}, plan) if self._router else None
-        selection = SpanSelection(plan.in_scope("span"), recent=self._recent)
+        selection = SpanSelection(plan.in_scope("span"), rules=plan.fields, recent=self._recent)
         read = partial(
             shallow_decode, max_size=self._kafka.max_record_size, wanted=keeper(wanted_traces(plan.tasks))
         )

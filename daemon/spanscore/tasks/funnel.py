@@ -15,6 +15,7 @@ class Skip(StrEnum):
     NOT_SAMPLED = "not_sampled"
     FILTERED = "filtered"
     BAD_SPAN = "bad_span"
+    UNFINISHED = "unfinished"
     INCOMPLETE = "incomplete"
     TOO_LARGE = "too_large"
     MISSING_VARIABLE = "missing_variable"

@@ -7,9 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from xxhash import xxh3_64_hexdigest
+
+from spanscore.spans.span import FieldRules
 from spanscore.spans.subject import Scope
 from spanscore.tasks.conditions import Condition
-from spanscore.tasks.evaluator import Evaluator
+from spanscore.tasks.evaluator import Evaluator, Signature
 from spanscore.tasks.filters import Filter
 from spanscore.tasks.paths import Path
 from spanscore.tasks.quality import Quality
@@ -35,10 +38,16 @@ class Binding:
     quality: Quality = field(default_factory=Quality)
     max_groups: int = DEFAULT_MAX_GROUPS
     when: Condition | None = None
+    mapping: bytes = b"[]"
+    """How its variables are filled, as a JSON list. Its version hashes this and the evaluator."""
     each: str | None = None
     """The variable whose items are scored one by one."""
     foreseen: tuple[Result, ...] = ()
     """Results that the config says it will give, so that their series can start at 0."""
+
+
+def version_of(signature: Signature, mapping: bytes) -> str:
+    return xxh3_64_hexdigest(b'["%b",%b' % (signature.digest.encode(), mapping[1:]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +75,7 @@ class Task:
 class Plan:
     tasks: tuple[Task, ...]
     evaluators: Mapping[str, Evaluator]
+    fields: FieldRules = ()
 
     def bindings(self) -> list[Binding]:
         return [binding for task in self.tasks for binding in task.bindings]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from xxhash import xxh3_64_intdigest
 
 from spanscore.spans.otlp import SpanGroup
-from spanscore.spans.span import BadSpan, Span, trace_id_of
+from spanscore.spans.span import BadSpan, FieldRules, Span, UnfinishedSpan, trace_id_of
 from spanscore.spans.subject import Value
 from spanscore.tasks.funnel import Funnels, Skip
 from spanscore.tasks.plan import Task
@@ -43,9 +43,14 @@ class RecentSpans:
 
 class SpanSelection(Selection):
     def __init__(
-        self, tasks: Iterable[Task], observer: Observer | None = None, recent: RecentSpans | None = None
+        self,
+        tasks: Iterable[Task],
+        observer: Observer | None = None,
+        rules: FieldRules = (),
+        recent: RecentSpans | None = None,
     ) -> None:
         super().__init__(tasks, observer)
+        self._rules = rules
         self._recent = recent
         self.own = 0
         """Spans that carry scores, come back to us."""
@@ -94,8 +99,11 @@ class SpanSelection(Selection):
                         share.not_sampled += 1
                         continue
                     if span is None:
-                        span = Span(encoded, producer.resource)
+                        span = Span(encoded, producer.resource, self._rules)
                         is_repeat = recent is not None and recent.is_repeat(encoded)
+                except UnfinishedSpan:
+                    share.skipped[Skip.UNFINISHED] += 1
+                    continue
                 except BadSpan:
                     share.skipped[Skip.BAD_SPAN] += 1
                     is_bad = True

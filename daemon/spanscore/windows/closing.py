@@ -57,6 +57,7 @@ class Closing(Selection):
         super().__init__(plan.in_scope(scope), observer)
         self.for_sessions: list[Item] = []
         self._scope = scope
+        self._rules = plan.fields
         self._store = store
         self._session_idle = round(session_idle * 1000)
         self._reading_spans = {task for task in plan.in_scope("session") if reads_spans(task)}
@@ -96,7 +97,7 @@ class Closing(Selection):
     def _trace(self, closed: Closed) -> Trace | None:
         bodies = self._bodies(closed, _SPAN_ID_BYTES)
         try:
-            spans = spans_from(bodies)
+            spans = spans_from(bodies, self._rules)
         except (msgspec.DecodeError, BadSpan):  # A limit or a loss took some parts of a large span.
             spans = []
         trace = Trace(spans, closed.closed_by, closed.damaged or not closed.window.whole) if spans else None
@@ -124,7 +125,7 @@ class Closing(Selection):
             found = [None]
         closed.damaged |= None in found
         turns = [turn for turn in found if turn]
-        return Session(closed.key, turns, closed.closed_by, closed.damaged) if turns else None
+        return Session(closed.key, turns, closed.closed_by, closed.damaged, self._rules) if turns else None
 
     def _bodies(self, closed: Closed, id_bytes: int) -> list[bytes]:
         if closed.closed_by == TOO_LARGE:

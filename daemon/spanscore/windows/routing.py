@@ -6,7 +6,7 @@ import msgspec
 
 from spanscore.spans.fields import session_id
 from spanscore.spans.otlp import SpanGroup
-from spanscore.spans.span import BadSpan, Span, trace_id_of
+from spanscore.spans.span import BadSpan, Span, UnfinishedSpan, trace_id_of
 from spanscore.tasks.plan import Plan
 from spanscore.windows.gaps import keeper, wanted_traces
 from spanscore.windows.items import in_parts
@@ -26,6 +26,7 @@ class Routing:
         self._has_sessions = bool(plan.in_scope("session"))
         self.coverage = wanted_traces([task for task in plan.tasks if task.scope != "span"])
         self.routed = self.not_sampled = self.bad = 0
+        self._rules = plan.fields
         self._keeps = keeper(self.coverage)
         self._last_left_out = 0
 
@@ -36,11 +37,13 @@ class Routing:
             for encoded in () if group.own else group.spans:
                 try:
                     if keeps(trace_id_of(encoded)):
-                        items += in_parts(self._item(encoded, group.encoded_resource, time, offset))
+                        items += in_parts(self._item(encoded, group, time, offset))
                         self.routed += 1
                     else:
                         self.not_sampled += 1
                         self._last_left_out = max(self._last_left_out, time)
+                except UnfinishedSpan:
+                    pass  # It comes again once it has ended.
                 except BadSpan:
                     self.bad += 1
         return items
@@ -50,15 +53,15 @@ class Routing:
         time, self._last_left_out = self._last_left_out, 0
         return time
 
-    def _item(self, encoded: bytes, resource: bytes, time: int, offset: int) -> Item:
-        span = Span(encoded, {})
+    def _item(self, encoded: bytes, group: SpanGroup, time: int, offset: int) -> Item:
+        span = Span(encoded, group.resource, self._rules)
         start, end = span.start_ns // 10**6, span.end_ns // 10**6
         if not 0 < start <= end:
             began = time
         else:
             began = start if 0 <= time - end <= _LONGEST_EXPORT_MS else time - (end - start)
         session = session_key(session_id(span)) if self._has_sessions else b""
-        parent, body = span.parent_id, _encode((resource, encoded))
+        parent, body = span.parent_id, _encode((group.encoded_resource, encoded))
         return Item(
             span.trace_id, span.span_id, time, offset, began, parent, span.has_remote_parent, session, body
         )
