@@ -2,6 +2,8 @@ import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -12,6 +14,7 @@ from spanscore.util.errors import BadInput
 from tests.support.daemon import answer, spanscore
 from tests.support.kafka import EmbeddedKafka
 from tests.support.otlp import make_request, views_of
+from tests.support.provider import judge
 from tests.support.traces import make_trace
 from tests.support.wait import wait_until
 
@@ -118,6 +121,27 @@ def test_send_writes_a_kafka_sink_to_the_files_own_cluster(dev):
         assert dev.stop() == 0
         carriers = [span for record in cluster.read_all(topic) for span in views_of(record)]
     assert sorted(span.field("parent_id") for span in carriers) == sorted(sent)
+
+
+def test_a_judge_with_no_key_stops_it_before_it_accepts_a_span(dev, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    dev.configure(providers={"main": {"api": "openai"}}, evaluators={"length": {"python": None} | judge()})
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    statuses = set()
+
+    def has_ended():
+        with suppress(OSError), closing(HTTPConnection("127.0.0.1", port)) as connection:
+            headers = {"Content-Type": "application/x-protobuf"}
+            connection.request("POST", "/v1/traces", make_request([answer()]), headers)
+            statuses.add(connection.getresponse().status)
+        return running.done()
+
+    with ThreadPoolExecutor() as thread:
+        running = thread.submit(spanscore, "dev", "--port", port, cwd=dev.folder)
+        wait_until(has_ended, 60)
+    assert (running.result().returncode, 200 in statuses) == (2, False)
+    assert "OPENAI_API_KEY" in running.result().stderr
 
 
 def test_a_taken_port_is_named(dev):

@@ -5,6 +5,7 @@ import pytest
 
 from spanscore.commands.dev.ticker import Screen, Ticker
 from spanscore.spans.subject import Target
+from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.selection import Calls
 from spanscore_sandbox.results import Result, failed
 from tests.support.plans import plan_from
@@ -16,11 +17,12 @@ TARGET = Target(b"", b"\xaa" * 16, b"\xbb" * 8, session_id="chat\x1b[2J-1")
 def shown(tmp_path, capsys, monkeypatch):
     monkeypatch.delenv("FORCE_COLOR", raising=False)
 
-    async def lines_for(outcomes, scope="span"):
+    async def lines_for(outcomes, scope="span", printed=""):
         plan = plan_from(
             tmp_path, f"t: {{scope: {scope}, sample: 100%, evaluators: [e]}}", e=lambda output: ()
         )
         ticker, done = Ticker(Screen()), asyncio.Event()
+        ticker.evaluated("e", Evaluated([], [], printed))
         ticker.delivered(Calls(plan.bindings()[0], [], [TARGET] * len(outcomes)), outcomes)
         done.set()
         await ticker.run("http://page", pytest.fail, done)
@@ -44,6 +46,10 @@ async def test_users_text_stays_one_line_of_text(shown):
 async def test_a_line_names_what_was_scored(shown, scope, about):
     (line,) = await shown([(Result(1.0),)], scope)
     assert line.endswith(about)
+
+
+async def test_what_an_evaluator_prints_is_shown_as_text(shown):
+    assert await shown([], printed="  one\n[red]\x1b[2J\n") == ["e |   one", r"e | [red]\x1b[2J"]
 
 
 async def test_a_flood_is_counted_and_hides_no_rare_failure(shown):

@@ -1,9 +1,9 @@
-"""Writes records to the embedded broker no faster than the daemon commits them, so that none is evicted."""
+"""Writes to the embedded broker no faster than the daemon commits, so that the broker evicts nothing."""
 
 import asyncio
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 
 from aiokafka import TopicPartition
@@ -19,7 +19,7 @@ _PARTITION_BYTES = 4 * 2**20
 """The broker evicts the oldest beyond 5 MB, but never a partition's only record."""
 _BACKLOG_BYTES = 16 * 2**20
 _WAITING_BYTES = 64 * 2**20
-RECORD_OVERHEAD = 200
+_RECORD_OVERHEAD = 200
 _PATIENCE_SECONDS = 5
 """Half of an exporter's usual timeout, so that it hears the answer."""
 _POLL_SECONDS = 0.05
@@ -30,7 +30,7 @@ class Busy(Exception):
 
 
 @dataclass
-class Uncommitted:
+class _Uncommitted:
     """What one partition holds that is not yet committed."""
 
     records: deque[tuple[int, int]] = field(default_factory=deque)
@@ -53,10 +53,12 @@ class Feed:
     def __init__(self, topic: str, writer: Writer, group: Consumer) -> None:
         self._writer = writer
         self._group = group
-        self._backlogs = {TopicPartition(topic, number): Uncommitted() for number in range(_PARTITIONS)}
+        self._backlogs = {TopicPartition(topic, number): _Uncommitted() for number in range(_PARTITIONS)}
         self._turn = asyncio.Lock()
         self._waiting_bytes = 0
         self._closed = False
+        self.ready = asyncio.Event()
+        """Set once there is a daemon to score the records. Until then none is taken."""
 
     async def put(self, records: Sequence[bytes]) -> None:
         """Takes all of the records, or raises Busy and takes none."""
@@ -66,6 +68,7 @@ class Feed:
         self._waiting_bytes += size
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS) as patience, self._turn:
+                await self.ready.wait()
                 await self._backlog_below(_BACKLOG_BYTES)
                 patience.reschedule(None)
                 for record in records:
@@ -83,17 +86,17 @@ class Feed:
 
     async def _backlog_below(self, limit: int) -> None:
         while sum(backlog.size for backlog in self._backlogs.values()) >= limit:
-            await catch_up(self._group, self._backlogs)
+            await _catch_up(self._group, self._backlogs)
 
     async def _write(self, record: bytes) -> None:
-        size = len(record) + RECORD_OVERHEAD
-        while not (roomy := [place for place, backlog in self._backlogs.items() if backlog.fits(size)]):
-            await catch_up(self._group, self._backlogs)
+        size = len(record) + _RECORD_OVERHEAD
+        while not (roomy := [key for key, backlog in self._backlogs.items() if backlog.fits(size)]):
+            await _catch_up(self._group, self._backlogs)
         offset = await self._writer.write(roomy[0].topic, record, partition=roomy[0].partition)
         self._backlogs[roomy[0]].add(offset, size)
 
 
-async def catch_up(group: Consumer, backlogs: Mapping[TopicPartition, Uncommitted]) -> None:
+async def _catch_up(group: Consumer, backlogs: Mapping[TopicPartition, _Uncommitted]) -> None:
     """Releases what the group has committed, or else waits a little."""
     committed = await group.checkpoints(backlogs.keys())
     before = [backlog.size for backlog in backlogs.values()]
@@ -112,3 +115,44 @@ async def open_feed() -> AsyncIterator[tuple[Feed, Kafka]]:
         # The consumer subscribes to nothing, so it reads the group's offsets without joining it.
         async with Writer(kafka) as writer, connect(kafka, kafka.group) as group:
             yield Feed(kafka.topics[0], writer, group), kafka
+
+
+class PacedWriter(Writer):
+    """For the daemon's own topics of traces and sessions, which the broker also keeps short."""
+
+    def __init__(self, kafka: Kafka) -> None:
+        super().__init__(kafka)
+        self._kafka = kafka
+        self._paced = {f"{kafka.group}.traces", f"{kafka.group}.sessions"}
+        self._backlogs: dict[TopicPartition, _Uncommitted] = defaultdict(_Uncommitted)
+        self._groups: dict[str, Consumer] = {}
+        self._asking = asyncio.Lock()
+        self._connections = AsyncExitStack()
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._connections.aclose()
+        await super().__aexit__()
+
+    async def write(
+        self,
+        topic: str,
+        value: bytes,
+        *,
+        key: bytes | None = None,
+        partition: int | None = None,
+        headers: Sequence[tuple[str, bytes]] = (),
+    ) -> int:
+        if topic not in self._paced:
+            return await super().write(topic, value, key=key, partition=partition, headers=headers)
+        target, size = TopicPartition(topic, partition), len(value) + _RECORD_OVERHEAD
+        while not self._backlogs[target].fits(size):
+            await _catch_up(await self._group_of(topic), {target: self._backlogs[target]})
+        offset = await super().write(topic, value, partition=partition)
+        self._backlogs[target].add(offset, size)
+        return offset
+
+    async def _group_of(self, topic: str) -> Consumer:
+        async with self._asking:
+            if topic not in self._groups:
+                self._groups[topic] = await self._connections.enter_async_context(connect(self._kafka, topic))
+        return self._groups[topic]

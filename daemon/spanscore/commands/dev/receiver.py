@@ -4,6 +4,8 @@ import asyncio
 import gzip
 import io
 import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
 import structlog
 from aiohttp import web
@@ -13,9 +15,9 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from spanscore.commands.dev.feed import Busy, Feed
-from spanscore.commands.dev.records import Packed, pack
 from spanscore.observe.page.guard import LOOPBACK_NAMES, host_name
-from spanscore.spans.otlp import BadPayload, shallow_decode
+from spanscore.spans import wire
+from spanscore.spans.otlp import BadPayload, SpanGroup, shallow_decode
 from spanscore.util.waiting import Throttle
 
 MAX_REQUEST_BYTES = 32 * 2**20
@@ -23,6 +25,8 @@ MAX_REQUEST_BYTES = 32 * 2**20
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _HOSTS = LOOPBACK_NAMES | {"host.docker.internal", "host.containers.internal"}
 _TOO_LARGE = f"a request holds at most {MAX_REQUEST_BYTES >> 20} MB, once decompressed; send smaller batches"
+_RECORD_BYTES = 2**20
+_FRAMING_BYTES = 32
 _READERS = 4
 _READ_SECONDS = 30
 
@@ -33,6 +37,13 @@ class _Refused(Exception):
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)
         self.status = status
+
+
+@dataclass
+class Packed:
+    records: list[bytes] = field(default_factory=list)
+    too_large: int = 0
+    """Spans that no record can hold."""
 
 
 class Receiver:
@@ -78,7 +89,7 @@ class Receiver:
     def _unpack(self, body: bytes, encoding: str) -> Packed:
         payload = _inflate(body, encoding)
         try:
-            return pack(shallow_decode(payload), self._max_record_size)
+            return _pack(shallow_decode(payload), self._max_record_size)
         except BadPayload as error:
             if error.reason == "empty" or payload.strip() == b"{}":  # OTLP calls an empty request a success.
                 return Packed()
@@ -143,3 +154,34 @@ def _respond(request: web.Request, message: Message, status: int) -> web.Respons
     else:
         body, kind = MessageToJson(message, indent=None).encode(), _JSON
     return web.Response(body=body, status=status, content_type=kind, headers=headers)
+
+
+def _pack(groups: Iterable[SpanGroup], max_record_size: int) -> Packed:
+    """Cuts a request into Kafka records."""
+    packed = Packed()
+    for group in groups:
+        if group.own:  # A sink that waited for room here would hold up the commits that make room.
+            continue
+        room = max_record_size - len(group.encoded_resource) - _FRAMING_BYTES
+        fitting = [span for span in group.spans if len(span) <= room]
+        packed.too_large += len(group.spans) - len(fitting)
+        for spans in _runs(fitting, min(room, _RECORD_BYTES)):
+            part = {"resource": group.encoded_resource, "scope_spans": [{"spans": spans}]}
+            packed.records.append(wire.Request(resource_spans=[part]).SerializeToString())
+    # Requests that are joined end to end read as one.
+    packed.records = [b"".join(run) for run in _runs(packed.records, _RECORD_BYTES)]
+    return packed
+
+
+def _runs(items: Iterable[bytes], limit: int) -> Iterator[list[bytes]]:
+    """Neighbours that stay within the limit together. An item that passes it stands alone."""
+    run: list[bytes] = []
+    size = 0
+    for item in items:
+        if run and size + len(item) > limit:
+            yield run
+            run, size = [], 0
+        run.append(item)
+        size += len(item) + _FRAMING_BYTES
+    if run:
+        yield run

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from spanscore.commands.dev.feed import Feed, open_feed
-from spanscore.commands.dev.pacing import PacedWriter
+from spanscore.commands.dev.feed import Feed, PacedWriter, open_feed
 from spanscore.commands.dev.receiver import Receiver
 from spanscore.commands.dev.summary import banner, summary
 from spanscore.commands.dev.ticker import Screen, Ticker
@@ -27,7 +26,7 @@ log = structlog.get_logger()
 
 @dataclass
 class Ingest:
-    """Takes spans from the moment that it exists, even before there is a daemon."""
+    """The receiver and the broker behind it. Requests wait until the daemon has started."""
 
     url: str
     feed: Feed
@@ -68,7 +67,18 @@ async def open_dev_server(
     """Scores while the block runs. Leaving it scores all that the ingest took, and prints a summary."""
     screen, done = Screen(), asyncio.Event()
     ticker = Ticker(screen)
-    async with open_daemon(read, [ticker], max_calls, PacedWriter) as daemon:
+    started: list[Daemon] = []
+
+    def read_with_keys() -> Config:
+        config = read()
+        if started:
+            _connect_judges(config, started[0])
+        return config
+
+    async with open_daemon(read_with_keys, [ticker], max_calls, PacedWriter) as daemon:
+        started.append(daemon)
+        read_with_keys()
+        ingest.feed.ready.set()
         server, page = DevServer(daemon), daemon.addresses["page"]
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, server.interrupt)
@@ -86,6 +96,17 @@ async def open_dev_server(
         screen.show(summary(daemon.status))
     if not drained:
         raise Failed("stopped before every span was scored")
+
+
+def _connect_judges(config: Config, daemon: Daemon) -> None:
+    """A missing key refuses the start or the reload, instead of ending `dev` at the first call."""
+    judges = daemon.topology.judges
+    for name, evaluator in config.settings.evaluators.items():
+        if judges.max_calls and evaluator.judge and evaluator.judge.provider in judges.providers:
+            try:
+                judges.connect(evaluator.judge.provider)
+            except BadInput as error:
+                raise config.refuse(("evaluators", name), str(error)) from None
 
 
 async def _drain(feed: Feed, daemon: Daemon, running: asyncio.Task[None]) -> bool:

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from spanscore.config.document import Document, read_document
+from spanscore.config.document import Document
 from spanscore.config.kafka import Kafka
-from spanscore.config.load import Config, validate
-from spanscore.config.overrides import apply_overrides
+from spanscore.config.load import Config, read_with_overrides, validate
 from spanscore.config.sinks import Sinks
 
 
@@ -16,8 +15,7 @@ def read_for_dev(
     path: Path, embedded: Kafka, *, send: bool, environment: Mapping[str, str] = os.environ
 ) -> Config:
     """A section that goes unused is not even validated, as it may name production's secrets and files."""
-    document = read_document(path, environment)
-    apply_overrides(document, environment)
+    document = read_with_overrides(path, environment)
     if not send:
         _drop(document, "sinks")
     if not _sends_to_own_cluster(document.data.get("sinks")):

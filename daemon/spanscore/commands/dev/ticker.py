@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from spanscore.observe.page.examples import low_below
 from spanscore.spans.subject import Target
 from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.plan import Binding
@@ -17,7 +16,7 @@ from spanscore.util.wording import number, printable
 from spanscore_sandbox.results import Outcome, Result
 
 _TICK_SECONDS = 0.1
-_MOST_WAITING = 300
+_MOST_WAITING = 400
 _REMINDER_LINES = 40
 _LONGEST = 300
 
@@ -52,7 +51,7 @@ class Ticker:
         self._name_width = 0
         self._since_reminder = 0
         # Apart, so that a flood of good scores cannot hide the rare bad one.
-        self._good, self._low, self._failed = (Throttle(per_second=10, burst=100) for _ in range(3))
+        self._good, self._bad, self._failed, self._printed = (Throttle(10, burst=100) for _ in range(4))
         self._notices = Throttle(per_second=1, burst=1)
 
     def make_room_for(self, bindings: Sequence[Binding]) -> None:
@@ -60,16 +59,21 @@ class Ticker:
         self._name_width = max(map(len, names), default=0)
 
     def evaluated(self, evaluator: str, evaluated: Evaluated) -> None:
-        pass
+        for line in evaluated.printed.splitlines():
+            if len(self._lines) < _MOST_WAITING and self._printed.allows():
+                self._lines.append(
+                    Text(f"{evaluator} | {printable(line[:_LONGEST], keep_lines=True)}", "dim")
+                )
+            else:
+                self._hidden += 1
 
     def delivered(self, calls: Calls, outcomes: list[Outcome]) -> None:
-        threshold = low_below(calls.binding)
         for target, outcome in zip(calls.targets, outcomes, strict=True):
             for result in outcome:
-                is_low = result.score is not None and result.score < threshold
-                pace = self._failed if result.error else self._low if is_low else self._good
+                is_bad = calls.binding.quality.is_bad(result.score, result.label)
+                pace = self._failed if result.error else self._bad if is_bad else self._good
                 if len(self._lines) < _MOST_WAITING and pace.allows():
-                    self._lines.append(self._line(calls.binding, target, result, is_low))
+                    self._lines.append(self._line(calls.binding, target, result, is_bad))
                 else:
                     self._hidden += 1
 
@@ -95,14 +99,14 @@ class Ticker:
             self._since_reminder = 0
         return lines
 
-    def _line(self, binding: Binding, target: Target, result: Result, is_low: bool) -> Text:
+    def _line(self, binding: Binding, target: Target, result: Result, is_bad: bool) -> Text:
         name = printable(f"{binding.origin.task}/{binding.origin.score_name(result)}", width=60)
         if result.error:
             value, label, style = "error", result.error.type, "bold red"
             why = result.error.message.partition("\n")[0]  # The page has the traceback.
         else:
             value = "-" if result.score is None else number(result.score)
-            label, why, style = result.label or "", result.explanation or "", "yellow" if is_low else "green"
+            label, why, style = result.label or "", result.explanation or "", "yellow" if is_bad else "green"
         line = Text("  ").join(
             [
                 Text(time.strftime("%H:%M:%S"), "dim"),
