@@ -5,6 +5,7 @@ import pytest
 from spanscore import Failed
 from spanscore.commands.pipeline import Listener, Pipeline, open_sinks
 from spanscore.commands.replay import Replay
+from spanscore.sources.inputs import InputBatch
 from spanscore.sources.rows import Row, for_rows
 from spanscore_sandbox.results import Result
 from tests.support.plans import config_from, plan_from
@@ -22,5 +23,5 @@ async def test_a_sink_that_stays_down_ends_the_run_and_nothing_counts_as_done(tm
                 open_sinks(settings, Listener(), patience=0.1) as deliver,
                 Pipeline(replay.funnels, Listener(), deliver) as pipeline,
             ):
-                await pipeline.add(replay.select_rows([Row(1, {"output": "x"})]), done.append)
+                await pipeline.add(replay.add(InputBatch(rows=[Row(1, {"output": "x"})])), done.append)
     assert done == []

@@ -84,6 +84,33 @@ def test_backfill_scores_whole_what_its_range_cuts_with_the_ids_of_the_daemon_an
     assert backfilled < live == {score["id"] for score in offline}
 
 
+def test_eval_backfill_and_the_daemon_agree_on_resent_spans_and_on_a_session_past_its_max_age(kafka_project):
+    """Each turn takes two minutes, and only its root names the session, so its start is not its arrival."""
+    project = with_window_tasks(kafka_project, "trace", "session", session_max_age="59m")
+    project.configure(evaluators={"length": {"python": "length.py"}})
+    project.configure(tasks={"span": {"sample": "100%", "evaluators": ["length"]}})
+    now, records = time.time_ns(), []
+    for number, age in enumerate([400, 380, 360, 342.5, 320, 300, 280, 260, 228.5, 120]):
+        end = now - int(age * MINUTE * 10**9)
+        trace = make_trace(f"q{number}", children=1, session="s", start_ns=end - 120 * 10**9, end_ns=end)
+        records += [(age + 2, trace[:1]), (age, trace[1:]), (age - 0.1 * (number % 3), [trace[number % 2]])]
+    send_at(project, *records)
+    (project.folder / "all.pb").write_bytes(b"".join(make_request(spans) for _, spans in records[::-1]))
+
+    backfill = spanscore("backfill", "-c", project.path, "--since", "9h")
+    backfilled = sorted((score["id"], score["score"]) for score in project.scores())
+    assert conversations(project) == ["q0 q1 q2 q3", "q4 q5 q6", "q7", "q8", "q9"]
+    offline = spanscore("eval", "-c", project.path, "--format", "jsonl", project.folder / "all.pb")
+    assert sorted((score["id"], score["score"]) for score in lines_of(offline)) == backfilled
+    assert len(backfilled) == 10 + 10 + 5
+    for summary in (backfill.stdout, offline.stderr):
+        assert "Read 20 spans; passed over repeated spans: 10" in summary
+
+    (project.folder / "scores-0.jsonl").unlink()
+    project.drain()
+    assert {(score["id"], score["score"]) for score in project.scores()} == set(backfilled)
+
+
 def test_backfill_waits_for_a_trace_that_is_about_to_close_and_leaves_an_open_session(kafka_project):
     project = with_window_tasks(kafka_project, "trace", "session", trace_quiet="3s")
     _, trace = turn("a1", 0)

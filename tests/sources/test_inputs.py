@@ -105,14 +105,13 @@ def test_parquet_and_arrow_values_become_plain(tmp_path):
         assert values == ["2027-01-02 09:30:00.000000001", "2027-01-02", "1.50", None, ["a"]]
 
 
-def test_a_folder_gives_each_span_once_and_names_what_it_passed_over(tmp_path):
-    first, second = answer(), answer()
-    saved(tmp_path, "1.pb", make_request([first]))
-    saved(tmp_path, "2.jsonl", as_json(make_request([first])) + b"\n" + as_json(make_request([second])))
+def test_a_folder_of_spans_names_the_files_that_it_passed_over(tmp_path):
+    saved(tmp_path, "1.pb", make_request([answer()]))
+    saved(tmp_path, "2.jsonl", as_json(make_request([answer()])) + b"\n" + as_json(make_request([answer()])))
     saved(tmp_path, "notes.json", '[{"about": "spans"}]')
     inputs = Inputs(tmp_path)
-    assert sum(len(group.spans) for batch in inputs.batches() for group in batch.groups) == 2
-    assert inputs.passed_over == {"repeated spans": 1, "other files (notes.json)": 1}
+    assert sum(len(group.spans) for batch in inputs.batches() for group in batch.groups) == 3
+    assert inputs.passed_over == {"other files (notes.json)": 1}
 
 
 def test_spans_and_rows_do_not_mix(tmp_path):

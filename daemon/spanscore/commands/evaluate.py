@@ -29,6 +29,7 @@ from spanscore.tasks.plan import Binding, Plan
 from spanscore.tasks.variables import Variable
 from spanscore.util.errors import BadInput
 from spanscore.windows.session import needs_spans
+from spanscore.windows.stored import StoredWindows
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ async def run_evaluation(
         if comparison:
             comparison.tasks_now = {task.name for task in plan.tasks}
         run = _Run(plan, config.settings.windows, ends.key, writers, listener)
+        stack.callback(run.replay.close)
         await run.score(inputs, deliver)
         summaries = run.summaries(comparison)
     return Evaluation(
@@ -98,12 +100,14 @@ class _Run:
     def __init__(
         self, plan: Plan, windows: Windows, key: str | None, writers: Sequence[WriteLines], listener: Listener
     ) -> None:
-        self.replay = Replay(plan, self._observer)
         self._tallies = Summaries(plan)
         self._writers = writers
         self._listener = listener
         self._key = parse_path(column_or_path(key)) if key else None
-        self.replay.gather_windows(windows, keeps_spans=self._key is not None and needs_spans(self._key))
+        keeps_spans = self._key is not None and needs_spans(self._key)
+        self.replay = Replay(
+            plan, StoredWindows(plan, windows.rules, self._observer, keeps_spans=keeps_spans)
+        )
         self._keys: dict[bytes, str] = {}
         """Of the batch that is being selected."""
         self._columns: dict[tuple[str, str], str] = {}
@@ -115,11 +119,11 @@ class _Run:
             with closing(inputs.batches()) as batches:
                 for batch in batches:
                     self._keys = {}
-                    work = replay.select_rows(batch.rows) if batch.rows else replay.select_spans(batch.groups)
+                    work = replay.add(batch)
                     count = replay.rows + replay.spans
                     await pipeline.add(work, partial(self._record, self._keys, batch.share_read, count))
             self._keys = {}
-            for work in replay.select_windows():
+            for work in replay.finish():
                 keys, self._keys = self._keys, {}
                 await pipeline.add(work, partial(self._record, keys, None, replay.spans))
 

@@ -1,82 +1,107 @@
-"""Turns stored spans and rows into work: the one way in for `preview`, `eval` and `backfill`."""
+"""Turns stored spans and rows into work: the one way in for `eval`, `preview`, `backfill` and `export`."""
 
-import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from spanscore.config.windows import Windows
-from spanscore.spans.otlp import BadPayload, SpanGroup, shallow_decode
+from spanscore.sources.inputs import InputBatch
+from spanscore.sources.payloads import RepeatFilter, decode_payloads
+from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.subject import Subject
 from spanscore.tasks.funnel import Funnels
 from spanscore.tasks.plan import Plan
 from spanscore.tasks.sampling import Sampler
 from spanscore.tasks.selection import Calls, Observer, Selection
 from spanscore.tasks.span_selection import SpanSelection
-from spanscore.windows.files import FileWindows, WindowObserver
+from spanscore.windows.gaps import keeper, wanted_traces
+from spanscore.windows.stored import StoredWindows, WindowObserver
+
+if TYPE_CHECKING:
+    from aiokafka import ConsumerRecord
 
 
 def unsampled(plan: Plan) -> Plan:
     return replace(plan, tasks=tuple(replace(task, sampler=Sampler(1.0)) for task in plan.tasks))
 
 
-def shallow_decode_records(
-    payloads: Iterable[bytes], passed_over: Counter[str], max_size: float = math.inf
-) -> list[SpanGroup]:
-    """The spans of Kafka records. As in the daemon, a bad record is counted and stops nothing."""
-    groups = []
-    for payload in payloads:
-        try:
-            groups += shallow_decode(payload, max_size)
-        except BadPayload as error:
-            passed_over[f"bad records ({error.reason})"] += 1
-    return groups
-
-
-@dataclass
 class Replay:
-    plan: Plan
-    observer: Observer | None = None
-    files: FileWindows | None = field(default=None, init=False)
-    """Gathers the spans for trace and session tasks."""
-    funnels: Funnels = field(default_factory=Funnels)
-    spans: int = 0
-    rows: int = 0
-    passed_over: Counter[str] = field(default_factory=Counter)
-    """What no task was offered, by its description."""
+    """Applies a plan to stored data as the daemon would. Close it to free its temporary files."""
 
-    def select_spans(self, groups: Sequence[SpanGroup]) -> list[Calls]:
-        if self.files:
-            self.files.add(groups)
-        selection = SpanSelection(self.plan.in_scope("span"), self.observer)
-        selection.add(groups)
+    def __init__(self, plan: Plan, windows: StoredWindows | Observer | None = None) -> None:
+        self.plan = plan
+        self.windows = (
+            windows if isinstance(windows, StoredWindows) else StoredWindows(plan, Windows().rules, windows)
+        )
+        self.funnels = Funnels()
+        self.spans = 0
+        self.rows = 0
+        self.passed_over: Counter[str] = Counter()
+        """What no task was offered, by its description."""
+        self._repeats = RepeatFilter(keeper(wanted_traces(plan.tasks)))
+
+    def add(self, batch: InputBatch) -> list[Calls]:
+        """The work for span tasks and rows. Traces and sessions wait for `finish`."""
+        if batch.rows:
+            return self._select_rows(batch.rows)
+        self.windows.add_spans(batch.groups)
+        return self._select_spans(batch.groups)
+
+    def add_records(
+        self,
+        records: Sequence["ConsumerRecord"],
+        decoded: Sequence[list[SpanGroup]],
+        is_scored: Callable[["ConsumerRecord"], bool],
+    ) -> Iterator[list[Calls]]:
+        """The work for span tasks, and then for the traces and sessions that the records' times close."""
+        pairs = zip(records, decoded, strict=True)
+        yield self._select_spans([group for record, groups in pairs if is_scored(record) for group in groups])
+        for closing in self.windows.add_records(records, decoded):
+            yield closing.finish(self.funnels)
+
+    def finish(self) -> Iterator[list[Calls]]:
+        """The work for all traces and sessions that are still open, a few at a time."""
+        for closing in self.windows.finish():
+            yield closing.finish(self.funnels)
+        if (bad := self.windows.routing.bad) and not self.plan.in_scope("span"):  # Else a funnel has them.
+            self.passed_over["unreadable spans"] += bad
+
+    def close(self) -> None:
+        self.windows.close()
+        self._repeats.close()
+
+    def _select_spans(self, groups: Sequence[SpanGroup]) -> list[Calls]:
+        """The assembler drops repeats itself, since it must keep the copy with the earliest time."""
+        selection, dropped = (
+            SpanSelection(self.plan.in_scope("span"), self.windows.observer),
+            self._repeats.dropped,
+        )
+        selection.add(self._repeats.without_repeats(groups))
         work = selection.finish(self.funnels)
         self.spans += selection.seen
-        if selection.own:
-            self.passed_over["spans that carry scores"] += selection.own
+        self.passed_over += Counter(
+            {"repeated spans": self._repeats.dropped - dropped, "spans that carry scores": selection.own}
+        )
         return work
 
-    def gather_windows(
-        self, settings: Windows, window_observer: WindowObserver | None = None, *, keeps_spans: bool = False
-    ) -> None:
-        """From now on, keeps the spans until `select_windows`."""
-        self.files = FileWindows(
-            self.plan, settings.rules, self.observer, window_observer, keeps_spans=keeps_spans
-        )
-
-    def select_windows(self) -> Iterator[list[Calls]]:
-        """At the end of the input, a few traces or sessions at a time."""
-        if self.files:
-            with closing(self.files):
-                for selection in self.files.finish():
-                    yield selection.finish(self.funnels)
-            if (bad := self.files.routing.bad) and not self.plan.in_scope("span"):  # Or a funnel has them.
-                self.passed_over["unreadable spans"] += bad
-
-    def select_rows(self, rows: Iterable[Subject]) -> list[Calls]:
-        selection = Selection(self.plan.tasks, self.observer)
+    def _select_rows(self, rows: Iterable[Subject]) -> list[Calls]:
+        selection = Selection(self.plan.tasks, self.windows.observer)
         for row in rows:
             selection.offer(row)
         self.rows += selection.seen
         return selection.finish(self.funnels)
+
+    # Until commands/preview has switched.
+
+    def gather_windows(self, settings: Windows, window_observer: WindowObserver) -> None:
+        self.windows.close()
+        self.windows = StoredWindows(self.plan, settings.rules, self.windows.observer, window_observer)
+
+    def select_spans(self, groups: Sequence[SpanGroup]) -> list[Calls]:
+        return self.add(InputBatch(groups))
+
+    select_rows, select_windows = _select_rows, finish
+
+
+shallow_decode_records = decode_payloads

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from itertools import accumulate, count
 from operator import attrgetter
 from pathlib import Path
@@ -13,10 +12,10 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 from spanscore.sources.datasets import Cells, read_dataset, read_table
 from spanscore.sources.discovery import Found, discover, reading
-from spanscore.sources.otlp_files import read_payloads
-from spanscore.sources.repeats import Repeats
+from spanscore.sources.otlp_files import read_requests
+from spanscore.sources.payloads import decode_payloads
 from spanscore.sources.rows import Row
-from spanscore.spans.otlp import SpanGroup, shallow_decode
+from spanscore.spans.otlp import SpanGroup
 from spanscore.util.errors import BadInput
 
 _T = TypeVar("_T")
@@ -50,6 +49,7 @@ class Inputs:
         paths = _paths_in(data)
         self._table = None if paths else data
         self._found = discover(paths) if paths else Found()
+        self._has_spans = False
         self._numbers = count(1)
         """Rows are numbered on from one dataset to the next."""
         if ignored := list(dict.fromkeys(path.name for path in self._found.ignored)):
@@ -70,13 +70,21 @@ class Inputs:
             return
         sizes = [path.stat().st_size for path in self.files]
         total = sum(sizes)
-        with closing(Repeats()) as repeats:
-            read = self._read_dataset if self.are_rows else partial(_read_otlp, repeats)
-            for path, size, end in zip(self.files, sizes, accumulate(sizes), strict=True):
-                with reading(path):
-                    for batch, position in read(path):
-                        yield InputBatch(batch.groups, batch.rows, (end - size + min(position, size)) / total)
-            self.passed_over += Counter({"repeated spans": repeats.count})
+        read = self._read_dataset if self.are_rows else self._read_otlp
+        for path, size, end in zip(self.files, sizes, accumulate(sizes), strict=True):
+            with reading(path):
+                for batch, position in read(path):
+                    yield InputBatch(batch.groups, batch.rows, (end - size + min(position, size)) / total)
+        if not self.are_rows and not self._has_spans:
+            raise BadInput(f"{self.files[0]} holds OTLP logs and no spans; give the files of spans too")
+
+    def _read_otlp(self, path: Path) -> Iterator[tuple[InputBatch, int]]:
+        position = 0
+        for requests in _batched(read_requests(path), lambda request: len(request[1])):
+            position += sum(len(payload) for _, payload in requests)
+            groups = decode_payloads(payload for signal, payload in requests if signal == "spans")
+            self._has_spans |= bool(groups)
+            yield InputBatch(groups), position
 
     def _read_dataset(self, path: Path) -> Iterator[tuple[InputBatch, int]]:
         rows: list[Row] = []
@@ -89,16 +97,6 @@ class Inputs:
     def _in_batches(self, cells: Iterable[Cells]) -> Iterator[list[Row]]:
         rows = (Row(next(self._numbers), each) for each in cells)
         return _batched(rows, attrgetter("size"))
-
-
-def _read_otlp(repeats: Repeats, path: Path) -> Iterator[tuple[InputBatch, int]]:
-    position = 0
-    for payloads in _batched(read_payloads(path), len):
-        position += sum(map(len, payloads))
-        yield (
-            InputBatch(repeats.without(group for payload in payloads for group in shallow_decode(payload))),
-            position,
-        )
 
 
 def _batched(items: Iterable[_T], size_of: Callable[[_T], int]) -> Iterator[list[_T]]:

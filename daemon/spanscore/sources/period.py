@@ -1,19 +1,16 @@
-"""The range of record times that a backfill covers."""
+"""The range of time that --since and --until give."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from aiokafka import ConsumerRecord
 from msgspec import Struct
 
 from spanscore.config.values import parse_duration
-from spanscore.sources.topics import in_words
 from spanscore.util.errors import BadInput
 
 
 class Period(Struct, frozen=True):
-    """In milliseconds: from `since` up to, and without, `until`."""
+    """Epoch milliseconds from `since` up to, and without, `until`."""
 
     since: int
     until: int | None
@@ -21,10 +18,8 @@ class Period(Struct, frozen=True):
     def __str__(self) -> str:
         return f"{in_words(self.since)} to {in_words(self.until) if self.until else 'the end of the topics'}"
 
-    def payloads_of(self, records: Iterable[ConsumerRecord]) -> list[bytes]:
-        """Producers set record times, so a partition need not be in their order."""
-        since, until = self.since, self.until or 2**63
-        return [record.value or b"" for record in records if since <= record.timestamp < until]
+    def __contains__(self, time: int) -> bool:
+        return self.since <= time < (self.until or 2**63)
 
 
 def parse_period(since: str, until: str | None, now: float) -> Period:
@@ -45,3 +40,7 @@ def _moment(option: str, text: str, now: float) -> int:
     raise BadInput(
         f"{option} is {text}; write how long ago, as in 24h or 7d, or a time such as 2027-01-02T09:30Z"
     )
+
+
+def in_words(milliseconds: int) -> str:
+    return datetime.fromtimestamp(milliseconds // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,4 +1,4 @@
-"""Sorts any number of items by window: the first few megabytes in memory, the rest in a file with no name."""
+"""Sorts any number of items by key and time: a few megabytes in memory, the rest in a temporary file."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import msgspec
 
 from spanscore.util.errors import Failed
-from spanscore.windows.items import Item
+from spanscore.windows.records import Item
 from spanscore.windows.store import BODIES_IN_MEMORY
 
 _ITEMS_AT_ONCE = 32
@@ -30,8 +30,8 @@ class DiskSort:
             rows = ((item.key, item.time, _encode(item)) for item in items)
             self._file.executemany("INSERT INTO items VALUES (?, ?, ?)", rows)
 
-    def windows(self) -> Iterator[bytes]:
-        """Their keys, in the order in which they first came. Nothing may be added afterwards."""
+    def keys_in_order(self) -> Iterator[bytes]:
+        """In the order in which they first came. Nothing may be added afterwards."""
         with _needing_room():
             self._file.execute("CREATE INDEX by_key ON items (key, time)")
             found = self._file.execute("SELECT key FROM items GROUP BY key ORDER BY min(rowid)")

@@ -1,34 +1,61 @@
-"""Where an interrupted backfill goes on."""
+"""Format 1 of a backfill's state file, and the digest that ties it to one request.
 
+These names are in users' files: add fields with defaults, and never rename one.
+"""
+
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
+from msgspec import Struct
+from pydantic import BaseModel
+from xxhash import xxh3_64_hexdigest
 
-from spanscore.sources.period import Period
+from spanscore.config.load import Config
 from spanscore.sources.score_files import replacing
-from spanscore.sources.topics import OffsetRange
-from spanscore.spans.subject import Scope
+from spanscore.tasks.plan import Plan
 from spanscore.util.errors import BadInput
 
 _FORMAT = 1
+_ALWAYS_DIGESTED = """
+    scope filter sample always seed incomplete group_by max_groups evaluators use name variables when each
+    path default value members pick otlp kafka file phoenix langfuse endpoint protocol headers tls compression
+    timeout max_request_size log_records feedback_attributes ca_file cert_file key_file key_password topic
+    cluster brokers sasl mechanism username password oauth token_url client_id client_secret api_key
+    wait_for_span public_key secret_key environment trace_quiet trace_idle trace_max_age session_idle
+    session_max_age max_spans max_size max_memory max_disk
+"""
+"""Any other setting counts only where it is written, so that adding one to spanscore changes no digest."""
 
 
-class _Versioned(msgspec.Struct, frozen=True, kw_only=True):
+class StoredPeriod(Struct, frozen=True):
+    since: int
+    until: int | None
+
+
+class StoredRange(Struct, frozen=True):
+    topic: str
+    partition: int
+    start: int
+    end: int
+
+
+class _Envelope(Struct, frozen=True, kw_only=True):
     format: int = _FORMAT
 
 
-class Bookmark(_Versioned, frozen=True):
-    """All that came before `left` has been delivered."""
-
+class Bookmark(_Envelope, frozen=True):
     request: str
-    """A digest of what was asked for."""
-    period: Period
+    """The digest."""
+    period: StoredPeriod
     records: int
     """In the whole range."""
-    left: list[OffsetRange]
+    left: list[StoredRange]
+    """The offsets whose spans are still to be delivered."""
     taken: dict[str, int] = {}
-    """How much of --limit each entry has used."""
-    closed_before: dict[Scope, int] = {}
+    """How much of --limit each of a task's evaluators has used."""
+    closed_before: dict[str, int] = {}
     """The traces and sessions that closed before these times have been delivered."""
 
     def save(self, path: Path) -> None:
@@ -37,9 +64,10 @@ class Bookmark(_Versioned, frozen=True):
 
 
 def read_bookmark(path: Path, request: str) -> Bookmark | None:
+    fix = "delete it, or choose another --state"
     try:
         content = path.read_bytes()
-        if (found := msgspec.json.decode(content, type=_Versioned).format) != _FORMAT:
+        if (found := msgspec.json.decode(content, type=_Envelope).format) != _FORMAT:
             raise BadInput(f"{path}: its format is {found}, and this version reads {_FORMAT}; delete it")
         bookmark = msgspec.json.decode(content, type=Bookmark)
     except FileNotFoundError:
@@ -47,11 +75,30 @@ def read_bookmark(path: Path, request: str) -> Bookmark | None:
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}") from None
     except (msgspec.DecodeError, UnicodeDecodeError):
-        raise BadInput(
-            f"{path} is not the state of a backfill; delete it, or choose another --state"
-        ) from None
+        raise BadInput(f"{path} is not the state of a backfill; {fix}") from None
     if bookmark.request != request:
-        raise BadInput(
-            f"{path} is of a backfill with other options or tasks; delete it, or choose another --state"
-        )
+        raise BadInput(f"{path} is of a backfill with other options or tasks; {fix}")
     return bookmark
+
+
+def digest_of(config: Config, plan: Plan, options: Sequence[object]) -> str:
+    """Changes with whatever would make the part already done differ from the rest."""
+    settings, kafka = config.settings, config.kafka()
+    asked = [*options, kafka.brokers, kafka.topics]
+    tasks = {name: _as_json(task) for name, task in settings.tasks.items()}
+    sections = [_as_json(settings.sinks), _as_json(settings.windows)]
+    versions = [binding.origin.version for binding in plan.bindings()]
+    return xxh3_64_hexdigest(msgspec.json.encode([asked, tasks, versions, sections]))
+
+
+def _as_json(section: BaseModel) -> str:
+    return section.model_dump_json(exclude=_left_out(section))
+
+
+def _left_out(value: object) -> dict[Any, Any]:
+    """In the form of pydantic's `exclude`."""
+    if isinstance(value, BaseModel):
+        counted = value.model_fields_set.union(_ALWAYS_DIGESTED.split())
+        return {name: _left_out(part) if name in counted else True for name, part in value}
+    parts = value.items() if isinstance(value, dict) else enumerate(value if type(value) is tuple else ())
+    return {key: _left_out(part) for key, part in parts}

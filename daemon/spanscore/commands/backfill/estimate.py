@@ -1,12 +1,11 @@
-"""How much work a backfill would be."""
-
-from collections.abc import Callable
+"""Estimates how much work a backfill would be, for --dry-run."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spanscore.commands.backfill.bookmark import Bookmark
 from spanscore.commands.replay import Replay
+from spanscore.sources.inputs import InputBatch
+from spanscore.sources.payloads import decode_payloads
 from spanscore.sources.period import Period
 from spanscore.sources.topics import OffsetRange, TopicRanges, length_of
 from spanscore.tasks.plan import Binding
@@ -15,37 +14,33 @@ _SAMPLED_RECORDS = 2000
 _SLICES = 5
 
 
-class Estimate(Struct, frozen=True):
+class WorkEstimate(Struct, frozen=True):
     period: Period
     records: int
     spans: int
     evaluations: dict[str, int]
-    """By task and binding."""
+    """By task and evaluator."""
     is_exact: bool
 
 
-async def estimate_range(
-    topics: TopicRanges, whole: Bookmark, replay: Replay, select: Callable[[list[bytes]], object]
-) -> Estimate:
-    """Selects from slices that are spread over the range, or from all of it if it is small."""
-    samples, records = _samples_of(whole.left), 0
-    for ranges in samples:
-        async for batch, _ in topics.read(ranges):
-            payloads = whole.period.payloads_of(batch)
+async def estimate_work(
+    topics: TopicRanges, period: Period, ranges: list[OffsetRange], replay: Replay, max_size: int
+) -> WorkEstimate:
+    """Replays slices that are spread over the range, or all of it if it is small."""
+    samples, records = _samples_of(ranges), 0
+    for sample in samples:
+        async for batch, _ in topics.read(sample):
+            payloads = [record.value or b"" for record in batch if record.timestamp in period]
             records += len(payloads)
-            select(payloads)
-    windows = sum(1 for _ in replay.select_windows())  # Those at the edges are cut, so this is never exact.
-    scale = whole.records / (sum(map(length_of, samples)) or 1)
+            replay.add(InputBatch(decode_payloads(payloads, replay.passed_over, max_size)))
+    windows = sum(1 for _ in replay.finish())  # Those at the edges are cut, so this is never exact.
+    scale = length_of(ranges) / (sum(map(length_of, samples)) or 1)
     evaluations = {
-        title_of(e): round(replay.funnels.of(e.origin).pending * scale) for e in replay.plan.bindings()
+        title_of(binding): round(replay.funnels.of(binding.origin).pending * scale)
+        for binding in replay.plan.bindings()
     }
-    return Estimate(
-        whole.period,
-        round(records * scale),
-        round(replay.spans * scale),
-        evaluations,
-        scale <= 1 and not windows,
-    )
+    is_exact = scale <= 1 and not windows
+    return WorkEstimate(period, round(records * scale), round(replay.spans * scale), evaluations, is_exact)
 
 
 def title_of(binding: Binding) -> str:
