@@ -31,7 +31,6 @@ class _EnvSource(EnvSettingsSource):
 
 
 def apply_overrides(document: Document, variables: Mapping[str, str]) -> None:
-    variables = {name: text for name, text in variables.items() if re.match("(?i)SPANSCORE_.*__", name)}
     source = _EnvSource(Settings, env_prefix=_PREFIX, env_nested_delimiter="__")  # type: ignore[arg-type]
     for name in sorted(variables, key=str.upper):  # One by one, so that a problem can name its variable.
         source.env_vars = {name.lower(): variables[name]}
