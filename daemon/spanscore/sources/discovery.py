@@ -1,17 +1,26 @@
 """Finds the files that paths stand for, and tells OTLP from datasets."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
-from spanscore.sources.datasets import READERS
+from spanscore.sources.datasets import FORMS, DatasetFile, form_of
+from spanscore.sources.otlp_files import _opened as opened
 from spanscore.sources.otlp_files import looks_like_otlp
+from spanscore.sources.rows import Row
+from spanscore.spans.exports import HEAD_BYTES, refusal_of
 from spanscore.spans.otlp import BadPayload
 from spanscore.util.errors import BadInput
 
 _OTLP_SUFFIXES = frozenset({".pb", ".binpb", ".otlp", ".proto"})
-_FORMS = f"give OTLP traces, or a dataset whose name ends in one of {', '.join(READERS)}"
+_NOT_DATA = re.compile(r"(dataset_infos?|dataset_dict|state)\.json|cache-\w+\.arrow|~\$.*")
+"""What Hugging Face keeps beside a dataset, and Excel beside a workbook that is open."""
+_ROWS_TRIED = 100
+_HINT = f"give OTLP traces, or a dataset whose name ends in one of {', '.join(FORMS)}"
 
 
 @dataclass
@@ -55,10 +64,10 @@ def _add_file(path: Path, found: Found) -> None:
         raise BadInput(f"{path} is empty")
     if _is_otlp(path):
         found.otlp.append(path)
-    elif path.suffix.lower() in READERS:
+    elif form_of(path):
         found.datasets.append(path)
     else:
-        raise BadInput(f"{path} cannot be scored; {_FORMS}")
+        raise BadInput(f"{path} cannot be scored; {_HINT}")
 
 
 def _add_folder(folder: Path, found: Found) -> None:
@@ -69,13 +78,25 @@ def _add_folder(folder: Path, found: Found) -> None:
     files = sorted(filter(Path.is_file, visible))
     filled = [path for path in files if path.stat().st_size]
     otlp = list(filter(_is_otlp, filled))
-    datasets = [] if otlp else [path for path in filled if path.suffix.lower() in READERS]
+    datasets = (
+        [] if otlp else [path for path in filled if form_of(path) and not _NOT_DATA.fullmatch(path.name)]
+    )
     if not otlp and not datasets:
-        raise BadInput(f"{folder} holds nothing to score; {_FORMS}")
+        raise BadInput(f"{folder} holds nothing to score; {_HINT}")
     found.otlp += otlp
     found.datasets += datasets
     found.ignored += sorted(set(files).difference(otlp, datasets))
 
 
 def _is_otlp(path: Path) -> bool:
-    return path.suffix.lower() in _OTLP_SUFFIXES or looks_like_otlp(path)
+    return path.suffix.lower() in _OTLP_SUFFIXES or (looks_like_otlp(path) and not _is_table_of_spans(path))
+
+
+def _is_table_of_spans(path: Path) -> bool:
+    """Another platform's export of traces is no OTLP, but is a dataset if its rows have answers."""
+    with opened(path) as stream:
+        if not (form_of(path) and refusal_of(stream.read(HEAD_BYTES))):
+            return False
+    with suppress(BadInput), closing(DatasetFile(path, Counter()).rows()) as rows:
+        return any(Row(1, cells).field("output") is not None for cells in islice(rows, _ROWS_TRIED))
+    return False

@@ -10,11 +10,11 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypeVar
 
-from spanscore.sources.datasets import Cells, read_dataset, read_table
+from spanscore.sources.datasets import DatasetFile, read_table
 from spanscore.sources.discovery import Found, discover, reading
 from spanscore.sources.otlp_files import read_requests
 from spanscore.sources.payloads import decode_payloads
-from spanscore.sources.rows import Row
+from spanscore.sources.rows import Cells, Row
 from spanscore.spans.otlp import SpanGroup
 from spanscore.util.errors import BadInput
 
@@ -88,9 +88,10 @@ class Inputs:
 
     def _read_dataset(self, path: Path) -> Iterator[tuple[InputBatch, int]]:
         rows: list[Row] = []
-        with path.open("rb") as file, closing(read_dataset(path, file)) as cells:
+        file = DatasetFile(path, self.passed_over)
+        with closing(file.rows()) as cells:
             for rows in self._in_batches(cells):
-                yield InputBatch(rows=rows), file.tell()
+                yield InputBatch(rows=rows), file.position
         if not rows:
             raise BadInput(f"{path} has no rows")
 

@@ -3,15 +3,20 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
+from operator import itemgetter
+from typing import TypeAlias
 
 import msgspec
 from xxhash import xxh3_64_digest
 
+from spanscore.sources.platforms import CellReader, reader_for, unwrapper_for
 from spanscore.spans.subject import Subject, Target, Value
 from spanscore.tasks.paths import parse_path
 from spanscore.tasks.plan import Binding, Plan
 from spanscore.tasks.variables import Variable
 from spanscore.util.errors import BadInput
+
+Cells: TypeAlias = dict[str, Value]
 
 _COLUMNS_SHOWN = 12
 _encode = msgspec.msgpack.Encoder().encode
@@ -23,6 +28,15 @@ class _Header(dict[str, str | None]):
     def __init__(self, columns: Iterable[str]) -> None:
         super().__init__((column, column) for column in columns)
         self._columns = list(self)
+        self._readers: dict[str, CellReader | None] = {}
+
+    def reader(self, name: str) -> CellReader | None:
+        if name not in self._readers:
+            if (column := self[name]) is None:
+                self._readers[name] = reader_for(name, self._columns)
+            else:
+                self._readers[name] = unwrapper_for(name, self._columns) or itemgetter(column)
+        return self._readers[name]
 
     def __missing__(self, name: str) -> str | None:
         found = [column for column in self._columns if column.strip().casefold() == name.casefold()]
@@ -36,9 +50,9 @@ _header_of = lru_cache(maxsize=256)(_Header)
 
 
 class Row:
-    __slots__ = ("_cells", "_header", "_identity", "number", "sampling_key", "size")
+    __slots__ = ("_header", "_identity", "cells", "number", "sampling_key", "size")
 
-    def __init__(self, number: int, cells: dict[str, Value]) -> None:
+    def __init__(self, number: int, cells: Cells) -> None:
         try:
             content = _encode([value for value in cells.values() if value is not None])
         except (OverflowError, UnicodeEncodeError, RecursionError) as error:
@@ -48,38 +62,44 @@ class Row:
         self.sampling_key = b"row %d " % number
         # With the content in it, the scores of two datasets are not taken for repeats of each other.
         self._identity = self.sampling_key + xxh3_64_digest(content)
-        self._cells = cells
+        self.cells = cells
         self._header = _header_of(tuple(cells))
 
     @property
     def resource(self) -> Mapping[str, Value]:
-        cells = self._cells.items()
+        cells = self.cells.items()
         return {key.removeprefix("resource."): value for key, value in cells if key.startswith("resource.")}
 
     def has_column(self, name: str) -> bool:
         return self._header[name] is not None
 
-    def field(self, name: str, /) -> Value:
+    def cell(self, name: str) -> Value:
         column = self._header[name]
-        return None if column is None else self._cells[column]
+        return None if column is None else self.cells[column]
+
+    def field(self, name: str, /) -> Value:
+        read = self._header.reader(name)
+        return None if read is None else read(self.cells)
 
     def attribute(self, key: str, /) -> Value:
-        value = self.field(key)
-        return self.field("attributes." + key) if value is None else value
+        value = self.cell(key)
+        if value is None and (value := self.cell("attributes." + key)) is None:
+            return self.field(key)
+        return value
 
     def attributes_under(self, prefix: str, /) -> Mapping[str, Value]:
-        cells = ((column.removeprefix("attributes."), value) for column, value in self._cells.items())
+        cells = ((column.removeprefix("attributes."), value) for column, value in self.cells.items())
         return {key: value for key, value in cells if key.startswith(prefix) and value is not None}
 
     def why_missing(self, field: str, /) -> str | None:
         return "its cell is empty" if self.has_column(field) else None
 
     def columns_in_words(self) -> str:
-        columns = list(self._cells)
+        columns = list(self.cells)
         return ", ".join(map(repr, columns[:_COLUMNS_SHOWN])) + (", …" if columns[_COLUMNS_SHOWN:] else "")
 
     def looks_like_a_header(self, column: str) -> bool:
-        return any(str(value).strip().casefold() == column.casefold() for value in self._cells.values())
+        return any(str(value).strip().casefold() == column.casefold() for value in self.cells.values())
 
     def target(self) -> Target:
         return Target(self._identity, row=self.number)
@@ -107,9 +127,12 @@ def _on_rows(original: Variable, binding: Binding, mapped_by_hand: bool) -> Vari
     )
     variable = replace(original, paths=paths, members=None, pick=None)
     name, read_mapped = variable.name, variable.read
+    own = qualified_column(binding, name)
 
     def read(row: Subject) -> Value:
         assert isinstance(row, Row)
+        if row.has_column(own):
+            return row.cell(own)
         return row.field(name) if row.has_column(name) else read_mapped(row)
 
     if not mapped_by_hand:
@@ -117,8 +140,13 @@ def _on_rows(original: Variable, binding: Binding, mapped_by_hand: bool) -> Vari
     return variable
 
 
+def qualified_column(binding: Binding, variable: str) -> str:
+    """For a variable that has another value in another of the task's evaluators."""
+    return f"{binding.origin.entry}:{variable}"
+
+
 def _differs_by_spans(variable: Variable, binding: Binding) -> bool:
-    """Only its `from` or `pick` sets it apart from another variable, whose column it must not be given."""
+    """Whether it has another variable's path and differs only in `from` or `pick`, which rows lack."""
 
     def choice(of: Variable) -> tuple[str | None, str | None]:
         return of.members.text if of.members else None, of.pick

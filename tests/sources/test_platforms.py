@@ -1,0 +1,75 @@
+import json
+
+import pytest
+
+from spanscore import evaluate
+from spanscore.sources.rows import Row
+
+CHAT = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]
+REPLY = [{"message.role": "assistant", "message.content": "a"}]
+EXPORTS = {
+    "chat": {"messages": [{"role": "system", "content": "s"}, *CHAT]},
+    "chat in CSV": {"messages": json.dumps(CHAT)},
+    "LangSmith examples": {"inputs": {"question": "q", "locale": "en"}, "outputs": {"answer": "a"}},
+    "LangSmith chat runs": {"inputs": {"messages": CHAT[:1]}, "outputs": {"messages": CHAT}},
+    "LangSmith to_pandas": {"inputs.question": "q", "outputs.answer": "a", "feedback.f1": 1},
+    "LangSmith get_test_results": {"input.city": "q", "outputs.capital": "a", "input_tokens": 1},
+    "Phoenix dataset": {"example_id": "e", "input_city": "q", "output_capital": "a", "metadata_x": 1},
+    "Phoenix spans in CSV": {
+        "span_kind": "LLM",
+        "attributes.llm.input_messages": str([{"message.role": "user", "message.content": "q"}]),
+        "attributes.llm.output_messages": str(REPLY),
+        "attributes.output.value": '{"id": "chatcmpl-1"}',
+    },
+    "Phoenix spans in JSON": {
+        "span_kind": "CHAIN",
+        "attributes": {"input": {"value": "q"}, "output": {"value": "a"}},
+    },
+    "Langfuse traces": {"timestamp": "t", "sessionId": "s", "input": '"q"', "output": "a"},
+    "Langfuse generations": {
+        "startTime": "t",
+        "traceId": "t",
+        "input": json.dumps(CHAT[:1]),
+        "output": CHAT[1],
+    },
+}
+
+
+@pytest.mark.parametrize("export", EXPORTS)
+def test_an_export_gives_its_question_and_answer(export):
+    row = Row(1, EXPORTS[export])
+    assert (row.field("input"), row.field("output")) == ("q", "a")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"messages": [*CHAT, CHAT[0]]},
+        {"input_tokens": 3, "output_tokens": 5},
+        {"outputs": {"draft": "x", "verdict": "y"}},
+        {"outputs.answer": "x", "outputs.response": "y"},
+    ],
+)
+def test_an_answer_that_is_not_clear_is_missing(cells):
+    assert Row(1, cells).field("output") is None
+
+
+def test_a_real_column_is_read_as_it_is():
+    row = Row(1, {"output": json.dumps(CHAT), "inputs": '{"question": "q"}', "messages": CHAT})
+    assert (row.field("output"), row.attribute("inputs")) == (json.dumps(CHAT), '{"question": "q"}')
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [{"reference_outputs": '{"answer": "a"}'}, {"reference.answer": "a"}, {"expectedOutput": "a"}],
+)
+def test_the_right_answer_reaches_an_evaluator(reference, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "same.py").write_text("def evaluate(output, expected): return output == expected")
+    assert evaluate([{"outputs.answer": "a"} | reference], evaluator="same.py")["same"].mean == 1
+
+
+def test_runs_in_json_lines_are_rows_and_not_a_refused_export_of_traces(tmp_path):
+    run = {"run_type": "chain", "dotted_order": "1", "inputs": {"q": "q"}, "outputs": {"output": "{}"}}
+    (tmp_path / "runs.jsonl").write_text(json.dumps(run))
+    assert evaluate(tmp_path / "runs.jsonl", evaluator="json_parseable")["json_parseable"].mean == 1
