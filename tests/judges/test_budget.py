@@ -1,5 +1,7 @@
 import asyncio
+import time
 from collections import Counter
+from unittest.mock import patch
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -46,30 +48,30 @@ def test_a_refund_counts_once_and_only_on_its_own_day():
     assert enter(DAY + 1, much) == 0
 
 
-async def test_what_an_idle_process_claimed_in_excess_is_there_after_a_restart():
+async def test_what_an_idle_process_reserved_in_excess_is_there_after_a_restart(clock):
     log, limits, charge = MemoryLog(), Limits(tokens=1000, pace=False), Amounts(0, 900)
-    lease = QuotaLease("j", log, lambda: 0)
+    lease = QuotaLease("j", log)
     assert await lease.reserve(limits, charge)
-    lease.release(charge, 100, 0)
+    lease.release(charge, Amounts(0, 100), time.time())
     await lease.give_back(limits)
-    assert await QuotaLease("j", log, lambda: 0).reserve(limits, charge)
+    assert await QuotaLease("j", log).reserve(limits, charge)
 
 
-async def test_a_grant_that_arrives_after_midnight_is_not_spent_on_the_new_day():
-    now, limits = DAY - 1, Limits(calls=10, pace=False)
+async def test_a_grant_that_arrives_after_midnight_is_not_spent_on_the_new_day(clock):
+    limits = Limits(calls=10, pace=False)
+    await asyncio.sleep(DAY - 1)
 
     class Slow(MemoryLog):
         async def enter(self, reservation):
-            nonlocal now
-            now = DAY + 1
+            await asyncio.sleep(2)
             return await super().enter(reservation)
 
-    lease = QuotaLease("j", Slow(), lambda: now)
+    lease = QuotaLease("j", Slow())
     assert sum(await asyncio.gather(*(lease.reserve(limits, Amounts(1, 0)) for _ in range(30)))) == 10
 
 
 class LaggingLog:
-    """One replica's view of claims that all replicas share."""
+    """One replica's view of reservations that all replicas share."""
 
     def __init__(self, shared):
         self.shared, self.meters = shared, {}
@@ -90,8 +92,8 @@ CALLS = st.tuples(
 def test_no_mix_of_replicas_and_crashes_passes_a_days_cap(rounds, pace):
     limits, shared, now, spent = Limits(20, 2000, pace), {}, 0, Counter()
 
-    def new_purse():
-        return QuotaLease("j", LaggingLog(shared), lambda: now)
+    def new_lease():
+        return QuotaLease("j", LaggingLog(shared))
 
     async def call(lease, most, share):
         charge = limits.charge(most)
@@ -99,18 +101,19 @@ def test_no_mix_of_replicas_and_crashes_passes_a_days_cap(rounds, pace):
             await asyncio.sleep(0)
             spent[now // DAY, "calls"] += 1
             spent[now // DAY, "tokens"] += int(most * share)
-            lease.release(charge, int(most * share), now)
+            lease.release(charge, limits.charge(int(most * share)), now)
             await lease.give_back(limits)
 
     async def play():
         nonlocal now
-        purses = [new_purse() for _ in range(3)]
+        leases = [new_lease() for _ in range(3)]
         for calls in rounds:
-            await asyncio.gather(*(call(purses[replica], most, share) for replica, most, share, *_ in calls))
+            await asyncio.gather(*(call(leases[replica], most, share) for replica, most, share, *_ in calls))
             for replica, _, _, crashes, seconds in calls:
-                purses[replica] = new_purse() if crashes else purses[replica]
+                leases[replica] = new_lease() if crashes else leases[replica]
                 now += seconds
 
-    asyncio.run(play())
+    with patch("time.time", lambda: now):
+        asyncio.run(play())
     assert all(amount <= getattr(limits, unit) for (_, unit), amount in spent.items())
     assert bool(spent) == any(rounds)

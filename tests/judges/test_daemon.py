@@ -114,7 +114,8 @@ def test_a_paced_budget_lets_only_a_burst_go_at_once(project, provider):
     budget(project, calls_per_day=300)
     project.send(200)
     project.drain()
-    assert len(provider.calls) == len(project.scored_ids(evaluator="judged")) == 30
+    rates = [score["sample_rate"] for score in project.scores() if score["evaluator"] == "judged"]
+    assert 12 <= rates.count(1) <= len(rates) == len(provider.calls) <= 34
 
 
 def test_a_gateways_record_of_a_judges_call_is_not_scored(project, provider):

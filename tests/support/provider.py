@@ -9,6 +9,9 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from spanscore.util.http import HttpResponse, HttpSession
+from spanscore.util.waiting import retry_after
+
 
 @dataclass
 class Answer:
@@ -29,7 +32,7 @@ class Call:
     path: str
     headers: dict
     body: dict
-    at: float = field(default_factory=time.monotonic)
+    at: float = field(default_factory=lambda: time.monotonic())
 
     @property
     def prompt(self):
@@ -43,8 +46,8 @@ TOKENS = (100, 20)
 class Provider:
     """`default` and each scripted answer is an Answer, or a function from a Call to one."""
 
-    def __init__(self):
-        self.default, self.calls = GOOD, []
+    def __init__(self, tls=None):
+        self.default, self.calls, self._tls = GOOD, [], tls
         self.in_flight = self.most_in_flight = 0
         self._script = deque()
         self._loop = asyncio.new_event_loop()
@@ -72,11 +75,30 @@ class Provider:
         app.router.add_post("/{path:.*}", self._handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048, ssl_context=self._tls).start()
+        self.url = f"http{'s' if self._tls else ''}://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    def without_sockets(self, monkeypatch):
+        """Answers in the caller's own loop, for tests on a fake clock. It need not be entered."""
+
+        async def post(_session, url, body, headers):
+            answer, text = await self._answer(Call(url.path_qs, headers, json.loads(body)))
+            wait = retry_after({name.lower(): value for name, value in answer.headers.items()})
+            return HttpResponse(answer.status, "application/json", text.encode(), wait)
+
+        self._loop.close()
+        self.url = "http://127.0.0.1:9"
+        monkeypatch.setattr(HttpSession, "post", post)
+        return self
 
     async def _handle(self, request):
-        call = Call(request.path_qs, {k.lower(): v for k, v in request.headers.items()}, await request.json())
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        answer, text = await self._answer(Call(request.raw_path, headers, await request.json()))
+        return web.Response(
+            text=text, status=answer.status, headers=answer.headers, content_type="application/json"
+        )
+
+    async def _answer(self, call):
         self.calls.append(call)
         answer = self._script.popleft() if self._script else self.default
         answer = answer(call) if callable(answer) else answer
@@ -88,11 +110,8 @@ class Provider:
                 await asyncio.sleep(0.01)
         finally:
             self.in_flight -= 1
-        shape = _anthropic if request.path.endswith("/messages") else _openai
-        text = json.dumps(shape(call, answer)) if answer.body is None else answer.body
-        return web.Response(
-            text=text, status=answer.status, headers=answer.headers, content_type="application/json"
-        )
+        shape = _anthropic if call.path.endswith("/messages") else _openai
+        return answer, json.dumps(shape(call, answer)) if answer.body is None else answer.body
 
 
 def _openai(call, answer):
@@ -116,6 +135,17 @@ def _anthropic(call, answer):
         "stop_reason": answer.stop or "end_turn",
         "usage": {"input_tokens": 1, "cache_read_input_tokens": TOKENS[0] - 1, "output_tokens": TOKENS[1]},
     }
+
+
+async def ask(evaluator, output="Hello"):
+    (outcome,) = (await evaluator.evaluate([{"output": output}])).outcomes
+    return outcome[0]
+
+
+def error(status, message, *, headers=None, **fields):
+    return Answer(
+        status=status, headers=headers or {}, body=json.dumps({"error": {"message": message, **fields}})
+    )
 
 
 def judge(**settings):

@@ -7,12 +7,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from spanscore.config.presets import PRESETS
 from spanscore.config.sinks import Credential, Headers, Url
-from spanscore.config.values import Duration, Section, Size, defined_in
+from spanscore.config.values import Duration, LocalPath, Percent, Section, Size, defined_in
 from spanscore.util.wording import choose_from
 from spanscore_sandbox.builtins._sensitive import KINDS
 
 PLACEHOLDER = re.compile(r"\{\{|\}\}|\{\s*([A-Za-z_][\w.]*)\s*\}")
 """Other braces, such as those of a JSON example, are plain text."""
+
+DEFAULT_OUTPUT_TOKENS, REASONING_OUTPUT_TOKENS = 1024, 8192
 
 _OUR_OPTIONS = {"model", "messages", "system", "n", "stream", "tools", "tool_choice", "response_format"}
 
@@ -57,7 +59,7 @@ class Budget(Section):
     calls_per_day: Amount | None = None
     tokens_per_day: Amount | None = None
     pace: bool = True
-    """Releases the budget evenly through the day."""
+    """Spreads the budget over the day, and thins the sample at random where it falls short."""
 
 
 def _budget(written: Any) -> Any:
@@ -113,9 +115,14 @@ class JudgeSettings(Section):
     """Masks PII and secrets before any text leaves: `true`, or a list of kinds."""
     max_prompt_size: Annotated[Size, Field(le=900 * 2**10)] = 200 * 2**10
     """A longer prompt is an error result, and costs nothing."""
-    max_output_tokens: Annotated[int, Field(ge=1)] = 1024
+    max_output_tokens: Annotated[int, Field(ge=1)] | None = None
+    """By default 1024, and 8192 once the model's reasoning has used that up."""
     options: dict[str, Any] = Field(default_factory=dict)
-    """Further fields of the request, such as `temperature`."""
+    """Further fields of the request, such as `reasoning_effort`."""
+    student: LocalPath | None = None
+    """A file from `spanscore distill`. It answers the cases that it is sure of, and the model the rest."""
+    audit: Percent = 0.05
+    """The share of the student's answers that goes to the model as well."""
 
     @field_validator("options")
     @classmethod
@@ -137,4 +144,6 @@ class JudgeSettings(Section):
             raise ValueError("write exactly one of choices and range")
         if self.range and self.range[0] >= self.range[1]:
             raise ValueError("write the range as [LOWEST, HIGHEST]")
+        if self.student and self.range:
+            raise ValueError("a student picks among choices, so it cannot stand in for a judge with a range")
         return self

@@ -1,17 +1,23 @@
-"""A judge's daily cap. Spending is claimed in an ordered log before a call.
+"""An evaluator's daily cap. Each call is first reserved in an ordered log.
 
-Whoever reads the same claims in the same order grants the same amounts, so replicas need no lock or leader.
+Replicas that read the same reservations in the same order grant the same amounts, so they need no leader.
 """
 
+import math
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from spanscore.judges.audit import Audits, Drift
 
 DAY = 86_400
-_BURST = 0.1
-"""The share of a day's budget that pacing lets go at once."""
-_LEAST_BURST_CALLS = 10
-_PLENTY = 2**53
+BURST = 0.1
+"""The share of a day's budget by which paced spending may run ahead of the even rate."""
+LEAST_BURST_CALLS = 10
+DEMAND_SECONDS = 600
+"""The time constant of the moving sum of calls that were asked for."""
+_UNLIMITED = 2**53
 _REFUNDS_REMEMBERED = 64
 
 
@@ -34,6 +40,10 @@ class Limits(Struct, frozen=True):
     tokens: int | None = None
     pace: bool = True
 
+    @property
+    def is_paced(self) -> bool:
+        return self.pace and (self.calls, self.tokens) != (None, None)
+
     def charge(self, tokens: int) -> Amounts:
         """What one call counts for."""
         return Amounts(int(self.calls is not None), 0 if self.tokens is None else tokens)
@@ -50,19 +60,25 @@ class Reservation(Struct, frozen=True):
     at: float
     limits: Limits
     wanted: Amounts
-    one_call: Amounts
-    """Pacing always lets a call of this size through in the end."""
+    one_call: Amounts = Amounts()
+    """The least burst, where the reservation's limits are paced."""
     refund: Refund | None = None
+    demand: int = 0
+    """Calls that the replica was asked for since its last reservation, made or not."""
+    audits: Audits | None = None
+    """Of the judge's student, since the replica's last reservation."""
 
 
 class Meter(Struct, frozen=True):
-    """One judge's spending, as of the latest claim."""
+    """One evaluator's spending over all replicas, as of the latest reservation."""
 
     at: float = 0.0
     today: Amounts = Amounts()
     recent: tuple[float, float] = (0.0, 0.0)
-    """Spending that drains away at the even rate."""
+    """Calls and tokens in a leaky bucket, which drains at the budget's even rate."""
     refunds: tuple[bytes, ...] = ()
+    demand: float = 0.0
+    drift: Drift = Drift()
 
     def advanced(self, now: float, limits: Limits) -> "Meter":
         now = max(now, self.at)
@@ -72,10 +88,12 @@ class Meter(Struct, frozen=True):
             now,
             self.today if now // DAY == self.at // DAY else Amounts(),
             (
-                max(0, calls - days * (limits.calls or _PLENTY)),
-                max(0, tokens - days * (limits.tokens or _PLENTY)),
+                max(0, calls - days * (limits.calls or _UNLIMITED)),
+                max(0, tokens - days * (limits.tokens or _UNLIMITED)),
             ),
             self.refunds,
+            decayed(self.demand, now - self.at),
+            self.drift,
         )
 
     def refunded(self, refund: Refund) -> "Meter":
@@ -83,43 +101,55 @@ class Meter(Struct, frozen=True):
             return self
         recent = (self.recent[0], max(0, self.recent[1] - refund.tokens))
         refunds = (*self.refunds, refund.id)[-_REFUNDS_REMEMBERED:]
-        return Meter(self.at, self.today.minus(Amounts(0, refund.tokens)), recent, refunds)
+        return replace(
+            self, today=self.today.minus(Amounts(0, refund.tokens)), recent=recent, refunds=refunds
+        )
 
     def room(self, limits: Limits, one_call: Amounts) -> Amounts:
         def left(limit: int | None, spent: int, recent: float, least_burst: int) -> int:
             if limit is None:
-                return _PLENTY
-            paced = max(limit * _BURST, least_burst) - recent if limits.pace else limit
+                return _UNLIMITED
+            paced = max(limit * BURST, least_burst) - recent if limits.pace else limit
             return max(0, int(min(limit - spent, paced)))
 
         return Amounts(
-            left(limits.calls, self.today.calls, self.recent[0], _LEAST_BURST_CALLS),
+            left(limits.calls, self.today.calls, self.recent[0], LEAST_BURST_CALLS),
             left(limits.tokens, self.today.tokens, self.recent[1], one_call.tokens),
         )
 
 
+def decayed(demand: float, seconds: float) -> float:
+    return demand * math.exp(-max(0, seconds) / DEMAND_SECONDS)
+
+
 def settle(meters: dict[str, Meter], reservation: Reservation) -> Amounts:
-    """Enters a claim, and returns the part of it that is granted."""
+    """Enters a reservation, and returns the part of it that is granted."""
     meter = meters.get(reservation.judge, Meter()).advanced(reservation.at, reservation.limits)
     if reservation.refund and reservation.at // DAY == meter.at // DAY:
         meter = meter.refunded(reservation.refund)
+    if reservation.audits:
+        meter = replace(meter, drift=meter.drift.after(reservation.audits))
     granted = Amounts(*map(min, reservation.wanted, meter.room(reservation.limits, reservation.one_call)))
     recent = (meter.recent[0] + granted.calls, meter.recent[1] + granted.tokens)
-    meters[reservation.judge] = Meter(meter.at, meter.today.plus(granted), recent, meter.refunds)
+    meters[reservation.judge] = replace(
+        meter, today=meter.today.plus(granted), recent=recent, demand=meter.demand + reservation.demand
+    )
     return granted
 
 
 class ReservationLog(Protocol):
     meters: dict[str, Meter]
-    """May lag behind the claims of other replicas."""
+    """May lag behind the reservations of other replicas."""
 
     async def enter(self, reservation: Reservation, /) -> Amounts: ...
 
     async def catch_up(self) -> None:
-        """Learns what has been spent."""
+        """Reads the log to its end."""
 
 
 class MemoryLog:
+    """For a command, whose budget no other process shares."""
+
     def __init__(self) -> None:
         self.meters: dict[str, Meter] = {}
 
@@ -127,4 +157,4 @@ class MemoryLog:
         return settle(self.meters, reservation)
 
     async def catch_up(self) -> None:
-        """No one else writes to it."""
+        pass

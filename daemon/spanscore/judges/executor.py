@@ -1,59 +1,95 @@
-"""Sees a case through to its outcome: its turn, its budget, the call and any retries."""
+"""Takes a job to its outcome: the rate limit, thinning, the budget, the call and any retries."""
 
 import asyncio
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Self
 
 import structlog
-from msgspec.structs import replace
 
-from spanscore.config.judges import Provider
-from spanscore.judges.attempt import Attempt, Unavailable
-from spanscore.judges.budget import MemoryLog, ReservationLog
-from spanscore.judges.lease import QuotaLease
-from spanscore.judges.limiter import RateLimiter, TooLate
+from spanscore.config.judges import Budget, Provider
+from spanscore.judges.budget import Limits, MemoryLog, ReservationLog
+from spanscore.judges.failures import Unavailable
+from spanscore.judges.lease import LeasedCalls, QuotaLease
+from spanscore.judges.limiter import FIRST_PAUSE, LONGEST_PAUSE, RateLimiter, TooLate
 from spanscore.judges.request import JudgeRequest
 from spanscore.tasks.funnel import Skip, Skipped
-from spanscore.tasks.scores import Judged, Usage
+from spanscore.tasks.scores import Judged
 from spanscore_sandbox.results import Outcome, failed
 
 if TYPE_CHECKING:
-    from spanscore.judges.client import ProviderClient
+    from spanscore.judges.client import Attempt, ProviderClient
 
-_MOST_STRIKES = 3
-"""Failures of one case while the provider answers others, after which the case is at fault."""
-_BUDGET_POLL_SECONDS = 1
-
-Record: TypeAlias = Callable[[Judged], Awaitable[None]] | None
-"""Makes a paid result last. It runs within the turn, so a crash loses only the calls in flight."""
+_MOST_FAILURES, _MOST_OVERLOADS = 3, 10
+"""Of one job while the provider answers others. After so many, the job is at fault."""
+_PATIENCE_SECONDS = 15
+"""How long a command waits for a failing provider."""
 
 log = structlog.get_logger()
 
 
+class Job:
+    """A request as a command makes it. The daemon's jobs are also thinned, recorded and more patient."""
+
+    def __init__(self, request: JudgeRequest) -> None:
+        self._request = request
+        self.kept_share = 1.0
+
+    def request(self) -> JudgeRequest:
+        return self._request
+
+    def deadline(self, failing_since: float) -> float:
+        """When to stop waiting for the provider, on the monotonic clock."""
+        return failing_since + _PATIENCE_SECONDS
+
+    def survives(self, share: float) -> bool:
+        return True
+
+    async def record(self, result: Judged) -> None:
+        """Runs before the next call may begin, so that a crash loses only the calls in flight."""
+
+
 @dataclass
-class Spending:
+class JudgeCounts:
+    """For the metrics alone."""
+
     calls: Counter[str] = field(default_factory=Counter)
     """By outcome: answered, bad_answer or unavailable."""
+    audits: Counter[bool] = field(default_factory=Counter)
+    """By whether the model agreed."""
+    local_answers: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float = 0.0
 
-    def add(self, outcome: str, usage: Usage | None) -> None:
-        self.calls[outcome] += 1
-        if usage:
+    def add(self, attempt: "Attempt") -> None:
+        self.calls[attempt.kind] += 1
+        if isinstance(attempt.result, Judged) and (usage := attempt.result.usage):
             self.input_tokens += usage.input_tokens
             self.output_tokens += usage.output_tokens
             self.cost += usage.cost or 0
 
 
+@dataclass
+class _Tries:
+    """What has come of one job so far."""
+
+    is_admitted: bool = False
+    may_resize: bool = True
+    has_room_to_reason: bool = False
+    failure: str | None = None
+    blamed: Counter[bool] = field(default_factory=Counter)
+    """Failures while the provider answered others, by whether they were overloads."""
+    blamed_at: float = -math.inf
+
+
 class JudgeExecutor:
     """One for a process. It outlives reloads, so that they reset no limit.
 
-    With `max_calls` it serves a command that someone is watching, and keeps its budgets in memory.
+    With `max_calls` it serves a command, whose budgets are kept in memory and not paced.
     """
 
     def __init__(
@@ -63,14 +99,16 @@ class JudgeExecutor:
         reservations: ReservationLog | None = None,
     ) -> None:
         self.providers = providers
-        self.max_calls = max_calls
-        self.calls_made = 0
         self.reservations = reservations or MemoryLog()
         self.limiters = {
             name: RateLimiter(name, p.concurrency, p.requests_per_minute) for name, p in providers.items()
         }
-        self.spending: dict[str, Spending] = defaultdict(Spending)
-        self._has_said_so = False
+        self.counts: dict[str, JudgeCounts] = defaultdict(JudgeCounts)
+        self.calls_in_flight: Counter[str] = Counter()
+        self.max_calls = max_calls
+        self._calls_left = math.inf if max_calls is None else max_calls
+        self._has_warned = False
+        self._reasoning_models: set[tuple[str, str]] = set()
         self._leases: dict[str, QuotaLease] = {}
         self._clients: dict[str, ProviderClient] = {}
 
@@ -83,107 +121,162 @@ class JudgeExecutor:
     def connect(self, provider: str) -> "ProviderClient":
         """Raises BadInput where a key or an address is missing."""
         if provider not in self._clients:
-            from spanscore.judges.client import ProviderClient  # The SDKs take a second to import.
+            from spanscore.judges.client import ProviderClient  # Most runs need no HTTP client.
 
             self._clients[provider] = ProviderClient(provider, self.providers[provider])
         return self._clients[provider]
 
-    def out_of_reach(self, request: JudgeRequest) -> Skipped | None:
-        """Why the case cannot be afforded, as far as is known without asking."""
-        if self.max_calls is not None and self.calls_made >= self.max_calls:
-            if not self._has_said_so:
+    def lease(self, evaluator: str) -> QuotaLease:
+        if evaluator not in self._leases:
+            self._leases[evaluator] = QuotaLease(evaluator, self.reservations)
+        return self._leases[evaluator]
+
+    def limits_of(self, budget: Budget) -> Limits:
+        return Limits(budget.calls_per_day, budget.tokens_per_day, budget.pace and self.max_calls is None)
+
+    def call_budget(self, evaluator: str, budget: Budget) -> LeasedCalls:
+        return LeasedCalls(self.lease(evaluator), self.limits_of(budget))
+
+    def unaffordable(self, request: JudgeRequest) -> Skipped | None:
+        """Why the call cannot be made, as far as is known without a reservation."""
+        if self._calls_left <= 0:
+            if not self._has_warned:
                 log.warning(
                     "judges have stopped at --max-calls; raise it to judge more", limit=self.max_calls
                 )
-            self._has_said_so = True
+            self._has_warned = True
             return Skipped(Skip.MAX_CALLS)
-        is_affordable = self._lease(request).may_afford(request.config.limits, request.charge())
+        is_affordable = self.lease(request.config.judge).may_afford(request.config.limits, request.charge())
         return None if is_affordable else Skipped(Skip.BUDGET)
 
-    async def execute(
-        self, request: Callable[[], JudgeRequest], deadline: Callable[[], float], record: Record = None
-    ) -> Outcome:
-        """Waits for the provider until the monotonic `deadline`. Raises Revoked if its gate closes.
+    def without_verdict(self, request: JudgeRequest, outcome: Outcome) -> Outcome:
+        """An audit that was not made leaves the student's answer standing."""
+        if (answer := request.fallback()) is None:
+            return outcome
+        self.counts[request.config.judge].local_answers += 1
+        return (answer,)
 
-        Both are asked for afresh, as a reload may change the budget and a failure the deadline.
-        """
-        limiter = self.limiters[request().config.provider]
+    async def execute(self, job: Job) -> Outcome:
+        """Raises Revoked once the provider's limiter has no share."""
+        config = job.request().config
+        limiter = self.limiters[config.provider]
         try:
-            outcome = await self._persist(request, limiter, deadline, record)
+            result = await self._retry(job, limiter)
         except TooLate:
-            outcome = failed(
+            result = failed(
                 "judge", f"gave up waiting for the provider: {limiter.trouble or 'its limits are low'}"
             )
-        await self._lease(request()).give_back(request().config.limits)
-        return outcome
+        await self.lease(config.judge).give_back(job.request().config.limits)
+        return (result,) if isinstance(result, Judged) else self.without_verdict(job.request(), result)
 
-    async def _persist(
-        self,
-        request: Callable[[], JudgeRequest],
-        limiter: RateLimiter,
-        deadline: Callable[[], float],
-        record: Record,
-    ) -> Outcome:
-        strikes, struck_at, failure = 0, -math.inf, None
-        while strikes < _MOST_STRIKES:
-            skipped = self.out_of_reach(request())
-            try:
-                outcome = (
-                    await self._take_turn(request, limiter, deadline, record) if skipped is None else skipped
-                )
-            except Unavailable as error:
-                if not error.is_overload and limiter.worked_at >= struck_at:
-                    strikes, struck_at = strikes + 1, time.monotonic()
-                failure = error
-                continue
-            if failure is None or not isinstance(outcome, Skipped):
+    async def _retry(self, job: Job, limiter: RateLimiter) -> Judged | Outcome:
+        tries = _Tries()
+        while True:
+            result = await self._try(job, limiter, tries)
+            if isinstance(result, Skipped) and tries.failure:
+                return failed("judge", f"{tries.failure}, and {result.reason} allows no retry")
+            if isinstance(result, Judged | Skipped):
+                return result
+            if result and (outcome := await self._wait_to_retry(job, limiter, tries, result)):
                 return outcome
-            if not self._lease(request()).refills_today(request().config.limits, request().charge()):
-                return failed("judge", f"{failure}, and {outcome.reason} allows no retry")
-            await limiter.stand_by(_BUDGET_POLL_SECONDS, deadline)
-        return failed("judge", f"the provider answers other calls, but not this one: {failure}")
 
-    async def _take_turn(
-        self,
-        request: Callable[[], JudgeRequest],
-        limiter: RateLimiter,
-        deadline: Callable[[], float],
-        record: Record,
+    async def _wait_to_retry(
+        self, job: Job, limiter: RateLimiter, tries: _Tries, failure: Unavailable
     ) -> Outcome:
-        async with limiter.turn(deadline):
-            began = time.monotonic()
-            attempt = await self._pay_and_call(request())
+        """Empty if the job is to be tried again."""
+        now, tries.failure, pause = time.monotonic(), str(failure), 0.0
+        if limiter.worked_at >= tries.blamed_at:
+            tries.blamed[failure.is_overload] += 1
+            tries.blamed_at = now
+            # A limit on tokens refuses large prompts first, so they get minutes to find a gap.
+            pause = (
+                min(FIRST_PAUSE * (2 ** tries.blamed[True] - 2), LONGEST_PAUSE) if failure.is_overload else 0
+            )
+        if tries.blamed[False] >= _MOST_FAILURES or tries.blamed[True] >= _MOST_OVERLOADS:
+            return failed("judge", f"the provider answers other calls, but not this one: {failure}")
+        if failure.wait > LONGEST_PAUSE and now + (pause := failure.wait) > job.deadline(
+            limiter.failing_since
+        ):
+            fix = "check the provider's quota, and the prompt's size"
+            return failed("judge", f"{failure}, with a wait of {failure.wait:.0f} s; {fix}")
+        if pause:
+            await limiter.back_off(pause)
+        return ()
+
+    async def _try(
+        self, job: Job, limiter: RateLimiter, tries: _Tries
+    ) -> Judged | Skipped | Unavailable | None:
+        """None if the job is to be tried again at once, with another limit on its output."""
+        if (skipped := self.unaffordable(job.request())) is not None:
+            return skipped
+        async with limiter.turn(lambda: job.deadline(limiter.failing_since)):
+            began, request = time.monotonic(), self._sized(job.request(), tries)
+            attempt = await self._call(request) if await self._admits(job, tries) else Skipped(Skip.BUDGET)
             if isinstance(attempt, Skipped):
                 limiter.unused()
                 return attempt
-            usage = request().config.usage(attempt.tokens)
-            self.spending[request().config.judge].add(attempt.kind, usage)
             if isinstance(attempt.result, Unavailable):
                 limiter.failed(attempt.result)
-                raise attempt.result
+                return attempt.result
             limiter.succeeded(began)
-            result = replace(attempt.result, usage=usage)
-            if record:
-                await record(result)
-            return (result,)
+            if self._resizes(request, attempt, tries):
+                return None
+            await job.record(result := request.answered(attempt.result, job.kept_share))
+        if request.guess and not attempt.result.error:
+            agreed = attempt.result.label == request.guess.label
+            self.counts[request.config.judge].audits[agreed] += 1
+            await self.lease(request.config.judge).report_audit(request.config.limits, request.guess, agreed)
+        return result
 
-    async def _pay_and_call(self, request: JudgeRequest) -> Attempt | Skipped:
-        if (skipped := self.out_of_reach(request)) is not None:
+    async def kept_share(self, request: JudgeRequest) -> float:
+        """The probability with which thinning keeps this request, which it counts as demand."""
+        config = request.config
+        if not config.limits.is_paced:
+            return 1.0
+        return await self.lease(config.judge).share_to_call(
+            config.limits, request.charge(), sum(request.likely_tokens())
+        )
+
+    async def _admits(self, job: Job, tries: _Tries) -> bool:
+        """A job is thinned once, just before its first call, so that no backlog can outrun the budget."""
+        if not tries.is_admitted:
+            job.kept_share = await self.kept_share(job.request())
+            tries.is_admitted = job.survives(job.kept_share)
+        return tries.is_admitted
+
+    def _sized(self, request: JudgeRequest, tries: _Tries) -> JudgeRequest:
+        config = request.config
+        if tries.may_resize and config.may_grow_output:
+            tries.has_room_to_reason = (config.provider, config.question.model) in self._reasoning_models
+        return request.with_room_to_reason() if tries.has_room_to_reason else request
+
+    def _resizes(self, request: JudgeRequest, attempt: "Attempt", tries: _Tries) -> bool:
+        """Grows the output's limit for a model that reasons, and goes back if the provider refuses that."""
+        config, model = request.config, (request.config.provider, request.config.question.model)
+        was_wrong = attempt.was_refused if tries.has_room_to_reason else attempt.was_cut_off_thinking
+        if not (was_wrong and tries.may_resize and config.may_grow_output):
+            return False
+        tries.may_resize, tries.has_room_to_reason = False, not tries.has_room_to_reason
+        tries.failure = "the reply was cut off" if tries.has_room_to_reason else "the request was refused"
+        (self._reasoning_models.add if tries.has_room_to_reason else self._reasoning_models.discard)(model)
+        return True
+
+    async def _call(self, request: JudgeRequest) -> "Attempt | Skipped":
+        if (skipped := self.unaffordable(request)) is not None:
             return skipped
-        client, lease, charge = self.connect(request.config.provider), self._lease(request), request.charge()
-        self.calls_made += 1
-        if not await lease.reserve(request.config.limits, charge):
-            self.calls_made -= 1
+        config, charge = request.config, request.charge()
+        client, lease = self.connect(config.provider), self.lease(config.judge)
+        self._calls_left -= 1
+        if not await lease.reserve(config.limits, charge):
+            self._calls_left += 1
             return Skipped(Skip.BUDGET)
-        reserved_at, tokens = time.time(), None
+        reserved_at, used = time.time(), charge
+        self.calls_in_flight[config.provider] += 1
         try:
             attempt = await client.call(request)
-            tokens = attempt.tokens
-            return attempt
+            used = charge if attempt.tokens is None else config.limits.charge(sum(attempt.tokens))
         finally:
-            lease.release(charge, charge.tokens if tokens is None else sum(tokens), reserved_at)
-
-    def _lease(self, request: JudgeRequest) -> QuotaLease:
-        if (judge := request.config.judge) not in self._leases:
-            self._leases[judge] = QuotaLease(judge, self.reservations, time.time)
-        return self._leases[judge]
+            self.calls_in_flight[config.provider] -= 1
+            lease.release(charge, used, reserved_at)
+        self.counts[config.judge].add(attempt)
+        return attempt

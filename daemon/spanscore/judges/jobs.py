@@ -14,18 +14,19 @@ from spanscore.config.judges import Provider
 from spanscore.config.kafka import Kafka
 from spanscore.judges.budget import Limits
 from spanscore.judges.evaluator import Judge
-from spanscore.judges.executor import JudgeExecutor
+from spanscore.judges.executor import Job, JudgeExecutor
 from spanscore.judges.limiter import Revoked
 from spanscore.judges.records import FORMAT, JobRecord, StoredRequest
 from spanscore.judges.request import JudgeRequest
+from spanscore.judges.thinning import thinned
 from spanscore.judges.verdicts import VerdictLog
 from spanscore.kafka.consumer import connect
 from spanscore.kafka.internal_topics import InternalTopic, InternalTopics
 from spanscore.kafka.producer import TooLarge
 from spanscore.kafka.stage import Abandoned, Batch, Checkpoint, Work
 from spanscore.spans.subject import Target
-from spanscore.tasks.evaluator import Arguments, Evaluated
-from spanscore.tasks.funnel import HANDED_ON, Skip
+from spanscore.tasks.evaluator import Evaluated
+from spanscore.tasks.funnel import HANDED_ON, Skip, Skipped
 from spanscore.tasks.plan import Binding, LivePlan
 from spanscore.tasks.records import StoredOrigin, StoredTarget
 from spanscore.tasks.scores import Judged, Origin
@@ -34,11 +35,11 @@ from spanscore.util.errors import BadInput
 from spanscore_sandbox.results import Outcome, Result, failed
 
 _WRITES_AT_ONCE = 256
-_QUICK_SECONDS = 0.0003
+_LONGEST_WITHOUT_YIELDING = 0.002
 _REMEMBERED_JOBS = 100_000
 """For all of a replica's partitions together."""
 _SPARE_JOBS = 500
-"""Beyond those in a call: jobs whose turn is next, or whose score is on its way to the sinks."""
+"""Jobs held beside those in a call: the next in line, and those whose score is being delivered."""
 
 
 @dataclass(frozen=True)
@@ -62,22 +63,27 @@ class JobQueue:
         judge, origin = calls.binding.evaluator, calls.binding.origin
         assert isinstance(judge, Judge)
         outcomes: list[Outcome] = [HANDED_ON] * len(calls.targets)
-        waiting = iter(enumerate(zip(calls.arguments, calls.targets, strict=True)))
-        preparing = asyncio.Lock()
+        room = asyncio.Semaphore(_WRITES_AT_ONCE)
 
-        async def work() -> None:
-            for index, (arguments, target) in waiting:
-                async with preparing:
-                    request = await _prepare(judge, arguments)
-                outcomes[index] = (
-                    await self._write(origin, target, request)
-                    if isinstance(request, JudgeRequest)
-                    else request
-                )
+        async def write(index: int, target: Target, request: JudgeRequest) -> None:
+            outcomes[index] = await self._write(origin, target, request)
+            room.release()
 
+        await judge.check_student()
         async with asyncio.TaskGroup() as group:
-            for _ in range(min(len(outcomes), _WRITES_AT_ONCE)):
-                group.create_task(work())
+            paused_at = time.monotonic()
+            for index, (arguments, target) in enumerate(zip(calls.arguments, calls.targets, strict=True)):
+                request = judge.request(arguments, target.identity)
+                if not isinstance(request, JudgeRequest):
+                    outcomes[index] = request
+                elif kept := judge.worth_queueing(request, target):
+                    await room.acquire()
+                    group.create_task(write(index, kept, judge.redact(request, arguments)))
+                else:
+                    outcomes[index] = Skipped(Skip.BUDGET)
+                if time.monotonic() - paused_at > _LONGEST_WITHOUT_YIELDING:  # Redaction can be slow.
+                    await asyncio.sleep(0)
+                    paused_at = time.monotonic()
         return outcomes
 
     async def _write(self, origin: Origin, target: Target, request: JudgeRequest) -> Outcome:
@@ -86,22 +92,36 @@ class JobQueue:
         job = JobRecord(
             job_id, time.time(), StoredOrigin.of(origin), StoredTarget.of(target), StoredRequest.of(request)
         )
-        try:
-            await topic.write(
-                int.from_bytes(job_id) % topic.partitions, FORMAT.encode(job)
-            )  # Beside any repeat.
+        try:  # A repeat of the job lands in the same partition, where it is recognised.
+            await topic.write(int.from_bytes(job_id) % topic.partitions, FORMAT.encode(job))
         except TooLarge:
             return failed("judge", f"the prompt is larger than max.message.bytes of the topic {topic.name}")
         return HANDED_ON
 
 
-async def _prepare(judge: Judge, arguments: Arguments) -> JudgeRequest | Outcome:
-    """Yields after a slow one: redacting many long texts in one go would hold up the code evaluators."""
-    began = time.monotonic()
-    request = judge.request(arguments)
-    if time.monotonic() - began > _QUICK_SECONDS:
-        await asyncio.sleep(0)
-    return request
+class _QueuedJob(Job):
+    def __init__(self, stored: JobRecord, offset: int, verdicts: VerdictLog, stage: "JobStage") -> None:
+        super().__init__(stored.case.load())
+        self._stored, self._offset, self._verdicts, self._stage = stored, offset, verdicts, stage
+        self._deadline = stage.deadline_of(stored.queued_at)
+
+    def request(self) -> JudgeRequest:
+        self._request = self._stage.under_current_budget(self._request, self._stored.queued_at)
+        return self._request
+
+    def deadline(self, failing_since: float) -> float:
+        return self._deadline
+
+    def survives(self, share: float) -> bool:
+        return thinned(self._stored.target.load(), share) is not None
+
+    async def record(self, result: Judged) -> None:
+        await self._verdicts.record(self._stored.id, self._offset, result, self.kept_share)
+
+    def target(self) -> Target:
+        """An audit's subject has the student's answer to fall back on, so thinning leaves its rate alone."""
+        target = self._stored.target.load()
+        return target if self._request.fallback() else thinned(target, self.kept_share) or target
 
 
 class JobStage:
@@ -170,40 +190,40 @@ class JobStage:
             raise Abandoned
 
     async def _run(self, record: ConsumerRecord, verdicts: VerdictLog) -> None:
-        job = FORMAT.decode(record, JobRecord)
-        origin, request = job.origin.load(), job.case.load()
+        stored = FORMAT.decode(record, JobRecord)
+        origin = stored.origin.load()
         funnel = self._scorer.funnels.of(origin)
         funnel.seen += 1
-        if not verdicts.take(job.id):
+        if not verdicts.take(stored.id):
             funnel.skipped[Skip.DUPLICATE] += 1
             return
         funnel.pending += 1
         try:
-            paid = verdicts.earlier_result(job.id)
-            outcome = (paid,) if paid else await self._execute(job, request, record.offset, verdicts)
-            calls = Calls(self._binding(origin, request), [request.texts], [job.target.load()])
+            job = _QueuedJob(stored, record.offset, verdicts, self)
+            if paid := verdicts.undelivered(stored.id):
+                outcome: Outcome = (paid.result.load(),)
+                # Its neighbours that were thinned out get a second draw now, so the higher share is true.
+                job.kept_share = max(paid.kept_share, await self._executor.kept_share(job.request()))
+            elif outcome := await self._executor.execute(job):
+                self._report(stored, outcome, verdicts)
+            request = job.request()
+            calls = Calls(self._binding(origin, request), [request.texts], [job.target()])
             await self._scorer.settle(calls, [outcome])
         except BaseException:
             funnel.abandon(1)
             raise
 
-    async def _execute(
-        self, job: JobRecord, request: JudgeRequest, offset: int, verdicts: VerdictLog
-    ) -> Outcome:
-        # Time for which no replica ran is not the provider's fault.
-        deadline = time.monotonic() + max(job.queued_at, self._started) + self._max_wait - time.time()
-        outcome = await self._executor.execute(
-            partial(self._under_current_budget, request, job.queued_at),
-            lambda: deadline,
-            partial(verdicts.record, job.id, offset),
-        )
-        if outcome and isinstance(result := outcome[0], Judged):
-            self._scorer.evaluated(request.config.judge, Evaluated([outcome], [result.seconds]))
+    def _report(self, stored: JobRecord, outcome: Outcome, verdicts: VerdictLog) -> None:
+        if isinstance(result := outcome[0], Judged):
+            self._scorer.evaluated(stored.origin.evaluator, Evaluated([outcome], [result.seconds]))
         else:
-            verdicts.forget(job.id)
-        return outcome
+            verdicts.forget(stored.id)
 
-    def _under_current_budget(self, request: JudgeRequest, queued_at: float) -> JudgeRequest:
+    def deadline_of(self, queued_at: float) -> float:
+        """On the monotonic clock. Time for which no replica ran is not the provider's fault."""
+        return time.monotonic() + max(queued_at, self._started) + self._max_wait - time.time()
+
+    def under_current_budget(self, request: JudgeRequest, queued_at: float) -> JudgeRequest:
         """A budget that has changed holds for queued jobs too, and a judge that was removed has none."""
         if (plan := self._plans.current) is not self._plan:
             self._plan, self._plan_since = plan, time.time()

@@ -1,91 +1,169 @@
-"""Draws on a judge's budget for the calls of one process."""
+"""One process's use of one evaluator's budget."""
 
 import asyncio
+import math
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from spanscore.judges.budget import DAY, Amounts, Limits, Meter, Refund, Reservation, ReservationLog
+from spanscore.judges.audit import Audits, Guess
+from spanscore.judges.budget import DAY, Amounts, Limits, Meter, Refund, Reservation, ReservationLog, decayed
+from spanscore.judges.thinning import affordable_share, thinned
+from spanscore.spans.subject import Target
 
 _WORTH_GIVING_BACK = 0.005
-"""Of a day's tokens."""
+"""As a share of a day's tokens."""
+_REFRESH_SECONDS = 10
+_CALLS_AVERAGED = 50
+_MOST_QUEUED, _LEAST_QUEUED = 0.25, 1000
+"""The jobs that are worth queueing in DEMAND_SECONDS: this share of a day's calls, and at least so many."""
+_ADMITTED_AT_ONCE = 32
+_LONGEST_ADMITTED = 3600
 
 
 class QuotaLease:
-    """What this process has been granted for one judge and has not spent. A crash forfeits it."""
+    """Holds what this process has been granted and has not spent. A crash forfeits it."""
 
-    def __init__(self, judge: str, log: ReservationLog, clock: Callable[[], float]) -> None:
-        self._judge, self._log, self._clock = judge, log, clock
+    def __init__(self, evaluator: str, log: ReservationLog) -> None:
+        self._evaluator, self._log = evaluator, log
         self._credit = self._queued = self._in_flight = Amounts()
-        self._day = 0.0
-        self._is_reserving = False
+        self._unfinished_calls = self._unreported_demand = 0
+        self._day, self._read_at = 0.0, -math.inf
+        self._reserving = asyncio.Lock()
         self._changed = asyncio.Event()
+        self._tokens_a_call, self._calls_averaged = 0.0, 0
+        self._offered, self._offered_at = 0.0, 0.0
+        self._queued_share = self._called_share = 1.0
+        self._audits = Audits("", 0.0, b"")
+
+    @property
+    def kept_share(self) -> float:
+        """The share of the sample that the latest thinning kept."""
+        return self._queued_share * self._called_share
+
+    def meter(self, limits: Limits) -> Meter:
+        return self._log.meters.get(self._evaluator, Meter()).advanced(time.time(), limits)
+
+    def share_to_queue(self, limits: Limits, likely_tokens: int) -> float:
+        """Drops what the budget could never pay for, so that it is not written to Kafka first."""
+        if not limits.is_paced:
+            return 1.0
+        now = time.time()
+        self._offered, self._offered_at = decayed(self._offered, now - self._offered_at) + 1, now
+        by_tokens = (
+            math.inf if limits.tokens is None else limits.tokens / (self._tokens_a_call or likely_tokens)
+        )
+        calls = min(by_tokens, math.inf if limits.calls is None else limits.calls)
+        self._queued_share = min(1.0, max(calls * _MOST_QUEUED, _LEAST_QUEUED) / self._offered)
+        return self._queued_share
+
+    async def share_to_call(self, limits: Limits, charge: Amounts, likely_tokens: int = 0) -> float:
+        """Counts one more call as asked for. To keep a burst from overshooting, reserve straight after it."""
+        await self.refresh(limits)
+        self._unreported_demand += 1
+        meter, held, share = self.meter(limits), self._credit_today().plus(self._in_flight), 1.0
+        demand, costs = meter.demand + self._unreported_demand, (1, self._tokens_a_call or likely_tokens)
+        for unit, limit in enumerate((limits.calls, limits.tokens)):
+            if limit is not None:
+                # Calls under way hold their greatest cost, and are counted at their likely one.
+                cost = costs[unit]
+                excess = held[unit] - cost * self._unfinished_calls
+                spent, recent = max(0, meter.today[unit] - excess), max(0, meter.recent[unit] - excess)
+                calls = (limit - charge[unit]) / cost + 1
+                share = min(share, affordable_share(calls, spent / cost, recent / cost, demand, meter.at))
+        self._called_share = share
+        return share
+
+    async def refresh(self, limits: Limits) -> None:
+        """Exchanges news with the other replicas, if no reservation has done so lately."""
+        if time.monotonic() - self._read_at > _REFRESH_SECONDS:
+            async with self._reserving:
+                if time.monotonic() - self._read_at > _REFRESH_SECONDS:
+                    await self._enter(Reservation(self._evaluator, time.time(), limits, Amounts()))
+
+    def has_stopped(self, student: str) -> bool:
+        meter = self._log.meters.get(self._evaluator)
+        return meter is not None and meter.drift.stops(student)
+
+    async def report_audit(self, limits: Limits, guess: Guess, agreed: bool) -> None:
+        """Through the log, so that a student stops on every replica, and stays stopped after a restart."""
+        earlier = self._audits.agreed if self._audits.student == guess.student else b""
+        self._audits = Audits(guess.student, guess.agreement, earlier + bytes([agreed]))
+        if not agreed and not self.has_stopped(guess.student):
+            await self._enter(Reservation(self._evaluator, time.time(), limits, Amounts()))
+        await self.refresh(limits)
 
     def may_afford(self, limits: Limits, charge: Amounts) -> bool:
-        """As far as is known without a claim."""
-        reach = self._within_reach(limits, charge).plus(Amounts(0, self._in_flight.tokens))
-        return self._is_reserving or reach.covers(charge)
+        """As far as is known without a reservation."""
+        reach = self._within_reach(limits).plus(Amounts(0, self._in_flight.tokens))
+        return self._reserving.locked() or reach.covers(charge)
 
     async def reserve(self, limits: Limits, charge: Amounts) -> bool:
-        """Takes the most that a call can cost. One claim serves all who are queueing."""
-        self._queued = self._queued.plus(charge)
+        """Takes the most that a call can cost. One reservation serves all callers that are waiting."""
+        self._queued, self._unfinished_calls = self._queued.plus(charge), self._unfinished_calls + 1
+        is_granted = False
         try:
             while not self._credit_today().covers(charge):
                 if not self.may_afford(limits, charge):
                     return False
                 await self._top_up(limits, charge)
             self._credit, self._in_flight = self._credit.minus(charge), self._in_flight.plus(charge)
+            is_granted = True
             return True
         finally:
             self._queued = self._queued.minus(charge)
+            self._unfinished_calls -= not is_granted
 
-    def release(self, charge: Amounts, tokens_used: int, reserved_at: float) -> None:
-        """The call stays counted. Tokens that it did not use serve later calls of the same day."""
-        self._in_flight = self._in_flight.minus(charge)
-        if charge.tokens and reserved_at // DAY == self._clock() // DAY:
-            credit = self._credit_today()
-            self._credit = Amounts(credit.calls, credit.tokens + charge.tokens - tokens_used)
+    def release(self, charge: Amounts, used: Amounts, reserved_at: float) -> None:
+        """What a call did not use serves later calls of the same day."""
+        self._in_flight, self._unfinished_calls = self._in_flight.minus(charge), self._unfinished_calls - 1
+        self.restore(Amounts(0, charge.tokens - used.tokens), reserved_at)
+        if used.tokens:
+            self._calls_averaged = min(self._calls_averaged + 1, _CALLS_AVERAGED)
+            self._tokens_a_call += (used.tokens - self._tokens_a_call) / self._calls_averaged
         self._wake()
 
-    def refills_today(self, limits: Limits, charge: Amounts) -> bool:
-        """Whether only pacing stands in the way."""
-        return (
-            limits.pace
-            and not self.may_afford(limits, charge)
-            and self.may_afford(replace(limits, pace=False), charge)
-        )
+    def restore(self, unused: Amounts, reserved_at: float) -> None:
+        if reserved_at // DAY == time.time() // DAY:
+            self._credit = self._credit_today().plus(unused)
 
     async def give_back(self, limits: Limits) -> None:
-        """Once it is idle, so that other replicas and the next start can use what was claimed in excess."""
+        """Refunds spare tokens once the process is idle, for other replicas and the next start."""
         calls, tokens = self._credit_today()
-        if (
-            not any(self._queued + self._in_flight)
-            and limits.tokens
-            and tokens > limits.tokens * _WORTH_GIVING_BACK
-        ):
+        if not self._unfinished_calls and limits.tokens and tokens > limits.tokens * _WORTH_GIVING_BACK:
             self._credit, refund = Amounts(calls, 0), Refund(os.urandom(8), tokens)
-            await self._log.enter(
-                Reservation(self._judge, self._day * DAY, limits, Amounts(), Amounts(), refund)
-            )
+            await self._enter(Reservation(self._evaluator, self._day * DAY, limits, Amounts(), refund=refund))
 
     async def _top_up(self, limits: Limits, charge: Amounts) -> None:
-        if self._is_reserving or not self._within_reach(limits, charge).covers(charge):
-            await (
-                self._changed.wait()
-            )  # For that claim, or for a call to give back the tokens it did not use.
+        if self._reserving.locked() or not self._within_reach(limits).covers(charge):
+            await self._changed.wait()  # For that reservation, or for a call to release its unused tokens.
             return
-        self._is_reserving = True
+        async with self._reserving:
+            await asyncio.sleep(0)  # Lets callers that started together share the reservation.
+            wanted = self._queued.minus(self._credit_today())
+            reservation = Reservation(self._evaluator, time.time(), limits, wanted)
+            self.restore(await self._enter(reservation), reservation.at)
+
+    async def _enter(self, reservation: Reservation) -> Amounts:
+        """The log enforces only the cap. Pacing is left to thinning, which refuses at random."""
+        demand, unpaced = self._unreported_demand, replace(reservation.limits, pace=False)
+        audits, self._audits = (
+            self._audits if self._audits.agreed else None,
+            self._audits._replace(agreed=b""),
+        )
         try:
-            await asyncio.sleep(0)  # Lets those who set out together join the queue.
-            reservation = Reservation(
-                self._judge, self._clock(), limits, self._queued.minus(self._credit_today()), charge
+            granted = await self._log.enter(
+                replace(reservation, limits=unpaced, demand=demand, audits=audits)
             )
-            granted = await self._log.enter(reservation)
-            if reservation.at // DAY == self._clock() // DAY:
-                self._credit = self._credit_today().plus(granted)
+            self._unreported_demand, self._read_at = (
+                max(0, self._unreported_demand - demand),
+                time.monotonic(),
+            )
+            return granted
         finally:
-            self._is_reserving = False
             self._wake()
 
     def _wake(self) -> None:
@@ -93,10 +171,41 @@ class QuotaLease:
         self._changed.clear()
 
     def _credit_today(self) -> Amounts:
-        if (day := self._clock() // DAY) != self._day:
+        if (day := time.time() // DAY) != self._day:
             self._day, self._credit = day, Amounts()
         return self._credit
 
-    def _within_reach(self, limits: Limits, charge: Amounts) -> Amounts:
-        meter = self._log.meters.get(self._judge, Meter()).advanced(self._clock(), limits)
-        return self._credit_today().plus(meter.room(limits, charge))
+    def _within_reach(self, limits: Limits) -> Amounts:
+        return self._credit_today().plus(self.meter(limits).room(replace(limits, pace=False), Amounts()))
+
+
+@dataclass
+class LeasedCalls:
+    """The budget of a Python evaluator that calls out. The scorer asks it just before it evaluates."""
+
+    lease: QuotaLease
+    limits: Limits
+
+    async def admit(self, targets: Sequence[Target], /) -> list[Target | None]:
+        admitted: list[Target | None] = []
+        # In small groups, since each reservation brings news of the other replicas' spending.
+        for start in range(0, len(targets), _ADMITTED_AT_ONCE):
+            async with asyncio.TaskGroup() as group:
+                tasks = [
+                    group.create_task(self._admit(t)) for t in targets[start : start + _ADMITTED_AT_ONCE]
+                ]
+            admitted += [task.result() for task in tasks]
+        return admitted
+
+    def release(self, unused: int, /) -> None:
+        # Soon after midnight, they may have been counted for the day before.
+        self.lease.restore(Amounts(unused), time.time() - _LONGEST_ADMITTED)
+
+    async def _admit(self, target: Target) -> Target | None:
+        charge = self.limits.charge(0)
+        share = await self.lease.share_to_call(self.limits, charge) if self.limits.is_paced else 1.0
+        kept = thinned(target, share)
+        if kept is None or not await self.lease.reserve(self.limits, charge):
+            return None
+        self.lease.release(charge, charge, time.time())
+        return kept

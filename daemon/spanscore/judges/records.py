@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 from aiokafka import TopicPartition
 from msgspec import Struct
 
+from spanscore.judges.audit import Audits, Drift, Guess
 from spanscore.judges.budget import Amounts, Limits, Meter, Refund, Reservation
 from spanscore.judges.question import Question
 from spanscore.judges.request import JudgeConfig, JudgeRequest
@@ -62,27 +63,37 @@ class StoredJudgeConfig(Struct):
     price: tuple[float, float] | None
     redact: tuple[str, ...]
     max_prompt_size: int
+    may_grow_output: bool = False
+
+
+class StoredGuess(Struct):
+    student: str
+    agreement: float
+    label: str
+    score: float
+    audit_rate: float | None
 
 
 class StoredRequest(Struct):
     terms: StoredJudgeConfig
     texts: dict[str, str]
+    has_student: bool = False
+    guess: StoredGuess | None = None
 
     @classmethod
     def of(cls, request: JudgeRequest) -> Self:
-        c = request.config
-        asked = StoredQuestion.of(c.question), StoredLimits.of(c.limits)
-        return cls(
-            StoredJudgeConfig(c.judge, c.provider, *asked, c.price, c.redact, c.max_prompt_size),
-            request.texts,
-        )
+        c, g = request.config, request.guess
+        asked = c.judge, c.provider, StoredQuestion.of(c.question), StoredLimits.of(c.limits)
+        config = StoredJudgeConfig(*asked, c.price, c.redact, c.max_prompt_size, c.may_grow_output)
+        guess = StoredGuess(g.student, g.agreement, g.label, g.score, g.audit_rate) if g else None
+        return cls(config, request.texts, request.has_student, guess)
 
     def load(self) -> JudgeRequest:
-        c = self.terms
-        asked = c.question.load(), c.limits.load()
-        return JudgeRequest(
-            JudgeConfig(c.judge, c.provider, *asked, c.price, c.redact, c.max_prompt_size), self.texts
-        )
+        c, g = self.terms, self.guess
+        asked = c.judge, c.provider, c.question.load(), c.limits.load()
+        config = JudgeConfig(*asked, c.price, c.redact, c.max_prompt_size, c.may_grow_output)
+        guess = Guess(g.student, g.agreement, g.label, g.score, g.audit_rate) if g else None
+        return JudgeRequest(config, self.texts, self.has_student, guess)
 
 
 class JobRecord(Struct):
@@ -99,6 +110,8 @@ class VerdictRecord(Struct):
     job_id: bytes
     job_offset: int
     result: StoredResult
+    kept_share: float = 1.0
+    """The thinning that the job survived."""
 
 
 class StoredReservation(Struct):
@@ -108,18 +121,20 @@ class StoredReservation(Struct):
     wanted: tuple[int, int]
     one_call: tuple[int, int]
     refund: tuple[bytes, int] | None
+    demand: int = 0
+    audits: tuple[str, float, bytes] | None = None
 
     @classmethod
     def of(cls, r: Reservation) -> Self:
         refund = r.refund and (r.refund.id, r.refund.tokens)
-        return cls(r.judge, r.at, StoredLimits.of(r.limits), _pair(r.wanted), _pair(r.one_call), refund)
+        audits = r.audits and (r.audits.student, r.audits.agreement, r.audits.agreed)
+        amounts = _pair(r.wanted), _pair(r.one_call)
+        return cls(r.judge, r.at, StoredLimits.of(r.limits), *amounts, refund, r.demand, audits)
 
     def load(self) -> Reservation:
-        amounts, refund = (
-            (Amounts(*self.wanted), Amounts(*self.one_call)),
-            self.refund and Refund(*self.refund),
-        )
-        return Reservation(self.judge, self.at, self.limits.load(), *amounts, refund)
+        amounts = Amounts(*self.wanted), Amounts(*self.one_call)
+        refund, audits = self.refund and Refund(*self.refund), self.audits and Audits(*self.audits)
+        return Reservation(self.judge, self.at, self.limits.load(), *amounts, refund, self.demand, audits)
 
 
 class StoredMeter(Struct):
@@ -127,13 +142,18 @@ class StoredMeter(Struct):
     today: tuple[int, int]
     recent: tuple[float, float]
     refunds: tuple[bytes, ...]
+    demand: float = 0.0
+    drift: tuple[str, float] = ("", 0.0)
 
     @classmethod
     def of(cls, meter: Meter) -> Self:
-        return cls(meter.at, _pair(meter.today), meter.recent, meter.refunds)
+        drift = meter.drift.student, meter.drift.evidence
+        return cls(meter.at, _pair(meter.today), meter.recent, meter.refunds, meter.demand, drift)
 
     def load(self) -> Meter:
-        return Meter(self.at, Amounts(*self.today), self.recent, self.refunds)
+        return Meter(
+            self.at, Amounts(*self.today), self.recent, self.refunds, self.demand, Drift(*self.drift)
+        )
 
 
 class ReservationRecord(Struct):

@@ -1,15 +1,21 @@
-"""One judgement to be made, with all that it takes, so that any replica on any plan can make it."""
+"""One call to a judge, complete in itself, so that a replica with another config can make it."""
+
+from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from spanscore.judges.attempt import Tokens
+from spanscore.config.judges import REASONING_OUTPUT_TOKENS
+from spanscore.judges.audit import BY_MODEL, Guess, students_answer
 from spanscore.judges.budget import Amounts, Limits
+from spanscore.judges.failures import Tokens
 from spanscore.judges.question import Question
-from spanscore.tasks.scores import Usage
+from spanscore.tasks.scores import Judged, Usage
 
-_FRAMING_TOKENS = 1000
-"""Covers our instructions, and what a provider adds for the messages and the tool."""
+_MOST_FRAMING_TOKENS, _LIKELY_FRAMING_TOKENS = 1000, 150
+"""For our instructions, and what a provider adds for the messages and the tool."""
+_LIKELY_REPLY_TOKENS = 100
+_LIKELY_BYTES_PER_TOKEN = 4
 
 
 class JudgeConfig(Struct, frozen=True):
@@ -18,9 +24,11 @@ class JudgeConfig(Struct, frozen=True):
     question: Question
     limits: Limits
     price: tuple[float, float] | None
-    """For a million tokens in, and a million out."""
+    """For a million input tokens, and a million output tokens."""
     redact: tuple[str, ...]
     max_prompt_size: int
+    may_grow_output: bool
+    """`max_output_tokens` is only the default, and may be raised for a model that reasons."""
 
     def cost(self, input_tokens: int, output_tokens: int) -> float | None:
         return (input_tokens * self.price[0] + output_tokens * self.price[1]) / 1e6 if self.price else None
@@ -33,9 +41,30 @@ class JudgeRequest(Struct, frozen=True):
     config: JudgeConfig
     texts: dict[str, str]
     """The variables, redacted where that is asked for."""
+    has_student: bool = False
+    guess: Guess | None = None
 
-    def under(self, limits: Limits) -> "JudgeRequest":
-        return JudgeRequest(replace(self.config, limits=limits), self.texts)
+    def fallback(self) -> Judged | None:
+        """The answer that stands if the model gives none."""
+        is_audit = self.guess and self.guess.audit_rate is not None
+        return students_answer(self.guess.label, self.guess.score) if self.guess and is_audit else None
+
+    def answered(self, result: Judged, kept_share: float) -> Judged:
+        """The model's result as it is delivered."""
+        if self.has_student and not result.error:
+            result = replace(result, metadata=BY_MODEL)
+        return self.guess.audited(result, kept_share) if self.guess else result
+
+    def under(self, limits: Limits) -> Self:
+        return (
+            self
+            if limits == self.config.limits
+            else replace(self, config=replace(self.config, limits=limits))
+        )
+
+    def with_room_to_reason(self) -> Self:
+        question = replace(self.config.question, max_output_tokens=REASONING_OUTPUT_TOKENS)
+        return replace(self, config=replace(self.config, question=question))
 
     def prompt_size(self) -> int:
         """In bytes, without the fences."""
@@ -43,8 +72,15 @@ class JudgeRequest(Struct, frozen=True):
         parts = [*question.wording, *(self.texts[name] for name in question.variables)]
         return sum(len(part.encode()) for part in parts)
 
+    def likely_tokens(self) -> tuple[int, int]:
+        """Input and output tokens, estimated without a tokenizer."""
+        taken = self.prompt_size() // _LIKELY_BYTES_PER_TOKEN + _LIKELY_FRAMING_TOKENS
+        return taken, min(_LIKELY_REPLY_TOKENS, self.config.question.max_output_tokens)
+
     def charge(self) -> Amounts:
-        """The most that a call can cost: no token is shorter than a byte."""
+        """The most that the call can cost: no token is shorter than a byte."""
         question = self.config.question
-        framing = _FRAMING_TOKENS + 80 * len(question.variables) + 2 * len(str(question.choices).encode())
+        framing = (
+            _MOST_FRAMING_TOKENS + 80 * len(question.variables) + 2 * len(str(question.choices).encode())
+        )
         return self.config.limits.charge(self.prompt_size() + framing + question.max_output_tokens)

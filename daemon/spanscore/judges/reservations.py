@@ -1,4 +1,4 @@
-"""The budgets' reservations, in a topic's first partition, which every replica reads in the same order."""
+"""The log of reservations in Kafka: one partition, which every replica reads in the same order."""
 
 import asyncio
 from contextlib import AsyncExitStack
@@ -30,7 +30,7 @@ class TopicLog:
 
     @retry(retry=retry_if_exception_type(RETRIABLE), wait=wait_random_exponential(0.1, max=5))
     async def enter(self, reservation: Reservation) -> Amounts:
-        """One that fails halfway is made again, which may waste budget and never exceeds it."""
+        """A reservation that fails halfway is made again, which may waste budget and never exceeds it."""
         async with self._lock:
             try:
                 consumer = self._consumer or await self._connect()

@@ -23,7 +23,7 @@ class VerdictLog:
         self._verdicts = TopicPartition(topic.name, partition)
         self._remembered = remembered
         self._taken: OrderedDict[bytes, None] = OrderedDict()
-        self._undelivered: dict[bytes, Judged] = {}
+        self._undelivered: dict[bytes, VerdictRecord] = {}
         self._restored_from = self._replay_ends = self._end = 0
 
     async def restore(self, consumer: Consumer, checkpoint: Checkpoint) -> None:
@@ -35,7 +35,7 @@ class VerdictLog:
             if verdict.job_offset < checkpoint.offset:
                 self.take(verdict.job_id)
             else:
-                self._undelivered[verdict.job_id] = verdict.result.load()
+                self._undelivered[verdict.job_id] = verdict
                 self._replay_ends = max(self._replay_ends, verdict.job_offset + 1)
 
     def take(self, job_id: bytes) -> bool:
@@ -48,14 +48,14 @@ class VerdictLog:
         return True
 
     def forget(self, job_id: bytes) -> None:
-        """For a job that got no verdict, and so may be tried again."""
+        """For a job that failed without a verdict, so that a repeat is tried again."""
         self._taken.pop(job_id, None)
 
-    def earlier_result(self, job_id: bytes) -> Judged | None:
+    def undelivered(self, job_id: bytes) -> VerdictRecord | None:
         return self._undelivered.pop(job_id, None)
 
-    async def record(self, job_id: bytes, job_offset: int, result: Judged) -> None:
-        verdict = VerdictRecord(job_id, job_offset, StoredResult.of(result))
+    async def record(self, job_id: bytes, job_offset: int, result: Judged, kept_share: float) -> None:
+        verdict = VerdictRecord(job_id, job_offset, StoredResult.of(result), kept_share)
         offset = await self._topic.write_small(self._verdicts.partition, FORMAT.encode(verdict))
         self._end = max(self._end, offset + 1)
 

@@ -1,0 +1,72 @@
+"""A student's guess, and the test of whether its audits still agree with the model as they should. Pure."""
+
+import math
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from spanscore.tasks.scores import Judged
+
+_CLEAR = 7.0
+"""The log-likelihood ratio at which a student stops: odds of about 1,000 to 1."""
+
+
+class Guess(Struct, frozen=True):
+    """A confident guess of a student, which goes to the model all the same."""
+
+    student: str
+    """The digest of its file."""
+    agreement: float
+    """What the file states for confident guesses."""
+    label: str
+    score: float
+    audit_rate: float | None
+    """The probability with which it was audited. None while the student is stopped."""
+
+    def audited(self, result: Judged, kept_share: float) -> Judged:
+        """The model's result, with all that `report` needs to correct the mean."""
+        if self.audit_rate is None:
+            return result
+        if result.error:
+            return replace(
+                students_answer(self.label, self.score), usage=result.usage, seconds=result.seconds
+            )
+        audit = {"student_label": self.label, "student_score": self.score}
+        return replace(result, metadata=BY_MODEL | audit | {"audit_rate": self.audit_rate * kept_share})
+
+
+BY_MODEL = {"answered_by": "model"}
+_BY_STUDENT = {"answered_by": "student"}
+
+
+def students_answer(label: str, score: float) -> Judged:
+    return Judged(score, label, metadata=_BY_STUDENT)
+
+
+class Audits(NamedTuple):
+    student: str
+    agreement: float
+    agreed: bytes
+    """A 1 or a 0 for each audit, in order."""
+
+
+class Drift(NamedTuple):
+    """A CUSUM test of the stated share of disagreements against one that is clearly higher."""
+
+    student: str = ""
+    evidence: float = 0.0
+
+    def stops(self, student: str) -> bool:
+        return student == self.student and self.evidence >= _CLEAR
+
+    def after(self, audits: Audits) -> "Drift":
+        stated = min(max(1 - audits.agreement, 0.01), 0.5)
+        higher = min(max(3 * stated, stated + 0.05), (1 + stated) / 2)
+        steps = math.log(higher / stated), math.log((1 - higher) / (1 - stated))
+        evidence = self.evidence if audits.student == self.student else 0.0
+        for agreed in audits.agreed:
+            was_stopped, evidence = evidence >= _CLEAR, min(max(0.0, evidence + steps[agreed]), 2 * _CLEAR)
+            if was_stopped != (evidence >= _CLEAR):  # Changing back takes as much evidence again.
+                evidence = 0.0 if was_stopped else 2 * _CLEAR
+        return Drift(audits.student, evidence)
