@@ -69,6 +69,7 @@ def by_stock(payload):
         for scope in group.scope_spans
         for span in scope.spans
         if (len(span.trace_id), len(span.span_id)) == (16, 8) and any(span.trace_id) and any(span.span_id)
+        if span.end_time_unix_nano or not span.start_time_unix_nano
     ]
 
 

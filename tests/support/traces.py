@@ -3,7 +3,8 @@
 import hashlib
 import os
 
-from tests.support.otlp import START_NS, make_span
+from spanscore.windows.trace import Trace
+from tests.support.otlp import START_NS, make_span, make_view
 
 IDS = """
 def evaluate(spans):
@@ -67,3 +68,23 @@ def expected_labels(traces):
 
 def conversations(project):
     return sorted(score["explanation"] for score in project.scores() if score["scope"] == "session")
+
+
+def step(number, parent, kind=None, *, at=None, lasts=1, says=(None, None), attributes=None, **fields):
+    """One span of a trace. Its times are in milliseconds, and `says` is its input and its output."""
+    said = {"openinference.span.kind": kind, "input.value": says[0], "output.value": says[1]}
+    start = START_NS + (number if at is None else at) * 10**6
+    return make_view(
+        {key: value for key, value in said.items() if value is not None} | (attributes or {}),
+        trace_id=fields.pop("trace_id", b"t" * 16),
+        span_id=number.to_bytes(8),
+        parent_id=parent.to_bytes(8),
+        name=fields.pop("name", str(number)),
+        start_ns=start,
+        end_ns=start + lasts * 10**6,
+        **fields,
+    )
+
+
+def trace_of(*spans):
+    return Trace(spans, "root", False)

@@ -5,6 +5,7 @@ from spanscore.spans.conventions.openinference import KIND_KEY, OPENINFERENCE
 from spanscore.spans.envelopes import Prompt, Reply
 from spanscore.spans.listings import read_tools, tools_in
 from spanscore.spans.messages import ChatMessage, ToolRequest, pick, read_message
+from spanscore.spans.placeholders import NULLS
 from spanscore.spans.subject import Value
 from spanscore.spans.values import as_text, parse_if_json
 from spanscore.spans.view import SpanView
@@ -13,16 +14,16 @@ from spanscore.spans.view import SpanView
 _ORDERS = (sorted(CONVENTIONS, key=lambda convention: convention is OPENINFERENCE), CONVENTIONS)
 _PROMPTS = [[(each.quick_input, each.prompt) for each in order if each.prompt] for order in _ORDERS]
 _REPLIES = [[(each.quick_output, each.reply) for each in order if each.reply] for order in _ORDERS]
-_TOOLS = [convention.tools for convention in CONVENTIONS]
-_REQUESTS = [convention.request for convention in CONVENTIONS]
+_TOOLS = [convention.tools for convention in CONVENTIONS if convention.tools]
+_REQUESTS = [convention.request for convention in CONVENTIONS if convention.request]
 _FINISH_KEYS = [key for convention in CONVENTIONS for key in convention.finish_reason]
 _FINISH_SPELLINGS = {
     "stop": "stop end_turn stop_sequence completed complete eos eos_token finish",
     "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded",
-    "tool_calls": "tool_calls tool_call tool_use function_call",
+    "tool_calls": "tool_calls tool_call tool_use function_call function_calls tool_execution",
     "content_filter": (
         "content_filter content_filtered refusal safety recitation blocklist prohibited_content spii "
-        "guardrail_intervened"
+        "guardrail_intervened blocked"
     ),
     "error": "error failed malformed_function_call",
 }
@@ -57,36 +58,55 @@ def reply_text(span: SpanView) -> str | None:
         if quick and (text := quick(span)):
             return text
         if reply := span.once(read):
-            if reply.message.withheld:
-                return None
-            return reply.message.text or _empty_answer(span, reply.message)
+            text = None if reply.message.withheld else reply.message.text
+            return text if text and text not in NULLS else _empty_answer(span, reply.message, text)
     return None
 
 
-def _empty_answer(span: SpanView, message: ChatMessage) -> str | None:
-    """An empty text is the model's answer, unless it only fills the place of one."""
-    is_answer = message.text == "" and not message.calls and finish_reason(span) in (None, "stop", "length")
-    return "" if is_answer and span.status_code != "ERROR" else None
+def _empty_answer(span: SpanView, message: ChatMessage, text: str | None) -> str | None:
+    """An empty text or a word such as None is the model's answer, unless it only fills the place of one."""
+    reasons = (None, "stop", "length") if text in ("", "null") else ("stop",)
+    is_answer = text is not None and not message.calls and finish_reason(span) in reasons
+    return text if is_answer and not has_failed(span) else None
+
+
+def has_failed(span: SpanView) -> bool:
+    """Some libraries record a call's exception and yet mark it OK."""
+    if span.status_code == "ERROR" or "error.type" in span.raw:
+        return True
+    if not span.message.events or not span.events("exception"):
+        return False
+    return not ((reply := reply_of(span)) and (reply.message.text or reply.message.calls))
 
 
 def tool_calls(span: SpanView) -> list[dict[str, Value]] | None:
     reply = reply_of(span)
     if reply is None:
-        return [] if span.status_code == "ERROR" and not span.dropped_attributes else None
+        return [] if has_failed(span) and not span.dropped_attributes else None
     message = reply.message
+    is_whole = not message.has_unread_calls and not message.withheld
     if message.calls:
-        if reply.lost_calls or message.withheld:
-            return None
-        return [{"name": call.name, "arguments": parse_if_json(call.arguments)} for call in message.calls]
-    if not reply.lost_calls and not message.withheld and (message.text is not None or captures_text(span)):
+        has_names_only = all(call.arguments is None for call in message.calls) and _hides_prompt(span)
+        return calls_of(message) if is_whole and not has_names_only else None
+    reason = _stated_reason(span)
+    if reason == "tool_calls":
+        return [] if message.has_hosted_calls and is_whole else None
+    if is_whole and not reply.is_bare and (message.text or message.refusal or has_failed(span)):
         return []
-    # Without the whole answer, only the finish reason can vouch that there were no calls.
-    return None if _stated_reason(span) in (None, "tool_calls", "other") else []
+    # Without the whole message, only the finish reason can show that there were no calls.
+    return (
+        None
+        if reason in (None, "other") or (message.has_unread_calls and not span.dropped_attributes)
+        else []
+    )
 
 
-def captures_text(span: SpanView) -> bool:
-    """If so, a reply that is recorded with no text had none."""
-    return user_text(span) is not None
+def calls_of(message: ChatMessage) -> list[dict[str, Value]]:
+    return [{"name": call.name, "arguments": parse_if_json(call.arguments)} for call in message.calls]
+
+
+def _hides_prompt(span: SpanView) -> bool:
+    return prompt_of(span) is not None and user_text(span) is None
 
 
 def tools(span: SpanView) -> list[dict[str, Value]] | None:
@@ -95,22 +115,28 @@ def tools(span: SpanView) -> list[dict[str, Value]] | None:
 
 def finish_reason(span: SpanView) -> str | None:
     reason = _stated_reason(span)
-    if reason is None and span.status_code == "ERROR":
+    if reason is None and has_failed(span):
         return "error"
-    # Gemini and OpenAI's Responses API have no reason of their own for tool calls.
-    calls_tools = reason in (None, "stop") and (reply := reply_of(span)) is not None and reply.message.calls
-    return "tool_calls" if calls_tools else reason
+    if reason not in (None, "stop", "tool_calls") or (reply := reply_of(span)) is None:
+        return reason
+    if reply.message.calls:  # Gemini and OpenAI's Responses API have no reason of their own for tool calls.
+        return "tool_calls"
+    return "stop" if reply.message.has_hosted_calls and reply.message.text else reason
 
 
 def _stated_reason(span: SpanView) -> str | None:
     stated = parse_if_json(span.first(_FINISH_KEYS))
     if type(stated) is list:
-        stated = next(iter(stated), None)
+        stated = next(filter(None, stated), None)
     if not stated and (reply := reply_of(span)):
         stated = reply.message.finish_reason
-    if type(stated) is not str or not stated:
+    return as_finish_reason(stated)
+
+
+def as_finish_reason(stated: Value) -> str | None:
+    if not isinstance(stated, str) or not stated or stated in NULLS:
         return None
-    return _REASON_BY_WORD.get(stated.lower().rpartition(".")[2].replace("-", "_"), "other")
+    return _REASON_BY_WORD.get(stated.strip("[]").lower().rpartition(".")[2].replace("-", "_"), "other")
 
 
 def refusal(span: SpanView) -> bool | None:
@@ -123,9 +149,10 @@ def refusal(span: SpanView) -> bool | None:
 def messages(span: SpanView) -> list[dict[str, Value]] | None:
     """The whole chat or nothing, since a part of it would pass for the whole."""
     prompt, reply = prompt_of(span), reply_of(span)
-    if prompt is None or prompt.lost_start or prompt.lost_end:
+    if prompt is None or prompt.lost_start or prompt.lost_end or not prompt.has_roles:
         return None
-    if (reply is None or tool_calls(span) is None) and span.status_code != "ERROR":
+    has_reply = reply and (tool_calls(span) is not None or (reply.is_bare and reply_text(span) is not None))
+    if not has_reply and not has_failed(span):
         return None
     chat = [read_message(raw, "user") for raw in prompt.messages]
     if prompt.instructions:
@@ -135,13 +162,17 @@ def messages(span: SpanView) -> list[dict[str, Value]] | None:
         chat = chat if chat[:1] == [system] else [system, *chat]
     if reply and (reply.message.calls or reply.message.withheld or reply_text(span) is not None):
         chat.append(reply.message)
+    return in_openai_style(chat)
+
+
+def in_openai_style(chat: list[ChatMessage]) -> list[dict[str, Value]] | None:
     if any(message.withheld for message in chat) or not any(m.text or m.has_media for m in chat):
         return None
-    return [entry for message in chat for entry in _in_openai_style(message)]
+    return [each for message in chat for each in _openai_messages(message)]
 
 
-def _in_openai_style(message: ChatMessage) -> list[dict[str, Value]]:
-    entries: list[dict[str, Value]] = [
+def _openai_messages(message: ChatMessage) -> list[dict[str, Value]]:
+    messages: list[dict[str, Value]] = [
         {
             "role": "tool",
             "content": result.text or "",
@@ -149,11 +180,11 @@ def _in_openai_style(message: ChatMessage) -> list[dict[str, Value]]:
         }
         for result in message.results
     ]
-    if message.text or message.calls or not entries:
-        entries.append({"role": message.role, "content": message.text or ""})
+    if message.text or message.calls or not messages:
+        messages.append({"role": message.role, "content": message.text or ""})
     if message.calls:
-        entries[-1]["tool_calls"] = list(map(_openai_call, message.calls))
-    return entries
+        messages[-1]["tool_calls"] = list(map(_openai_call, message.calls))
+    return messages
 
 
 def _openai_call(call: ToolRequest) -> dict[str, Value]:

@@ -4,32 +4,52 @@ from collections.abc import Callable, Mapping
 
 from spanscore.spans import chat, steps
 from spanscore.spans.conventions import CONVENTIONS, first_found
-from spanscore.spans.envelopes import token_counts
+from spanscore.spans.envelopes import read_prompt, token_counts
+from spanscore.spans.evidence import Side
 from spanscore.spans.kinds import span_kind
-from spanscore.spans.messages import REDACTED, pick
+from spanscore.spans.listings import read_documents, read_tools
+from spanscore.spans.messages import listed, pick, read_message
+from spanscore.spans.placeholders import NULLS, is_masked, is_placeholder_id
 from spanscore.spans.subject import Value
-from spanscore.spans.values import as_text, decode_value, unquote
+from spanscore.spans.values import as_text, decode_value, parse_if_json, unquote
 from spanscore.spans.view import SpanView
 
 _Field = Callable[[SpanView], Value]
 
-_SESSION_KEYS = [key for convention in CONVENTIONS for key in convention.session_id]
+SESSION_KEYS = [key for convention in CONVENTIONS for key in convention.session_id]
 _RESPONSE_MODEL_KEYS = [key for convention in CONVENTIONS for key in convention.response_model]
 _REQUEST_MODEL_KEYS = [key for convention in CONVENTIONS for key in convention.request_model]
 _INPUT_TOKEN_KEYS = [key for convention in CONVENTIONS for key in convention.input_tokens]
 _OUTPUT_TOKEN_KEYS = [key for convention in CONVENTIONS for key in convention.output_tokens]
 _TOOL_NAME_KEYS = [key for convention in CONVENTIONS for key in convention.tool_name]
-_USAGES = [convention.usage for convention in CONVENTIONS]
+_USAGES = [convention.usage for convention in CONVENTIONS if convention.usage]
 
 
 def _input(span: SpanView) -> Value:
+    if span.rules and (said := _last_mapped(span, "user")):
+        return said
     kind = span_kind(span)
-    return chat.user_text(span) if kind == "LLM" else steps.own_input(span, kind)
+    return chat.user_text(span) if kind == "LLM" else steps.own_text(span, "input", kind)
 
 
 def _output(span: SpanView) -> Value:
+    if span.rules and (said := _last_mapped(span, "assistant")):
+        return said
     kind = span_kind(span)
-    return chat.reply_text(span) if kind == "LLM" else steps.own_output(span, kind)
+    return chat.reply_text(span) if kind == "LLM" else steps.own_text(span, "output", kind)
+
+
+def _last_mapped(span: SpanView, role: str) -> Value:
+    """The question or the answer in the `messages` that the config maps."""
+    messages = span.mapped("messages") or []
+    candidates = reversed(messages) if role == "user" else messages[-1:]
+    return next((message["content"] for message in candidates if message["role"] == role), None)
+
+
+def _recorded(span: SpanView, side: Side) -> Value:
+    kind = span_kind(span)
+    is_own = kind != "LLM" and not (span.rules and span.mapped(side) is not None)
+    return steps.recorded(span, side, kind) if is_own else None
 
 
 def _only_on(kinds: tuple[str, ...], read: _Field) -> _Field:
@@ -40,17 +60,23 @@ def _name(value: Value) -> str | None:
     """An id or a name as text. MLflow writes them as JSON, and applications as numbers."""
     if type(value) is int:
         return str(value)
-    if type(value) is not str or value in REDACTED:
-        return None
-    return (unquote(value) if value[:1] == '"' else value) or None
+    name = unquote(value) if type(value) is str and value[:1] == '"' else value
+    return name if type(name) is str and name and name not in NULLS and not is_masked(name) else None
+
+
+def _session_id(value: Value) -> str | None:
+    if type(value) is int:
+        return str(value)
+    name = unquote(value) if type(value) is str and value[:1] == '"' else value
+    return name if type(name) is str and name and not is_placeholder_id(name) else None
 
 
 def session_id(span: SpanView) -> str | None:
     if span.rules and (mapped := span.mapped("session_id")):
         return str(mapped)
     raw = span.raw
-    for key in _SESSION_KEYS:
-        if key in raw and (session := _name(decode_value(raw[key]))):
+    for key in SESSION_KEYS:
+        if key in raw and (session := _session_id(decode_value(raw[key]))):
             return session
     return None
 
@@ -66,8 +92,14 @@ def _model(span: SpanView) -> str | None:
     )
 
 
-def _tokens(span: SpanView, keys: list[str], side: int) -> int | None:
-    count = span.first(keys)
+def _tokens(span: SpanView, side: int) -> int | None:
+    """Libraries write 0 for both counts of a stream that reported none."""
+    count = _recorded_tokens(span, side)
+    return None if count == 0 and _recorded_tokens(span, 1 - side) == 0 else count
+
+
+def _recorded_tokens(span: SpanView, side: int) -> int | None:
+    count = span.first(_OUTPUT_TOKEN_KEYS if side else _INPUT_TOKEN_KEYS)
     if count is None:
         count = token_counts(first_found(span, _USAGES))[side]
     if count is None and span_kind(span) == "LLM" and (reply := chat.reply_of(span)):
@@ -107,8 +139,8 @@ _COMMON: dict[str, _Field] = {
     "documents": steps.documents,
     "model": _model,
     "session_id": session_id,
-    "input_tokens": lambda span: _tokens(span, _INPUT_TOKEN_KEYS, 0),
-    "output_tokens": lambda span: _tokens(span, _OUTPUT_TOKEN_KEYS, 1),
+    "input_tokens": lambda span: _tokens(span, 0),
+    "output_tokens": lambda span: _tokens(span, 1),
     "finish_reason": chat.finish_reason,
     "refusal": chat.refusal,
     "tool_name": lambda span: _name(span.first(_TOOL_NAME_KEYS) or span.message.name),
@@ -130,13 +162,44 @@ FIELD_NAMES = tuple(FIELDS)
 COMMON_FIELDS = tuple(_COMMON)
 """The fields that mean the same whichever library made the span."""
 
-CONVERTERS: Mapping[str, Callable[[Value], Value]] = {
-    **dict.fromkeys(("input", "output"), as_text),
-    **dict.fromkeys(("model", "tool_name", "session_id"), _name),
-    **dict.fromkeys(("input_tokens", "output_tokens"), _count),
-    **dict.fromkeys(
-        ("span_kind", "messages", "tool_calls", "tools", "documents", "finish_reason", "refusal"),
-        lambda value: value,
-    ),
+RECORDED = {"input": "recorded_input", "output": "recorded_output"}
+"""Unlisted fields for the dump that a text was taken from, which a path such as `output.status` reads."""
+READERS: Mapping[str, _Field] = {
+    **FIELDS,
+    RECORDED["input"]: lambda span: _recorded(span, "input"),
+    RECORDED["output"]: lambda span: _recorded(span, "output"),
 }
-"""For each common field, how a value that `fields` points to becomes one of the field's type."""
+
+
+def _as_messages(value: Value) -> Value:
+    prompt = read_prompt(parse_if_json(value))
+    messages = [read_message(raw) for raw in prompt.messages] if prompt else []
+    return chat.in_openai_style(messages) if all(message.role for message in messages) else None
+
+
+def _as_tool_calls(value: Value) -> Value:
+    if type(calls := parse_if_json(value)) not in (list, dict):
+        return None
+    message = read_message({"role": "assistant", "tool_calls": listed(calls)})
+    return None if message.has_unread_calls or message.withheld else chat.calls_of(message)
+
+
+def _as_documents(value: Value) -> Value:
+    found = parse_if_json(value)
+    return read_documents([found] if type(found) is str else found)
+
+
+CONVERTERS: Mapping[str, Callable[[Value], Value]] = {
+    **dict.fromkeys(("input", "output"), lambda value: None if is_masked(value) else as_text(value)),
+    **dict.fromkeys(("model", "tool_name"), _name),
+    **dict.fromkeys(("input_tokens", "output_tokens"), _count),
+    "span_kind": lambda value: (_name(value) or "").upper() or None,
+    "session_id": _session_id,
+    "messages": _as_messages,
+    "tool_calls": _as_tool_calls,
+    "tools": lambda value: read_tools(listed(parse_if_json(value))),
+    "documents": _as_documents,
+    "finish_reason": lambda value: chat.as_finish_reason(next(iter(listed(value)), None)),
+    "refusal": lambda value: {"true": True, "false": False}.get(str(value).lower()),
+}
+"""For each common field, how a value that the config's `fields` points to becomes one of its type."""

@@ -1,5 +1,7 @@
 """Tells a span's kind, by OpenInference's names."""
 
+import re
+
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
 from spanscore.spans.conventions import CONVENTIONS
@@ -31,11 +33,18 @@ def _by_encoding(kinds: dict[str, str]) -> dict[bytes, str]:
 
 
 _MARKERS = [
-    (key, _by_encoding(dict(kinds or zip(_OWN_KINDS, _OWN_KINDS, strict=True))), kinds)
+    (
+        key,
+        _by_encoding(dict(kinds or zip(_OWN_KINDS, _OWN_KINDS, strict=True))),
+        kinds,
+        convention.doubted_kinds,
+    )
     for convention in CONVENTIONS
     for key, kinds in convention.kinds.items()
 ]
 _LLM_KEYS = [key for convention in CONVENTIONS for key in convention.llm_keys]
+_NAMES = [pair for convention in CONVENTIONS for pair in convention.names.items()]
+_match_name = re.compile("|".join(f"({pattern})" for pattern, _ in _NAMES)).fullmatch
 
 
 def span_kind(span: SpanView) -> str | None:
@@ -43,13 +52,15 @@ def span_kind(span: SpanView) -> str | None:
     if span.rules and (mapped := span.mapped("span_kind")):
         return str(mapped)
     raw, unknown = span.raw, None
-    for key, usual, kinds in _MARKERS:
+    for key, usual, kinds, doubted in _MARKERS:
         if key in raw:
-            if kind := usual.get(raw[key]):
-                return kind
-            if type(value := unquote(decode_value(raw[key]))) is str and value:
-                kind = value.upper() if kinds is None else kinds.get(value.lower())
-                if kind and kind != "UNKNOWN":
-                    return kind
-                unknown = "UNKNOWN"
+            kind = usual.get(raw[key])
+            if kind is None and type(value := unquote(decode_value(raw[key]))) is str and value:
+                kind, unknown = value.upper() if kinds is None else kinds.get(value.lower()), "UNKNOWN"
+            if kind and kind != "UNKNOWN":
+                return doubted[kind](span) if kind in doubted else kind
+    if named := _match_name(span.message.name):
+        return _NAMES[(named.lastindex or 1) - 1][1]
+    if not raw:  # Google's ADK writes a call's attributes only once it has succeeded.
+        return "LLM" if span.message.name == "call_llm" and span.status_code == "ERROR" else None
     return "LLM" if any(map(raw.__contains__, _LLM_KEYS)) else unknown

@@ -1,27 +1,19 @@
 """Reads one chat message in any provider's or framework's dialect.
 
-Libraries pass on what they were handed, so every convention meets every dialect: OpenAI's two APIs,
+Libraries record what they are given, so every convention meets every dialect: OpenAI's two APIs,
 Anthropic, Bedrock, Gemini, LangChain, the Vercel AI SDK and OpenTelemetry's own `parts`.
 """
 
+import re
+from itertools import pairwise
+
 from msgspec import Struct, field
 
+from spanscore.spans.dumps import read_dump
+from spanscore.spans.placeholders import MASK, NULLS, is_masked
 from spanscore.spans.subject import Value
-from spanscore.spans.values import as_text, parse_json
+from spanscore.spans.values import as_text, parse_if_json
 
-REDACTED = frozenset(
-    (
-        "__REDACTED__",
-        "[REDACTED]",
-        "<REDACTED>",
-        "[redacted]",
-        "<redacted>",
-        "redacted-by-litellm",
-        "<fully masked due to failed mask function>",
-    )
-)
-_SCRUBBED = "[Scrubbed due to "
-REDACTION_MARKS = (*REDACTED, _SCRUBBED)
 _ROLES = {
     "human": "user",
     "ai": "assistant",
@@ -49,10 +41,28 @@ _MEDIA_PARTS = (
     "input_file",
     "file",
     "document",
-    "thinking",
 )
-_KNOWN_PARTS = (*_TEXT_PARTS[1:], *_CALL_PARTS, *_RESULT_PARTS, *_MEDIA_PARTS)
-_CALL_IDS = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "id")
+THINKING = ("thinking", "reasoning", "redacted_thinking", "reasoning_content", "thought")
+"""As the type of a part, or as the role of a message."""
+_KNOWN_PARTS = (*_TEXT_PARTS[1:], *_CALL_PARTS, *_RESULT_PARTS, *_MEDIA_PARTS, *THINKING)
+_CALL_IDS = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "id", "ref")
+_CALL_LISTS = ("tool_calls", "toolCalls", "function_call", "toolExecutionRequests")
+_KEYS_OF_A_CALL = {"name", "arguments", "parameters", "args", "function", "type", "index", *_CALL_IDS}
+_HOSTED_TOOL = re.compile(
+    r"(?:web_search|file_search|code_interpreter|image_generation|mcp)_call|mcp_list_tools"
+)
+_HOSTED_IDS = ("srvtoolu_", "mcptoolu_", "ws_", "mcp_")
+_LEADING_THOUGHTS = re.compile(
+    r"(?:\s*(?:<(think|thinking|thought|reasoning)>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z)"
+    r"|◁think▷.*?(?:◁/think▷|\Z)|<\|channel\|>analysis.*?(?:<\|channel\|>final<\|message\|>|\Z)))+\s*",
+    re.DOTALL,
+)
+_END_OF_THOUGHTS = "</think>\n"
+_TAGGED_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)|\[TOOL_CALLS\](.*)", re.DOTALL)
+_MAY_BE_MORE_THAN_TEXT = re.compile(
+    rf"""\s*(?:[\[<◁]|\{{\s*["'](?:name|type|id|index|function|arguments|tool_calls)["']"""
+    rf"|(?i:{MASK})$|(?:{'|'.join(NULLS)})?$)"
+).match
 
 
 class ToolRequest(Struct, gc=False):
@@ -77,10 +87,11 @@ class ChatMessage(Struct, gc=False):
     withheld: bool = False
     """Some of its content was redacted, or left out because capture is off."""
     finish_reason: Value = None
-
-
-def is_redacted(value: Value) -> bool:
-    return type(value) is str and (value in REDACTED or value.startswith(_SCRUBBED))
+    has_thoughts: bool = False
+    has_unread_calls: bool = False
+    """It made tool calls that are cut short, dropped, or in an unknown form."""
+    has_hosted_calls: bool = False
+    """It used tools that the provider ran itself. Those are not among `calls`."""
 
 
 def pick(fields: Value, *keys: str) -> Value:
@@ -96,24 +107,97 @@ def listed(value: Value) -> list[Value]:
     return value if type(value) is list else [] if value is None else [value]
 
 
+def is_plain(text: Value) -> bool:
+    """Whether reading a message would leave this text of it as it is, so that a short cut may return it."""
+    return type(text) is str and not _MAY_BE_MORE_THAN_TEXT(text) and _END_OF_THOUGHTS not in text
+
+
 def read_message(raw: Value, default_role: str | None = None) -> ChatMessage:
     if type(raw) is not dict:
         raw = _as_fields(raw)
     elif "role" not in raw:
         raw = _without_wrapper(raw)
-    message = ChatMessage(_role(raw.get("role")) or default_role, finish_reason=raw.get("finish_reason"))
-    content = raw["parts"] if "parts" in raw else pick(raw, "content", "blocks")
+    content = raw["parts"] if "parts" in raw else pick(raw, "content", "blocks", "contents", "text")
+    if type(content) is dict and "parts" in content:  # Gemini's content has a role of its own.
+        raw, content = raw | content, content["parts"]
+    reason = pick(raw, "finish_reason", "finishReason")
+    message = ChatMessage(_role(raw.get("role")) or default_role, finish_reason=reason)
     if message.role == "tool" and not any(map(_result_in, listed(content))):
         _add_result(message, content, pick(raw, "tool_call_id", "id"))
         return message
-    for part in listed(content):
-        _add_part(message, part)
-    if not message.calls and ("tool_calls" in raw or "function_call" in raw):
-        for call in listed(raw.get("tool_calls") or raw.get("function_call")):
-            _add_call(message, call)
-    if refusal := raw.get("refusal"):
-        _add_part(message, {"type": "refusal", "refusal": refusal})
+    texts = [text for part in listed(content) if (text := _add_part(message, part)) is not None]
+    if (refusal := raw.get("refusal")) and refusal not in texts:
+        texts += listed(_add_part(message, {"type": "refusal", "refusal": refusal}))
+    message.refusal |= bool(refusal)
+    if len(texts) > 1:
+        texts = [(message.role == "assistant" and whole_of(texts)) or "\n".join(filter(None, texts))]
+    message.text = texts[0] if texts else None
+    if message.role in ("assistant", None):
+        _finish_reply(message, raw)
     return message
+
+
+def whole_of(texts: list[str]) -> str | None:
+    """The text of which these are a stream's chunks. None if each seems to be a text of its own."""
+    *earlier, last = texts = list(filter(None, texts)) or [""]
+    grows = all(len(after) > len(before) and after.startswith(before) for before, after in pairwise(texts))
+    if len(earlier) > 1 and (grows or last == "".join(earlier)):
+        return last
+    meet_at_a_space = any(before[-1] == " " or after[0] == " " for before, after in pairwise(texts))
+    return "".join(texts) if meet_at_a_space and not all(text[0] == " " for text in texts) else None
+
+
+def without_thoughts(text: str) -> str:
+    """Leaves out the thinking that some models put before their answer."""
+    if thoughts := _LEADING_THOUGHTS.match(text):
+        return text[thoughts.end() :]
+    before, end, answer = text.partition(_END_OF_THOUGHTS)  # The prompt's template may hold the opening tag.
+    return answer.lstrip() if end and "<think>" not in before and before.count("```") % 2 == 0 else text
+
+
+def _finish_reply(message: ChatMessage, raw: dict[str, Value]) -> None:
+    """Adds the tool calls that stand beside the content, and takes out of the text what is no answer."""
+    for holder in () if message.calls else (raw, raw.get("additional_kwargs")):
+        calls = next(filter(None, map(holder.get, _CALL_LISTS)), None) if type(holder) is dict else None
+        for call in listed(parse_if_json(calls)) + listed(pick(holder, "invalid_tool_calls")):
+            _add_call(message, call)
+        if message.calls:
+            break
+    if not (text := message.text) or is_plain(text):
+        return
+    if (answer := without_thoughts(text)) != text:
+        message.text, message.has_thoughts = answer or None, True
+    if calls := _calls_in(answer):
+        message.text = None
+        for call in () if message.calls else calls:
+            _add_call(message, call)
+    elif answer in NULLS and message.calls:
+        message.text = None
+
+
+def _calls_in(text: str) -> list[Value]:
+    """The tool calls that a library or a model server has written as the reply's text."""
+    tagged = _TAGGED_CALL.findall(text) if text.lstrip().startswith(("<tool_call>", "[TOOL_CALLS]")) else ()
+    dumps = map(read_dump, ["".join(groups) for groups in tagged] or [text])
+    values = [dump.value for dump in dumps if dump and not dump.is_cut]
+    calls = [call for value in values for call in listed(pick(value, "tool_calls") or value)]
+    return calls if all(map(_is_call, calls)) else []
+
+
+def _is_call(value: Value) -> bool:
+    if pick(value, "type") in _CALL_PARTS:
+        return True
+    function = pick(value, "function") or value
+    name, arguments = pick(function, "name"), pick(function, "arguments", "parameters", "args")
+    has_arguments = type(parse_if_json(arguments)) is dict or function is not value
+    is_schema = pick(arguments, "type") == "object" and "properties" in arguments
+    return (
+        type(name) is str
+        and " " not in name
+        and has_arguments
+        and not is_schema
+        and value.keys() <= _KEYS_OF_A_CALL
+    )
 
 
 def _as_fields(raw: Value) -> dict[str, Value]:
@@ -124,15 +208,20 @@ def _as_fields(raw: Value) -> dict[str, Value]:
 
 def _without_wrapper(raw: dict[str, Value]) -> dict[str, Value]:
     """Gives a role to LangChain's objects, and to the items of OpenAI's Responses API that have none."""
-    kind = raw.get("type")
-    if kind in _CALL_PARTS or kind == "reasoning":
+    kind, outer = raw.get("type"), raw
+    if kind in _CALL_PARTS or kind in THINKING:
         return {"role": "assistant", "content": raw}
     if kind in _RESULT_PARTS:
         return {"role": "tool", "content": raw}
     if type(inner := pick(raw, "kwargs", "data")) is dict:
         raw = inner
         kind = raw.get("type", kind)
-    role = _ROLES.get(kind.lower()) if type(kind) is str else None
+    if type(path := outer.get("id")) is list and path and "lc" in outer:
+        kind = path[-1]
+    role = (
+        _ROLES.get(kind.lower().removesuffix("chunk").removesuffix("message")) if type(kind) is str else None
+    )
+    role = role or ("user" if raw.get("source") == "user" else None)
     return {"role": role, "refusal": pick(raw.get("additional_kwargs"), "refusal"), **raw}
 
 
@@ -145,51 +234,69 @@ def _role(role: Value) -> str | None:
     return _ROLES.get(role, role)
 
 
-def _add_part(message: ChatMessage, part: Value) -> None:
+def _add_part(message: ChatMessage, part: Value) -> str | None:
+    """Returns the part's text, if it is one of text."""
     if type(part) is not dict:
-        _add_text(message, part)
-        return
+        return _text(message, part)
     kind = part.get("type")
-    if kind == "text" or (kind in _TEXT_PARTS and type(part.get("text")) is str and not part.get("thought")):
-        _add_text(message, pick(part, "content", "text"))
+    if kind in THINKING or part.get("thought") is True or pick(part, "reasoning", "reasoningContent"):
+        message.has_thoughts = True
+    elif kind == "text" or (kind in _TEXT_PARTS and type(part.get("text")) is str):
+        text = pick(part, "content", "text")
+        return _text(message, pick(text, "value") or text)
     elif kind == "refusal":
         message.refusal = True
-        if (text := pick(part, "refusal", "content", "text")) != message.text and type(text) is str:
-            _add_text(message, text)
-    elif call := (part if kind in _CALL_PARTS else pick(part, "toolUse", "function_call", "functionCall")):
+        return _text(message, text) if type(text := pick(part, "refusal", "content", "text")) is str else None
+    elif call := _call_in(part):
         _add_call(message, call)
     elif result := _result_in(part):
         _add_result(
             message, pick(result, "response", "result", "output", "content"), pick(result, *_CALL_IDS)
         )
-    elif kind not in ("reasoning", "thinking"):
+    else:
         message.has_media = True
+    return None
 
 
-def _add_text(message: ChatMessage, text: Value) -> None:
-    if text is None or is_redacted(text):
-        message.withheld = True
-    elif type(text) is str:
-        message.text = f"{message.text}\n{text}" if message.text and text else message.text or text
+def _text(message: ChatMessage, text: Value) -> str | None:
+    if type(text) is str and not is_masked(text):
+        return text
+    message.withheld |= text is None or isinstance(text, str)
+    return None
+
+
+def _call_in(part: dict[str, Value]) -> Value:
+    if _is_call(part):
+        return part
+    return pick(part, "toolUse", "function_call", "functionCall", "toolRequest", "tool_call", "toolCall")
 
 
 def _add_call(message: ChatMessage, call: Value) -> None:
-    function = pick(call, "function", "custom") or call
-    if type(name := pick(function, "name", "toolName")) is str:
-        arguments = pick(function, "arguments", "input", "args")
-        message.withheld |= is_redacted(arguments)
-        message.calls.append(ToolRequest(name, arguments, as_text(pick(call, *_CALL_IDS))))
+    function = pick(call, "function", "custom", "tool_call") or call
+    name, call_id = pick(function, "name", "toolName", "tool_name"), as_text(pick(call, *_CALL_IDS))
+    if type(name) is not str:
+        message.has_unread_calls = True
+    elif (
+        _HOSTED_TOOL.fullmatch(name)
+        or (call_id or "").startswith(_HOSTED_IDS)
+        or pick(call, "providerExecuted", "builtin")
+    ):
+        message.has_hosted_calls = True
+    else:
+        arguments = pick(function, "arguments", "input", "args", "parameters")
+        message.withheld |= is_masked(arguments)
+        message.calls.append(ToolRequest(name, arguments, call_id))
 
 
 def _result_in(part: Value) -> Value:
     if pick(part, "type") in _RESULT_PARTS:
         return part
-    return pick(part, "toolResult", "function_response", "functionResponse")
+    return pick(part, "toolResult", "function_response", "functionResponse", "toolResponse")
 
 
 def _add_result(message: ChatMessage, content: Value, call_id: Value) -> None:
     text = result_text(content)
-    message.withheld |= is_redacted(text)
+    message.withheld |= is_masked(text)
     message.results.append(ToolResult(text, as_text(call_id)))
 
 
@@ -209,8 +316,10 @@ def _block_content(block: Value) -> str | None:
 
 def parts_or_text(content: Value) -> Value:
     """Content that a library wrote as one string, which for a message of several parts is their JSON."""
-    if type(content) is str and content.startswith("[{"):
-        parts = parse_json(content)
-        if type(parts) is list and all(pick(part, "type") in _KNOWN_PARTS for part in parts):
-            return parts
+    if type(content) is str and content.startswith("[") and (dump := read_dump(content)):
+        parts = listed(dump.value)
+        if parts and all(
+            pick(part, "type") in _KNOWN_PARTS for part in parts[: -1 if dump.is_cut else None] or parts
+        ):
+            return [None] if dump.is_cut else parts
     return content

@@ -4,8 +4,8 @@ from google.protobuf.message import DecodeError
 
 from spanscore.spans import wire
 from spanscore.spans.errors import BadSpan, UnfinishedSpan
-from spanscore.spans.fields import FIELDS, session_id
-from spanscore.spans.missing import why_missing
+from spanscore.spans.fields import READERS, session_id
+from spanscore.spans.missing import WRONG_PATH, why_missing
 from spanscore.spans.subject import Target, Value
 from spanscore.spans.view import FieldRules, SpanView
 
@@ -42,11 +42,11 @@ class Span(SpanView):
     def field(self, name: str, /) -> Value:
         if self.rules and (value := self.mapped(name)) is not None:
             return value
-        read = FIELDS.get(name)
+        read = READERS.get(name)
         return None if read is None else read(self)
 
     def why_missing(self, field: str, /) -> str | None:
-        return why_missing(self, field)
+        return WRONG_PATH if self.field(field) is not None else why_missing(self, field)
 
     def target(self) -> Target:
         project = self.resource.get(_PROJECT)

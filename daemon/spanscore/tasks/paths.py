@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from operator import methodcaller
 
-from spanscore.spans.fields import FIELD_NAMES
+from spanscore.spans.fields import FIELD_NAMES, RECORDED
 from spanscore.spans.subject import Subject, Value
 from spanscore.tasks.walk import EVERY, Step, Steps, look_up, splits, walk, whole_key
 from spanscore.util.wording import nearest
@@ -94,9 +94,21 @@ def _reader(root: str, steps: Steps) -> Callable[[Subject], Value]:
         return _attribute_reader(steps)
     if root == "resource":
         return _resource_reader(steps)
+    if steps and root in RECORDED:
+        return _text_reader(root, steps)
     if steps:
         return lambda subject: walk(subject.field(root), steps)
     return methodcaller("field", root)
+
+
+def _text_reader(field: str, steps: Steps) -> Callable[[Subject], Value]:
+    """The text may have been taken out of the JSON that the path walks into, or be JSON itself."""
+
+    def read(subject: Subject) -> Value:
+        value = walk(subject.field(RECORDED[field]), steps)
+        return walk(subject.field(field), steps) if value is None else value
+
+    return read
 
 
 def _resource_reader(steps: Steps) -> Callable[[Subject], Value]:

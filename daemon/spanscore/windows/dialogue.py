@@ -1,87 +1,233 @@
-"""Finds the user's question, the final answer and the model calls among a trace's spans."""
+"""Finds the user's question and the final answer of a trace, or of an agent or a chain in it."""
 
-from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 
+from spanscore.spans import chat, steps
+from spanscore.spans.conventions.claude_code import is_housekeeping
+from spanscore.spans.evidence import Evidence, Side, Unread, is_piece_of, is_prose, words_in
 from spanscore.spans.kinds import span_kind
+from spanscore.spans.messages import pick, read_message
+from spanscore.spans.missing import MAP_IT
 from spanscore.spans.span import Span
 from spanscore.spans.subject import Value
+from spanscore.spans.values import as_text
+from spanscore.spans.view import SpanView
 from spanscore.windows.tree import Tree
 
-_TALKERS = ("AGENT", "CHAIN", "LLM", "UNKNOWN", None)
-"""Whatever is said beneath another kind, such as a tool or a guardrail, is not said to the user."""
+_DECISIVE = (Unread.UNDECIDED, Unread.PENDING, Unread.MASKED)
 
 
 class Dialogue:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._kinds = {span: span_kind(span) for span in tree.spans}
-
-    @cached_property
-    def calls(self) -> list[Span]:
-        """Each model call once: a framework and an SDK may both record it, one span inside the other."""
-        models = [span for span in self._tree.spans if self._kinds[span] == "LLM"]
-        told = [span for span in models if span.status_code == "ERROR" or _has_content(span)] or models
-        wrappers = {self._tree.parents[span] for span in told}
-        return [span for span in told if span not in wrappers]
+        self.sources: dict[Side, Span] = {}
+        """The span whose input or output was read for the question or the answer."""
+        self.reasons: dict[Side, str] = {}
+        """Why there is none, where the model calls do not say."""
 
     @cached_property
     def final_call(self) -> Span | None:
-        return _last_to_end([span for span in self.calls if span in self._talkers] or self.calls)
+        return _last_to_end(self._spoken_calls or self._tree.steps("LLM"))
 
     def question(self) -> Value:
-        if (said := self._tree.root.field("input")) is not None and said != "":
-            return said
-        found = (self._words(span, "input") for span in self._tree.spans if span in self._talkers)
-        return next(filter(None, found), said)
+        root = self._tree.root
+        said = self._read(root, "input")
+        if said and said not in (Unread.EMPTY, Unread.MASKED, Unread.NO_WORDS):
+            return self._settled(root, "input", said)
+        first = next(iter(self._spoken_calls), None)
+        asked = first and self._tree.steps("LLM").field(first, "input")
+        for span in self._inner_talkers(first if asked else None):
+            if type(words := self._read(span, "input")) is str and words:
+                return self._settled(span, "input", words)
+        if first and asked:
+            return self._question_in(asked, first) or asked
+        later = (call.field("input") for call in self._spoken_calls)
+        return next(filter(None, later), None) or self._settled(root, "input", said)
 
     def answer(self) -> Value:
-        """Never an earlier reply: where the last call failed or asked for a tool, there is no answer."""
-        if (said := self._tree.root.field("output")) is not None and said != "":
-            # Strands ends the root's copy of the reply with a newline.
-            call = self.final_call if isinstance(said, str) and said.endswith("\n") else None
-            return said[:-1] if call and call.field("output") == said[:-1] else said
-        last = self.final_call
-        if last not in self._talkers:
-            last = _last_to_end([span for span in self._talkers if self._words(span, "output")])
-        for span in reversed(list(self._tree.lineage(last))) if last else ():
-            if not span.field("tool_calls") and (words := self._words(span, "output")):
-                return words
-        return last.field("output") if last and not last.field("tool_calls") else said
+        """Never an earlier reply, nor one that the application failed to deliver or replaced."""
+        root = self._tree.root
+        said = self._read(root, "output")
+        if said and said is not Unread.EMPTY:
+            return self._settled(root, "output", said)
+        last = self.final_call if self._spoken_calls else None
+        around = self._inner_talkers(last) if last else self._last_talkers()
+        for span in around:
+            words = self._read(span, "output")
+            if (type(words) is str and words) or words in _DECISIVE:
+                return self._settled(span, "output", words)
+        if last is None:
+            return self._settled(root, "output", said)
+        if any(span.status_code == "ERROR" for span in (root, *around) if span is not last):
+            if last.field("output") is not None:
+                self.reasons["output"] = (
+                    "the application failed, so the model's reply may not have reached the user"
+                )
+            return None
+        return self._reply(last)
 
-    def total(self, field: str) -> int | None:
-        """A span's count stands only where none beneath it has one, since parents repeat their children's."""
-        beneath: Counter[Span | None] = Counter()
-        aside = 0
-        for span, parent in reversed(self._tree.parents.items()):
-            count = beneath[span] if span in beneath else span.field(field)
-            if count is None:
-                continue
-            if parent and self._kinds[parent] == "LLM" and self._kinds[span] in ("TOOL", "AGENT"):
-                aside += count  # A tool that ran during a call made calls of its own.
-                beneath[None] += 0
-            else:
-                beneath[parent] += count
-        return beneath[None] + aside if None in beneath else None
+    def words_of(self, span: Span, side: Side) -> Value:
+        """An agent's or a chain's own input or output, read by the calls beneath it."""
+        words = self._words(span, side)
+        if words is Unread.EMPTY and span.status_code != "ERROR" and (call := self._call_under(span, side)):
+            return self._reply(call) if side == "output" else self._tree.steps("LLM").field(call, side)
+        return words if type(words) is str else None
+
+    def _settled(self, span: Span, side: Side, words: str | Unread | None) -> Value:
+        self.sources[side] = span
+        if isinstance(words, Unread):
+            self.reasons[side] = (
+                words.value if words in (Unread.PENDING, Unread.MASKED) else f"{words.value}: {MAP_IT}"
+            )
+            return None
+        return words
+
+    def _read(self, span: Span, side: Side) -> str | Unread | None:
+        """JSON on an inner chain is a framework's state. On the root or an agent it may be the answer."""
+        is_root = span is self._tree.root
+        kind = span_kind(span)
+        if kind == "LLM":
+            return None
+        if kind not in steps.TALKERS:
+            return span.field(side)  # type: ignore[no-any-return]
+        return self._words(span, side, is_state=not is_root and kind != "AGENT" and bool(self._spoken_calls))
+
+    def _words(self, span: Span, side: Side, *, is_state: bool = False) -> str | Unread | None:
+        if span.rules and (span.mapped(side) is not None or span.mapped("messages")):
+            return span.field(side)  # type: ignore[no-any-return]
+        if (recorded := steps.recorded(span, side, span_kind(span))) is None:
+            return None
+        return words_in(recorded, side, lambda: self._evidence(span, side), is_state=is_state)
+
+    def _evidence(self, span: Span, side: Side) -> Evidence:
+        calls, call = self._tree.steps("LLM"), self._call_under(span, side)
+        if call is None:
+            return Evidence(None, lambda _: False, lambda text: text in self._made)
+
+        def explains(text: str) -> bool:
+            return text in self._made or text in call.once(_transcript)
+
+        if side == "input":
+            return Evidence(calls.field(call, side), lambda text: text in call.once(_transcript), explains)
+        said, arguments = self._reply(call), None
+        if said is None and calls.field(call, "finish_reason") == "tool_calls":
+            arguments = pick((calls.field(call, "tool_calls") or [None])[-1], "arguments")
+            tool = self._last_tool
+            said = (
+                self._tree.steps("TOOL").field(tool, side)
+                if tool and tool.start_ns >= call.start_ns
+                else None
+            )
+        return Evidence(said, lambda text: text in self._made, explains, arguments)
+
+    def _reply(self, call: Span) -> Value:
+        """The call's text, unless it only leads up to a tool call."""
+        calls = self._tree.steps("LLM")
+        text = calls.field(call, "output")
+        return None if text is None or any(map(_asks_for_tools, calls[call])) else text
+
+    def _call_under(self, span: Span, side: Side) -> Span | None:
+        if span is self._tree.root:
+            return next(iter(self._spoken_calls), None) if side == "input" else self.final_call
+        return self._first_and_last.get(span, {}).get(side)
+
+    def _inner_talkers(self, call: Span | None) -> list[Span]:
+        """Those around the call, outermost first. Without a call, all of them."""
+        spans = reversed(list(self._tree.lineage(call))) if call else self._tree.spans
+        return [
+            span
+            for span in spans
+            if span in self._talkers and span is not self._tree.root and span is not call
+        ]
+
+    def _last_talkers(self) -> list[Span]:
+        said = (span for span in self._talkers if type(words := self._read(span, "output")) is str and words)
+        return [*self._inner_talkers(last), last] if (last := _last_to_end(said)) else []
+
+    def _question_in(self, prompt: str, first: Span) -> str | None:
+        """A prompt may be a template around the question, which another step was given by itself."""
+        kinds, last = self._tree.kinds, self.final_call
+        earlier = [span for span in self._tree.spans if span.start_ns <= first.start_ns]
+        searches = [span for span in earlier if kinds[span] == "RETRIEVER"]
+        for span in (
+            *searches,
+            *self._inner_talkers(last),
+            *(span for span in earlier if span in self._talkers),
+        ):
+            words = self._read(span, "input")
+            if type(words) is str and is_prose(words) and is_piece_of(prompt, words):
+                return words
+        return None
 
     @cached_property
     def _talkers(self) -> dict[Span, None]:
+        """Whatever is said beneath another kind, such as a tool or a guardrail, is not said to the user."""
         talkers: dict[Span, None] = {}
+        kinds = self._tree.kinds
         for span, parent in self._tree.parents.items():
-            if self._kinds[span] in _TALKERS and (parent is None or parent in talkers):
+            if (parent is None or parent in talkers) and (
+                kinds[span] in steps.TALKERS or kinds[span] == "LLM"
+            ):
                 talkers[span] = None
         return talkers
 
-    def _words(self, span: Span, field: str) -> Value:
-        """JSON on an inner chain is a framework's state. From a model or an agent it is what was said."""
-        value = span.field(field)
-        is_state = isinstance(value, str) and value.startswith(("{", "["))
-        return None if is_state and self._kinds[span] not in ("LLM", "AGENT") and self.calls else value
+    @cached_property
+    def _spoken_calls(self) -> list[Span]:
+        return [
+            call for call in self._tree.steps("LLM") if call in self._talkers and not is_housekeeping(call)
+        ]
+
+    @cached_property
+    def _last_tool(self) -> Span | None:
+        return _last_to_end(self._tree.steps("TOOL"))
+
+    @cached_property
+    def _first_and_last(self) -> dict[Span, dict[Side, Span]]:
+        """For each span, the first and the last call beneath it, leaving out those made by tools."""
+        calls, kinds = self._tree.steps("LLM"), self._tree.kinds
+        found: dict[Span, dict[Side, Span]] = {}
+        for span, parent in reversed(self._tree.parents.items()):
+            if span in calls or span in calls.repeats:
+                call = calls.repeats.get(span, span)
+                _widen(found.setdefault(span, {}), {"input": call, "output": call})
+            if parent and span in found and (kinds[span] in steps.TALKERS or kinds[span] == "LLM"):
+                _widen(found.setdefault(parent, {}), found[span])
+        return found
+
+    @cached_property
+    def _made(self) -> set[str]:
+        """Every reply, tool's argument and result, and document."""
+        made: list[Value] = []
+        for span, kind in self._tree.kinds.items():
+            if kind in ("LLM", "TOOL"):
+                made.append(span.field("output"))
+            for call in span.field("tool_calls") or () if kind == "LLM" else ():
+                made += call["arguments"].values() if type(call["arguments"]) is dict else ()
+            made += [document["content"] for document in span.field("documents") or ()]
+        return {text.strip().rstrip(".…") for text in made if type(text) is str}
 
 
-def _has_content(span: Span) -> bool:
-    return any(span.field(name) for name in ("output", "tool_calls", "input"))
+def _asks_for_tools(call: Span) -> bool:
+    if call.rules and (mapped := call.mapped("tool_calls")) is not None:
+        return bool(mapped)
+    return bool(call.field("finish_reason") == "tool_calls" or call.field("tool_calls"))
 
 
-def _last_to_end(spans: list[Span]) -> Span | None:
-    return max(reversed(spans), key=lambda span: span.end_ns, default=None)
+def _transcript(call: SpanView) -> str:
+    prompt = chat.prompt_of(call)
+    messages = [read_message(raw) for raw in (prompt.messages if prompt else ())]
+    texts = [message.text for message in messages] + [r.text for message in messages for r in message.results]
+    return "\n".join(filter(None, [*texts, as_text(prompt and prompt.instructions)]))
+
+
+def _widen(ends: dict[Side, Span], others: dict[Side, Span]) -> None:
+    first, last = others["input"], others["output"]
+    if not ends or first.start_ns <= ends["input"].start_ns:
+        ends["input"] = first
+    if "output" not in ends or last.end_ns > ends["output"].end_ns:
+        ends["output"] = last
+
+
+def _last_to_end(spans: Iterable[Span]) -> Span | None:
+    return max(reversed(list(spans)), key=lambda span: span.end_ns, default=None)

@@ -1,18 +1,21 @@
 """The session as a subject, and the turns that it is made of."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from msgspec import Struct
 from xxhash import xxh3_128_digest
 
+from spanscore.spans.fields import RECORDED
 from spanscore.spans.span import FieldRules, Span
 from spanscore.spans.subject import Target, Value
+from spanscore.spans.values import as_text
 from spanscore.tasks.paths import Path
 from spanscore.tasks.plan import Task
 from spanscore.windows.trace import Composite, Trace, chained, first_present, milliseconds, spans_from
 
 _LONGEST_KEY = 256
+_ROLES = {"input": "user", "output": "assistant"}
 _KEPT_IN_A_TURN = ("input", "output", "input_tokens", "output_tokens", "status_code")
 _KNOWN_FROM_TURNS = frozenset({*_KEPT_IN_A_TURN, "conversation", "messages", "latency_ms", "session_id"})
 
@@ -28,7 +31,13 @@ class Turn(Struct, array_like=True):
 
 
 def turn_of(trace: Trace, bodies: list[bytes]) -> Turn:
-    return Turn(trace.target(), trace.start_ns, {name: trace.field(name) for name in _KEPT_IN_A_TURN}, bodies)
+    fields = {name: trace.field(name) for name in _KEPT_IN_A_TURN}
+    for name, key in RECORDED.items():
+        dump = as_text(trace.field(key))
+        # A whole chat in every turn would make a session's size grow with the square of its length.
+        if dump and dump != fields[name] and dump.startswith("{") and '"messages"' not in dump:
+            fields[key] = dump
+    return Turn(trace.target(), trace.start_ns, fields, bodies)
 
 
 def session_key(session_id: str | None) -> bytes:
@@ -53,7 +62,7 @@ def reads_spans(task: Task) -> bool:
 
 
 class Session(Composite):
-    """One stretch of a session. Its first trace tells it from the others."""
+    """A session's turns until it fell idle. Its first trace tells it from a later resumption."""
 
     def __init__(
         self, key: bytes, turns: Iterable[Turn], closed_by: str, incomplete: bool, rules: FieldRules = ()
@@ -91,18 +100,20 @@ class Session(Composite):
     def _read(self, name: str) -> Value:
         match name:
             case "conversation":
-                return [{"input": asked, "output": answered} for asked, answered in self._exchanges()] or None
+                return [{side: turn.fields[side] for side in _ROLES} for turn in self._spoken_turns()] or None
             case "messages":
                 said = (
-                    pair
-                    for both in self._exchanges()
-                    for pair in zip(("user", "assistant"), both, strict=True)
+                    (role, turn.fields[side])
+                    for turn in self._spoken_turns()
+                    for side, role in _ROLES.items()
                 )
                 return [{"role": role, "content": text} for role, text in said if text is not None] or None
             case "input":
                 return first_present(self._each(name))
-            case "output":
-                return first_present(answered for _, answered in list(self._exchanges())[-1:])
+            case "recorded_input":
+                return first_present(turn.fields.get(name) for turn in self._spoken_turns()[:1])
+            case "output" | "recorded_output":
+                return first_present(turn.fields.get(name) for turn in self._spoken_turns()[-1:])
             case "input_tokens" | "output_tokens":
                 counts = [count for count in self._each(name) if count is not None]
                 return sum(counts) if counts else None
@@ -119,7 +130,11 @@ class Session(Composite):
     def _each(self, name: str) -> list[Value]:
         return [turn.fields[name] for turn in self._turns]
 
-    def _exchanges(self) -> Iterator[tuple[Value, Value]]:
+    def _spoken_turns(self) -> list[Turn]:
         """A trace in which nothing is said, such as a page view, is no turn of the conversation."""
-        pairs = zip(self._each("input"), self._each("output"), strict=True)
-        return (pair for pair in pairs if pair != (None, None))
+        return [turn for turn in self._turns if (turn.fields["input"], turn.fields["output"]) != (None, None)]
+
+    def _why_missing(self, field: str) -> str | None:
+        if self._by_rank:
+            return self._by_rank[-1].why_missing({"conversation": "input"}.get(field, field))
+        return "its traces have none either; preview a task with `scope: trace` to see why"

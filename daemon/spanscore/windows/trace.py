@@ -1,4 +1,4 @@
-"""The trace as a subject."""
+"""The trace as a subject, and what it shares with the session."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,15 +6,43 @@ from functools import cached_property
 
 import msgspec
 
-from spanscore.spans.fields import FIELDS, session_id
+from spanscore.spans.evidence import Side
+from spanscore.spans.fields import FIELDS, RECORDED, session_id
+from spanscore.spans.kinds import span_kind
+from spanscore.spans.missing import WRONG_PATH
 from spanscore.spans.otlp import decode_resource
 from spanscore.spans.span import FieldRules, Span, UnfinishedSpan
+from spanscore.spans.steps import TALKERS
 from spanscore.spans.subject import Subject, Target, Value
+from spanscore.spans.values import parse_if_json
 from spanscore.windows.dialogue import Dialogue
-from spanscore.windows.tree import Tree
+from spanscore.windows.tree import STEP_KINDS, Tree
+
+_SIDES: dict[str, Side] = {"input": "input", "output": "output"}
+_SIDES_OF_RECORDED = {RECORDED[name]: side for name, side in _SIDES.items()}
+_OF_THE_FINAL_CALL = ("messages", "model", "finish_reason", "refusal")
+_OF_A_STEP = frozenset(
+    ("messages", "tool_calls", "tools", "documents", "tool_name", "input_tokens", "output_tokens")
+)
+"""In a trace, only the span that stands for a step has these, so that they count once."""
+_OF_ANY_RECORD = _OF_A_STEP | {"input", "output", "model", "finish_reason", "refusal"}
+
+_decode = msgspec.msgpack.Decoder(tuple[bytes, bytes]).decode
+
+
+def spans_from(bodies: Iterable[bytes], rules: FieldRules = ()) -> list[Span]:
+    spans = []
+    for resource, encoded in map(_decode, bodies):
+        try:
+            spans.append(Span(encoded, decode_resource(resource), rules))
+        except UnfinishedSpan:  # Release 0.1.0 stored them.
+            continue
+    return spans
 
 
 class Composite(ABC):
+    """A subject that answers each path from its parts."""
+
     def __init__(self, closed_by: str, incomplete: bool) -> None:
         self.closed_by = closed_by
         self.incomplete = incomplete
@@ -31,6 +59,9 @@ class Composite(ABC):
 
     @abstractmethod
     def _read(self, name: str) -> Value: ...
+
+    @abstractmethod
+    def _why_missing(self, field: str) -> str | None: ...
 
     @cached_property
     def resource(self) -> Mapping[str, Value]:
@@ -52,9 +83,159 @@ class Composite(ABC):
         return self._fields[name]
 
     def why_missing(self, field: str, /) -> str | None:
-        talkers = (span for span in reversed(self.members) if span.field("span_kind") == "LLM")
-        span = next(talkers, None)
-        return span.why_missing(field) if span and field in FIELDS else None
+        if field not in FIELDS and field not in ("spans", "conversation"):
+            return None
+        return self._why_missing(field) if self.field(field) is None else WRONG_PATH
+
+
+class TraceSpan(Span):
+    """A span read with the rest of its trace: a dump gives its text, and a step's second span is a CHAIN."""
+
+    __slots__ = ("dialogue", "original", "tree")
+    dialogue: Dialogue
+    original: Span
+    tree: Tree
+
+    def mapped(self, field: str, /) -> Value:
+        return self.original.mapped(field)
+
+    def field(self, name: str, /) -> Value:
+        span = self.original
+        if name != "span_kind" and name not in _OF_ANY_RECORD:
+            return span.field(name)
+        kind = self.tree.kinds[span]
+        if kind in STEP_KINDS:
+            if span in (steps := self.tree.steps(kind)):
+                return kind if name == "span_kind" else steps.field(span, name)
+            return "CHAIN" if name == "span_kind" else None if name in _OF_A_STEP else span.field(name)
+        if name in _SIDES and kind in TALKERS:
+            return self.dialogue.words_of(span, _SIDES[name])
+        return kind if name == "span_kind" else span.field(name)
+
+
+class Trace(Composite):
+    def __init__(self, spans: Iterable[Span], closed_by: str, incomplete: bool) -> None:
+        super().__init__(closed_by, incomplete)
+        self._tree = Tree(spans)
+        self._dialogue = Dialogue(self._tree)
+        self.root = self._tree.root
+        self.start_ns = min(filter(None, [span.start_ns for span in self._tree.spans]), default=0)
+        self.end_ns = max([span.end_ns for span in self._tree.spans])
+
+    @property
+    def sampling_key(self) -> bytes:
+        return self.root.trace_id
+
+    @cached_property
+    def members(self) -> Sequence[Span]:
+        return list(map(self._member, self._tree.spans))
+
+    def target(self) -> Target:
+        root = self.root
+        return Target(
+            root.trace_id,
+            root.trace_id,
+            root.span_id,
+            self.end_ns,
+            root.target().project,
+            self.field("session_id"),
+            closed_by=self.closed_by,
+            incomplete=self.incomplete,
+        )
+
+    @cached_property
+    def _by_rank(self) -> Sequence[Span]:
+        return [self.root, *(span for span in self._tree.spans if span is not self.root)]
+
+    def _member(self, span: Span) -> TraceSpan:
+        member = TraceSpan.copy_of(span, span.rules)
+        member.original, member.tree, member.dialogue = span, self._tree, self._dialogue
+        return member
+
+    def _read(self, name: str) -> Value:
+        match name:
+            case "input":
+                return self._dialogue.question()
+            case "output":
+                return self._dialogue.answer()
+            case "input_tokens" | "output_tokens":
+                return self._tree.total(name)
+            case "latency_ms":
+                return milliseconds(self.start_ns, self.end_ns)
+            case "session_id":
+                return first_present(map(session_id, self._by_rank))
+            case "tool_calls":
+                return self._tool_calls()
+            case "tools":
+                return self._tools()
+            case "documents":
+                return self._documents()
+        if side := _SIDES_OF_RECORDED.get(name):
+            self.field(side)
+            return first_present(
+                span.field(name) for span in (self.root, self._dialogue.sources.get(side)) if span
+            )
+        call = self._dialogue.final_call if name in _OF_THE_FINAL_CALL else None
+        value = call and self._tree.steps("LLM").field(call, name)
+        return self.root.field(name) if value is None else value
+
+    def _tool_calls(self) -> Value:
+        """All that the model asked for. Where a call's span does not say, the tools that ran."""
+        calls, tools = self._tree.steps("LLM"), self._tree.steps("TOOL")
+        made = {call: calls.field(call, "tool_calls") for call in calls}
+        unsaid = [call for call, each in made.items() if each is None]
+        has_no_gap = not any(
+            calls.field(c, "finish_reason") == "tool_calls" or not calls.field(c, "output") for c in unsaid
+        )
+        known = chained(made.values())
+        if known is not None and (not unsaid or (has_no_gap and (known or not tools))):
+            return known
+        ran = [
+            {"name": tools.field(t, "tool_name"), "arguments": parse_if_json(tools.field(t, "input"))}
+            for t in tools
+        ]
+        return ran if calls and ran and all(type(call["arguments"]) is dict for call in ran) else None
+
+    def _tools(self) -> Value:
+        """All that were offered, since each agent of a trace may have its own."""
+        calls = self._tree.steps("LLM")
+        tools: dict[str, Value] = {}
+        for call in calls:
+            offered = calls.field(call, "tools")
+            if offered is None and calls.field(call, "tool_calls"):
+                return self.root.field("tools")
+            tools |= {tool["name"]: tool for tool in offered or ()}
+        return list(tools.values()) or self.root.field("tools")
+
+    def _documents(self) -> Value:
+        """A reranker adds only those that no retriever has listed."""
+        lists = [(span_kind(span), span.field("documents")) for span in self.members]
+        retrieved = {each["content"] for kind, found in lists if kind != "RERANKER" for each in found or ()}
+        return chained(
+            [each for each in found if each["content"] not in retrieved]
+            if found and kind == "RERANKER"
+            else found
+            for kind, found in lists
+        )
+
+    def _why_missing(self, field: str) -> str | None:
+        if field in _SIDES and (reason := self._dialogue.reasons.get(_SIDES[field])):
+            return reason
+        if field == "session_id":
+            return (
+                first_present(span.why_missing(field) for span in self._by_rank) or "no span has a session id"
+            )
+        if field == "documents":
+            searches = list(self._tree.steps("RETRIEVER"))
+            return searches[-1].why_missing(field) if searches else "the trace has no RETRIEVER span"
+        if (last := self._dialogue.final_call) is None:
+            is_of_calls = field in _OF_A_STEP or field in _OF_THE_FINAL_CALL
+            return "the trace has no model call" if is_of_calls else self.root.why_missing(field)
+        if field == "output" and last.field("finish_reason") == "tool_calls":
+            return "the last model call asked for a tool, and no answer followed"
+        lacking = [call for call in self._tree.steps("LLM") if call.field(field) is None]
+        call = last if last in lacking and field != "input" else next(iter(lacking), None)
+        return call.why_missing(field) if call else None
 
 
 def first_present(values: Iterable[Value]) -> Value:
@@ -77,75 +258,3 @@ def milliseconds(start_ns: int, end_ns: int) -> float | None:
 
 def _as_dict(span: Span) -> dict[str, Value]:
     return {name: span.field(name) for name in FIELDS}
-
-
-_OF_THE_FINAL_CALL = ("messages", "tools", "model", "finish_reason", "refusal")
-
-_decode = msgspec.msgpack.Decoder(tuple[bytes, bytes]).decode
-
-
-def spans_from(bodies: Iterable[bytes], rules: FieldRules = ()) -> list[Span]:
-    spans = []
-    for resource, encoded in map(_decode, bodies):
-        try:
-            spans.append(Span(encoded, decode_resource(resource), rules))
-        except UnfinishedSpan:  # Release 0.1.0 stored them.
-            continue
-    return spans
-
-
-class Trace(Composite):
-    def __init__(self, spans: Iterable[Span], closed_by: str, incomplete: bool) -> None:
-        super().__init__(closed_by, incomplete)
-        self._tree = Tree(spans)
-        self.root = self._tree.root
-        self.start_ns = min(filter(None, [span.start_ns for span in self.members]), default=0)
-        self.end_ns = max([span.end_ns for span in self.members])
-
-    @property
-    def sampling_key(self) -> bytes:
-        return self.root.trace_id
-
-    @property
-    def members(self) -> Sequence[Span]:
-        return self._tree.spans
-
-    def target(self) -> Target:
-        root = self.root
-        return Target(
-            root.trace_id,
-            root.trace_id,
-            root.span_id,
-            self.end_ns,
-            root.target().project,
-            self.field("session_id"),
-            closed_by=self.closed_by,
-            incomplete=self.incomplete,
-        )
-
-    @cached_property
-    def _by_rank(self) -> Sequence[Span]:
-        return [self.root, *(span for span in self.members if span is not self.root)]
-
-    @cached_property
-    def _dialogue(self) -> Dialogue:
-        return Dialogue(self._tree)
-
-    def _read(self, name: str) -> Value:
-        match name:
-            case "input":
-                return self._dialogue.question()
-            case "output":
-                return self._dialogue.answer()
-            case "input_tokens" | "output_tokens":
-                return self._dialogue.total(name)
-            case "latency_ms":
-                return milliseconds(self.start_ns, self.end_ns)
-            case "session_id":
-                return first_present(map(session_id, self._by_rank))
-            case "tool_calls":
-                return chained(span.field(name) for span in self._dialogue.calls)
-            case "documents":
-                return chained(span.field(name) for span in self.members)
-        call = self._dialogue.final_call if name in _OF_THE_FINAL_CALL else None
-        return first_present(span.field(name) for span in (call, self.root) if span)

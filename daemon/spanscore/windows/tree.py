@@ -1,9 +1,21 @@
-"""The shape of a trace. Nothing here recurses, and no loop of parents can trap it."""
+"""The shape of a trace, and which of its spans record the same work. Nothing here recurses."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cached_property
+from itertools import islice, pairwise
 
+from spanscore.spans import chat
+from spanscore.spans.kinds import span_kind
 from spanscore.spans.span import Span
+from spanscore.spans.subject import Value
+from spanscore.spans.values import parse_if_json
+
+STEP_KINDS = ("LLM", "TOOL", "RETRIEVER")
+"""The kinds of work that two instrumentations may both record."""
+
+_CLOCK_SLACK_NS = 2 * 10**6
+_MOST_COMPARISONS = 20
 
 
 class Tree:
@@ -19,10 +31,21 @@ class Tree:
             (children[parent] if parent in ids else tops).append(span)
         tops.sort(key=lambda span: (bool(span.parent_id), not span.has_remote_parent))
         for top in tops + ordered:
-            self._descend(top, children)
+            if top not in self.parents:
+                self._descend(top, children)
         self.root = next(iter(self.parents))
         self.spans = sorted(self.parents, key=lambda span: span.start_ns)
         """In start order. Where clocks are too coarse to tell, in the order of the tree."""
+        self._steps: dict[str, Steps] = {}
+
+    @cached_property
+    def kinds(self) -> dict[Span, str | None]:
+        return {span: span_kind(span) for span in self.spans}
+
+    def steps(self, kind: str) -> "Steps":
+        if kind not in self._steps:
+            self._steps[kind] = Steps(self.parents, self.kinds, kind)
+        return self._steps[kind]
 
     def lineage(self, span: Span) -> Iterator[Span]:
         """The span, its parent, and so on up."""
@@ -31,6 +54,22 @@ class Tree:
             yield current
             current = self.parents[current]
 
+    def total(self, field: str) -> int | None:
+        """Counts each call once. Parents repeat counts, so theirs stand only if none beneath has one."""
+        calls = self.steps("LLM")
+        counted: set[Span | None] = set()
+        total = 0
+        for span, parent in reversed(self.parents.items()):
+            if span in calls or span in calls.repeats:
+                count = calls.field(calls.repeats.get(span, span), field)
+                total += (count or 0) if span in calls else 0
+            else:
+                count = None if span in counted else span.field(field)
+                total += count or 0
+            if count is not None or span in counted:
+                counted.add(parent)
+        return total if None in counted else None
+
     def _descend(self, top: Span, children: dict[bytes, list[Span]]) -> None:
         stack: list[tuple[Span, Span | None]] = [(top, None)]
         while stack:
@@ -38,3 +77,157 @@ class Tree:
             if span not in self.parents:
                 self.parents[span] = parent
                 stack += [(child, span) for child in reversed(children.get(span.span_id, ()))]
+
+
+class Steps(dict[Span, list[Span]]):
+    """A trace's model calls, tool calls or retrievals, each once and in start order.
+
+    The key is the span that stands for the step, and its value all the spans that record it.
+    """
+
+    def __init__(self, parents: dict[Span, Span | None], kinds: dict[Span, str | None], kind: str) -> None:
+        super().__init__((span, [span]) for span, own in kinds.items() if own == kind)
+        self.repeats: dict[Span, Span] = {}
+        """For each other span of a step, the one that stands for it."""
+        self._kind = kind
+        if len(self) > 1:
+            self._join_nested(parents, kinds)
+            if any(before.end_ns > after.start_ns for before, after in pairwise(self)):
+                self._join_side_by_side()
+            self._drop_idle()
+
+    def field(self, span: Span, name: str) -> Value:
+        """From whichever of the step's spans has it, as when only one of them shows a tool call."""
+        found = None
+        for each in self[span]:
+            if value := each.field(name):
+                return value
+            found = value if found is None else found
+        return found
+
+    def _join(self, kept: Span, other: Span) -> None:
+        for span in self.pop(other):
+            self[kept].append(span)
+            self.repeats[span] = kept
+
+    def _join_nested(self, parents: dict[Span, Span | None], kinds: dict[Span, str | None]) -> None:
+        around: dict[Span | None, Span | None] = {None: None}
+        inside: dict[Span, list[Span]] = defaultdict(list)
+        for span, parent in parents.items():
+            outer = around[parent]
+            if span in self and outer:
+                inside[outer].append(span)
+            around[span] = (
+                span if span in self else outer if kinds[span] in ("CHAIN", "UNKNOWN", None) else None
+            )
+        for outer, spans in reversed(inside.items()):
+            inner = [self.repeats.get(span, span) for span in spans]
+            self._join_around(outer, [span for span in dict.fromkeys(inner) if span in self])
+
+    def _join_around(self, outer: Span, inner: list[Span]) -> None:
+        if self._kind == "RETRIEVER" and outer.field("documents") is not None:
+            for span in inner:  # The outer one has merged or filtered what they found.
+                self._join(outer, span)
+        elif self._kind == "TOOL":
+            for span in inner:
+                if _agree(outer, span, "tool_name") and len(inner) == 1:
+                    self._join(outer, span)
+        elif len(inner) == 1 and (self._kind == "RETRIEVER" or not self._goes_on_in(outer, inner)):
+            kept, other = (outer, inner[0]) if outer.status_code == "ERROR" else (inner[0], outer)
+            self._join(kept, other)
+        elif not self._goes_on_in(outer, inner):
+            del self[outer]
+
+    def _goes_on_in(self, outer: Span, inner: list[Span]) -> bool:
+        """Whether the call asked for tools, and the calls inside it are the agent's next ones."""
+        if chat.finish_reason(outer) != "tool_calls":
+            return False
+        tokens = outer.field("input_tokens")
+        return all(
+            chat.finish_reason(span) == "stop"
+            or (tokens and self.field(span, "input_tokens") not in (None, tokens))
+            for span in inner
+        )
+
+    def _join_side_by_side(self) -> None:
+        """Joins spans of two instrumentations that agree, and lie one within the other in time."""
+        running: dict[Hashable, dict[Hashable, deque[Span]]] = defaultdict(lambda: defaultdict(deque))
+        for span in list(self):
+            maker, traits = _maker(span), _traits(span, self._kind)
+            queues = [queue for trait in traits for other, queue in running[trait].items() if other != maker]
+            if twin := next(
+                filter(None, (self._twin(span, maker, queue) for queue in queues[:_MOST_COMPARISONS])), None
+            ):
+                self._join(twin, span)
+            else:
+                for trait in traits:
+                    running[trait][maker].append(span)
+
+    def _twin(self, span: Span, maker: Hashable, earlier: deque[Span]) -> Span | None:
+        while earlier and (earlier[0].end_ns < span.start_ns or maker in map(_maker, self[earlier[0]])):
+            earlier.popleft()
+        return next((each for each in islice(earlier, _MOST_COMPARISONS) if _are_twins(each, span)), None)
+
+    def _drop_idle(self) -> None:
+        """A span with no outcome is no call if it has no prompt either, or if the next logs its reply."""
+        if self._kind != "LLM":
+            return
+        idle = [span for span in self if not any(map(_has_outcome, self[span]))]
+        if not idle or len(idle) == len(self):
+            return
+        following = dict(pairwise(self))
+        for span in idle:
+            asked, after = self.field(span, "input"), following.get(span)
+            if asked is None:
+                del self[span]
+            elif after and after.start_ns == after.end_ns and after.field("input") == asked:
+                self._join(after, span)
+
+
+def _has_outcome(call: Span) -> bool:
+    names = ("input_tokens", "output", "finish_reason")
+    return any(call.field(name) is not None for name in names) or chat.reply_of(call) is not None
+
+
+def _maker(span: Span) -> Hashable:
+    """Tells instrumentations apart, as far as a span can."""
+    return span.message.name, frozenset(key.partition(".")[0] for key in span.raw)
+
+
+def _traits(span: Span, kind: str) -> list[Hashable]:
+    """What a second record of the step would share with this one."""
+    if kind == "TOOL":
+        return [span.field("tool_name")]
+    if kind == "RETRIEVER":
+        return [repr([document["content"] for document in span.field("documents") or ()])]
+    tokens, calls = span.field("input_tokens"), span.field("tool_calls")
+    traits = [span.field("output"), calls and repr(calls), tokens and (tokens, span.field("output_tokens"))]
+    return [trait for trait in (*traits, _response_id(span), chat.has_failed(span)) if trait]
+
+
+def _are_twins(first: Span, second: Span) -> bool:
+    if second.end_ns > first.end_ns + _CLOCK_SLACK_NS and second.start_ns > first.start_ns + _CLOCK_SLACK_NS:
+        return False
+    ids = _response_id(first), _response_id(second)
+    if all(ids):
+        return bool(ids[0] == ids[1] and _agree(first, second, "output"))
+    names = ("input", "output", "model", "input_tokens", "output_tokens", "tool_calls", "messages")
+    return all(_agree(first, second, name) for name in names)
+
+
+def _agree(first: Span, second: Span, field: str) -> bool:
+    """A value that one lacks agrees with any. A name may have a prefix or a version in one of them."""
+    one, other = first.field(field), second.field(field)
+    if one in (None, "") or other in (None, "") or one == other:
+        return True
+    if field == "messages":
+        return bool(one[0]["role"] != other[0]["role"] or one[0]["content"] == other[0]["content"])
+    if field in ("model", "tool_name"):
+        return bool(one.rpartition("/")[2] in other or other.rpartition("/")[2] in one)
+    return bool(parse_if_json(one) == parse_if_json(other))
+
+
+def _response_id(span: Span) -> str | None:
+    reply = chat.reply_of(span)
+    found = span.attribute("gen_ai.response.id") or (reply and reply.id)
+    return found if type(found) is str and not found.startswith(("run-", "lc_")) else None  # LangChain's own.

@@ -1,4 +1,4 @@
-"""What each instrumentation convention tells about itself."""
+"""The description of an instrumentation convention."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -21,13 +21,18 @@ class Convention:
 
     capture_advice: Mapping[str, str]
     """How to turn on the capture of content, by some text that only that library's spans hold."""
-    json_keys: Keys = ()
-    """They hold content as JSON, which a limit on length can cut."""
+    input_keys: Keys = ()
+    output_keys: Keys = ()
+    """The starts of the attributes that hold content, to tell content that is unreadable from none."""
 
     kinds: Mapping[str, Mapping[str, str] | None] = field(default_factory=dict)
     """For each key that gives the kind, OpenInference's name for each value. None if they are its own."""
+    doubted_kinds: Mapping[str, Reader[str]] = field(default_factory=dict)
+    """For kinds that it gives too freely, a reader of the span's true kind."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """The kinds of spans that no attribute marks, by a pattern for their names."""
     llm_keys: Keys = ()
-    """They give away a model call that has no kind."""
+    """A span that has one of these, and no kind, is a model call."""
 
     session_id: Keys = ()
     response_model: Keys = ()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from spanscore.spans.envelopes import Prompt
-from spanscore.spans.messages import REDACTED, listed, read_message
+from spanscore.spans.messages import ChatMessage, is_plain, listed, read_message
 from spanscore.spans.subject import Value
 from spanscore.spans.values import decode_value, numbered_items, unflatten
 from spanscore.spans.view import SpanView
@@ -34,6 +34,7 @@ class FlatChat:
         self._roles = [f"{start}{infix}role" for start in starts]
         self._contents = [f"{start}{infix}content" for start in starts]
         self._answer = f"{outputs}0.{infix}content"
+        self._second_role, self._second = f"{outputs}1.{infix}role", f"{outputs}1.{infix}content"
         self._answer_role = f"{outputs}0.{infix}role"
 
     def prompt(self, span: SpanView) -> Prompt | None:
@@ -44,9 +45,8 @@ class FlatChat:
             prompt.lost_start, prompt.lost_end = self.lost_start(span), not self._kept_end(span)
         return prompt
 
-    def answer(self, span: SpanView) -> Value:
-        choices = flat_list(span, self._outputs)
-        return self._as_message(choices[0]) if choices else None
+    def answers(self, span: SpanView) -> list[ChatMessage]:
+        return [read_message(self._as_message(item), "assistant") for item in flat_list(span, self._outputs)]
 
     def lost_start(self, span: SpanView) -> bool:
         return self._roles[0] not in span.raw or not span.mentions(self._contents[0])
@@ -84,15 +84,10 @@ class FlatChat:
 
     def quick_output(self, span: SpanView) -> str | None:
         raw, role = span.raw, self._answer_role
-        is_unusual = role in raw and raw[role] != _ASSISTANT
-        if is_unusual and read_message({"role": span.attribute(role)}).role == "tool":
+        if (role in raw and raw[role] != _ASSISTANT) or self._second_role in raw or self._second in raw:
             return None
         return _plain_text(span, self._answer)
 
 
 def _plain_text(span: SpanView, key: str) -> str | None:
-    if key not in span.raw:
-        return None
-    text = decode_value(span.raw[key])
-    # A bracket may open a list of parts.
-    return text if type(text) is str and text and text[0] != "[" and text not in REDACTED else None
+    return text if key in span.raw and is_plain(text := decode_value(span.raw[key])) else None

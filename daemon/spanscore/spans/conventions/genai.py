@@ -9,8 +9,10 @@ import msgspec
 
 from spanscore.spans.conventions.convention import Convention
 from spanscore.spans.conventions.flattened import flat_list
-from spanscore.spans.envelopes import Prompt, Reply
-from spanscore.spans.messages import ChatMessage, is_redacted, listed, pick, read_message
+from spanscore.spans.conventions.genai_events import event_bodies
+from spanscore.spans.dumps import read_dump
+from spanscore.spans.envelopes import Prompt, Reply, as_messages, one_reply, read_reply
+from spanscore.spans.messages import ChatMessage, is_plain, listed, pick, read_message
 from spanscore.spans.subject import Value
 from spanscore.spans.values import parse_if_json
 from spanscore.spans.view import SpanView
@@ -43,30 +45,40 @@ def _content(span: SpanView, key: str) -> Value:
         return span.parsed(key)
     if not span.message.events or not span.mentions(key):
         return None
-    found = [event["attributes"][key] for event in span.events(DETAILS_EVENT) if key in event["attributes"]]
+    found = [body[key] for _, body in event_bodies(span, DETAILS_EVENT) if key in body]
     return [item for value in found for item in listed(parse_if_json(value))] or None
 
 
 def _messages(span: SpanView, key: str) -> list[Value] | None:
-    messages = _content(span, key)
-    if type(messages) is str:  # JSON that a length limit has cut is as good as withheld.
-        cut = messages.startswith(("[", "{")) or is_redacted(messages)
-        messages = {"role": "user" if key == _INPUT else "assistant", "parts": [None if cut else messages]}
-    return listed(messages) or None
+    if (messages := _content(span, key)) is None:
+        return None
+    if type(messages) is str:
+        dump = read_dump(messages)
+        if dump is None or dump.is_cut or dump.value is None:  # What is cut short is as good as withheld.
+            is_text = dump is None and messages not in ("[", "{", "[{")
+            return [
+                {"role": "user" if key == _INPUT else "assistant", "parts": [messages if is_text else None]}
+            ]
+        messages = dump.value
+    return as_messages(listed(pick(messages, "messages") or messages)) or None
 
 
 def _prompt(span: SpanView) -> Prompt | None:
-    messages = _messages(span, _INPUT)
-    return None if messages is None else Prompt(messages, _content(span, "gen_ai.system_instructions"))
+    if (messages := _messages(span, _INPUT)) is None:
+        return None
+    has_roles = len(messages) == 1 or type(messages[-1]) is not str
+    return Prompt(messages, _content(span, "gen_ai.system_instructions"), has_roles=has_roles)
 
 
 def _reply(span: SpanView) -> Reply | None:
-    if (choices := _messages(span, _OUTPUT)) is None:
+    if (outputs := _messages(span, _OUTPUT)) is None:
         return None
-    message = read_message(choices[0], "assistant")
+    if pick(outputs[0], "choices", "candidates"):
+        return read_reply(outputs)
+    if (message := one_reply([read_message(raw, "assistant") for raw in outputs])) is None:
+        return None
     if not message.calls and message.finish_reason in ("tool_calls", "tool_call", "function_call"):
         message.calls = _litellm_calls(span).calls
-        return Reply(message, lost_calls=not message.calls)
     return Reply(message)
 
 
@@ -90,21 +102,31 @@ _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_plain = msgspec.json.Decoder(_PlainMessage).decode
 
 
-def _plain_text(span: SpanView, key: str, index: int, role: str) -> str | None:
-    """The text of a message that is nothing else, without building its neighbours."""
-    if type(messages := span.attribute(key)) is not str:
+def _plain_text(span: SpanView, key: str, role: str) -> str | None:
+    """The text of a last message that is nothing else, without building the others. A reply must be alone."""
+    if type(recorded := span.attribute(key)) is not str:
         return None
     try:
-        message = _decode_plain(_split_list(messages)[index])
+        messages = _split_list(recorded)
+        message = _decode_plain(messages[-1])
     except (ValueError, IndexError, RecursionError):
         return None
     text = message.parts[0].content
-    return text if message.role == role and not is_redacted(text) else None
+    return (
+        text if message.role == role and (role == "user" or len(messages) == 1) and is_plain(text) else None
+    )
 
 
 def _own_input(span: SpanView) -> Value:
     own = span.first(("gen_ai.tool.call.arguments", "tool_arguments", "gen_ai.retrieval.query.text"))
-    return own if own is not None else _messages(span, _INPUT) or span.parsed("pydantic_ai.all_messages")
+    if own is not None:
+        return own
+    messages = _messages(span, _INPUT)
+    return (
+        messages[-1]
+        if messages and type(messages[-1]) is str
+        else messages or span.parsed("pydantic_ai.all_messages")
+    )
 
 
 def _own_output(span: SpanView) -> Value:
@@ -118,8 +140,9 @@ def _agent_answer(messages: list[Value] | None) -> Value:
         return None
     parts = listed(pick(messages[-1], "parts"))
     results = [index for index, part in enumerate(parts) if pick(part, "type") == "tool_call_response"]
-    answer = {"role": "assistant", "parts": parts[results[-1] + 1 :]} if results else messages[-1]
-    return read_message(answer).text
+    if results and pick(messages[-1], "role") != "tool":
+        return [{"role": "assistant", "parts": parts[results[-1] + 1 :] or [""]}]
+    return [raw if type(raw) is dict else {"role": "assistant", "content": raw} for raw in messages]
 
 
 GENAI = Convention(
@@ -127,12 +150,14 @@ GENAI = Convention(
         "gen_ai.": (
             "set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY in the application (with older "
             "instrumentations also OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental; with the Vercel "
-            "AI SDK, recordInputs and recordOutputs instead)"
+            "AI SDK, recordInputs and recordOutputs instead); or, if it is sent as log records, "
+            "read those too, with kafka.log_topics"
         ),
         "logfire.json_schema": "set include_content=True in Pydantic AI's InstrumentationSettings",
         "metadata.user_api_key": "set LiteLLM's turn_off_message_logging to false",
     },
-    json_keys=(_INPUT, _OUTPUT),
+    input_keys=(_INPUT,),
+    output_keys=(_OUTPUT,),
     kinds={"gen_ai.operation.name": {name: kind for kind, names in _OPERATIONS.items() for name in names}},
     llm_keys=(_INPUT, _OUTPUT, "gen_ai.response.finish_reasons", "gen_ai.response.id"),
     session_id=("gen_ai.conversation.id",),
@@ -156,6 +181,6 @@ GENAI = Convention(
     documents=lambda span: _content(span, "gen_ai.retrieval.documents"),
     own_input=_own_input,
     own_output=_own_output,
-    quick_input=lambda span: _plain_text(span, _INPUT, -1, "user"),
-    quick_output=lambda span: _plain_text(span, _OUTPUT, 0, "assistant"),
+    quick_input=lambda span: _plain_text(span, _INPUT, "user"),
+    quick_output=lambda span: _plain_text(span, _OUTPUT, "assistant"),
 )

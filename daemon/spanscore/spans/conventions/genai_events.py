@@ -1,8 +1,8 @@
 """The GenAI convention before 1.37, with one span event for each message, as Strands and others write it."""
 
 from spanscore.spans.conventions.convention import Convention
-from spanscore.spans.envelopes import Prompt, Reply, recorded_prompt, recorded_reply
-from spanscore.spans.messages import parts_or_text, pick, read_message, result_text
+from spanscore.spans.envelopes import Prompt, Reply, one_reply, recorded_prompt, recorded_reply
+from spanscore.spans.messages import ChatMessage, parts_or_text, pick, read_message, result_text
 from spanscore.spans.subject import Value
 from spanscore.spans.values import parse_if_json
 from spanscore.spans.view import SpanView
@@ -23,14 +23,16 @@ _BLOCK_KEYS = (
 )
 
 
-def _events(span: SpanView, *names: str) -> list[tuple[str, dict[str, Value]]]:
+def event_bodies(span: SpanView, *names: str) -> list[tuple[str, dict[str, Value]]]:
     """The names and bodies of these events. Some libraries put the whole body in one attribute."""
+    if not span.message.events:
+        return []
     return [(event["name"], _body(event["attributes"])) for event in span.events(*names)]
 
 
 def _body(attributes: dict[str, Value]) -> dict[str, Value]:
     body = parse_if_json(pick(attributes, "gen_ai.event.content", BODY_KEY))
-    return body if type(body) is dict else attributes
+    return attributes | body if type(body) is dict else attributes
 
 
 def _blocks_or_text(content: Value) -> Value:
@@ -44,39 +46,49 @@ def _blocks_or_text(content: Value) -> Value:
 
 
 def _as_message(role: str, body: dict[str, Value]) -> Value:
+    body = body["message"] if type(body.get("message")) is dict else body
     content, calls = _blocks_or_text(body.get("content")), parse_if_json(body.get("tool_calls"))
-    return {"role": role, "content": content, "tool_calls": calls, "id": body.get("id")}
+    return {"role": role, "content": content, "tool_calls": calls, "id": pick(body, "id", "tool_call_id")}
 
 
 def _prompt(span: SpanView) -> Prompt | None:
-    if not (events := _events(span, *MESSAGE_EVENTS)):
-        return recorded_prompt(_whole(span, "prompt"))
+    if not (events := event_bodies(span, *MESSAGE_EVENTS)):
+        return recorded_prompt(whole_side(span, "prompt"))
     prompt = Prompt([_as_message(MESSAGE_EVENTS[name], body) for name, body in events])
     if span.message.dropped_events_count:  # The answer comes last: if it is there, the oldest were dropped.
-        prompt.lost_start, prompt.lost_end = True, not _events(span, CHOICE_EVENT)
+        prompt.lost_start, prompt.lost_end = True, not event_bodies(span, CHOICE_EVENT)
     return prompt
 
 
 def _reply(span: SpanView) -> Reply | None:
-    if not (choices := _events(span, CHOICE_EVENT)):
-        return recorded_reply(_whole(span, "completion"))
-    choice = choices[0][1]
+    if not (choices := event_bodies(span, CHOICE_EVENT)):
+        return recorded_reply(whole_side(span, "completion"))
+    first = min(map(_index, choices))
+    message = one_reply([_choice(choice[1]) for choice in choices if _index(choice) == first])
+    return Reply(message) if message else None
+
+
+def _index(event: tuple[str, dict[str, Value]]) -> int:
+    return index if type(index := event[1].get("index")) is int else 0
+
+
+def _choice(choice: dict[str, Value]) -> ChatMessage:
     body = parse_if_json(choice.get("message"))
     if pick(body, "role") != "assistant" and not _is_message_body(body):
         body = {"content": pick(choice, "message", "message.content", "content")}
-    message = read_message(_as_message("assistant", body))
+    message = read_message(_as_message("assistant", {"tool_calls": choice.get("tool_calls")} | body))
     message.finish_reason = choice.get("finish_reason")
-    return Reply(message)
+    return message
 
 
 def _is_message_body(body: Value) -> bool:
     return type(body) is dict and body.keys() <= {"content", "tool_calls"}
 
 
-def _whole(span: SpanView, side: str) -> Value:
+def whole_side(span: SpanView, side: str) -> Value:
     """Up to 1.27 a single attribute, on the span or on an event, held each side of the call."""
     key = f"gen_ai.{side}"
-    events = _events(span, f"gen_ai.content.{side}")
+    events = event_bodies(span, f"gen_ai.content.{side}")
     return events[0][1].get(key) if events else span.attribute(key)
 
 
@@ -85,16 +97,20 @@ def _is_tool(span: SpanView) -> bool:
 
 
 def _own_input(span: SpanView) -> Value:
+    if not event_bodies(span, *MESSAGE_EVENTS):
+        return whole_side(span, "prompt")
     if _is_tool(span):
-        return next((body.get("content") for _, body in _events(span, "gen_ai.tool.message")), None)
+        return next((body.get("content") for _, body in event_bodies(span, "gen_ai.tool.message")), None)
     prompt = _prompt(span)
     return None if prompt is None or prompt.lost_end else prompt.messages
 
 
 def _own_output(span: SpanView) -> Value:
+    if not (choices := event_bodies(span, CHOICE_EVENT)):
+        return whole_side(span, "completion")
     if _is_tool(span):
-        results = [_blocks_or_text(body.get("message")) for _, body in _events(span, CHOICE_EVENT)]
-        return result_text(results[0]) if results and results[0] != [None] else None
+        result = _blocks_or_text(choices[0][1].get("message"))
+        return None if result == [None] else result_text(result)
     reply = _reply(span)
     return None if reply is None or reply.message.withheld else reply.message.text
 
@@ -103,6 +119,8 @@ GENAI_EVENTS = Convention(
     capture_advice={
         "strands-agents": "take gen_ai_unredacted_attributes= out of OTEL_SEMCONV_STABILITY_OPT_IN"
     },
+    input_keys=("gen_ai.prompt",),
+    output_keys=("gen_ai.completion",),
     prompt=_prompt,
     reply=_reply,
     own_input=_own_input,

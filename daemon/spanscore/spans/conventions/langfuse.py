@@ -13,7 +13,8 @@ LANGFUSE = Convention(
             "capture_input, capture_output and the client's mask"
         )
     },
-    json_keys=(_INPUT, _OUTPUT),
+    input_keys=(_INPUT,),
+    output_keys=(_OUTPUT,),
     kinds={
         "langfuse.observation.type": {
             "generation": "LLM",

@@ -21,7 +21,8 @@ _CHAINS = ("PARSER", "MEMORY", "WORKFLOW", "TASK")
 
 
 def _own_input(span: SpanView) -> Value:
-    arguments = span.parsed(_INPUT)
+    if (arguments := span.parsed(_INPUT)) is None:
+        return None
     is_named = type(arguments) is dict and len(arguments) == 1 and type(next(iter(arguments.values()))) is str
     return {"args": [], "kwargs": arguments} if is_named else span.unquoted(_INPUT)
 
@@ -30,7 +31,8 @@ MLFLOW = Convention(
     capture_advice={
         "mlflow.spanType": "call set_inputs and set_outputs on the span, and check MLflow's span_processors"
     },
-    json_keys=(_INPUT, _OUTPUT),
+    input_keys=(_INPUT,),
+    output_keys=(_OUTPUT,),
     kinds={
         "mlflow.spanType": {
             "chat_model": "LLM",

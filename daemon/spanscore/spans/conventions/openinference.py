@@ -2,9 +2,10 @@
 
 from spanscore.spans.conventions.convention import Convention
 from spanscore.spans.conventions.flattened import FlatChat, flat_list, whole_list
-from spanscore.spans.envelopes import Prompt, Reply, recorded_prompt, recorded_reply
-from spanscore.spans.messages import listed, parts_or_text, pick, read_message
+from spanscore.spans.envelopes import Prompt, Reply, one_reply, read_prompt, recorded_prompt, recorded_reply
+from spanscore.spans.messages import ChatMessage, listed, parts_or_text, pick, read_message
 from spanscore.spans.subject import Value
+from spanscore.spans.values import unquote
 from spanscore.spans.view import SpanView
 
 KIND_KEY = "openinference.span.kind"
@@ -27,13 +28,21 @@ def _as_message(item: Value) -> Value:
 _CHAT = FlatChat("llm.input_messages.", "llm.output_messages.", "message.", _as_message)
 
 
-def _recorded(span: SpanView, side: str) -> Value:
-    """`input.value` or `output.value`, unless it is JSON that a length limit has cut."""
+def _own(span: SpanView, side: str) -> Value:
+    """`input.value` or `output.value`. Text that is marked as JSON loses its quotes."""
     value = span.attribute(f"{side}.value")
-    is_open = (
-        type(value) is str and value.startswith(("{", "[")) and type(span.parsed(f"{side}.value")) is str
-    )
-    return None if is_open and span.attribute(f"{side}.mime_type") == "application/json" else value
+    return unquote(value) if type(value) is str and value[:1] == '"' and _is_json(span, side) else value
+
+
+def _is_json(span: SpanView, side: str) -> bool:
+    return bool(span.attribute(f"{side}.mime_type") == "application/json")
+
+
+def _recorded(span: SpanView, side: str) -> Value:
+    """A model call's request or response, unless it is JSON that a length limit has cut."""
+    value = _own(span, side)
+    is_open = type(value) is str and value.startswith(("{", "[")) and span.parsed(f"{side}.value") == value
+    return None if is_open and _is_json(span, side) else value
 
 
 def _prompt(span: SpanView) -> Prompt | None:
@@ -46,44 +55,46 @@ def _prompt(span: SpanView) -> Prompt | None:
 def _completion_prompt(span: SpanView) -> Prompt | None:
     prompts = [pick(pick(item, "prompt"), "text") for item in flat_list(span, "llm.prompts.")]
     prompts = prompts or listed(span.attribute("llm.prompts"))
-    return Prompt(prompts[:1]) if prompts else None
+    return (recorded_prompt(prompts[0]) or Prompt([None])) if prompts else None
 
 
 def _reply(span: SpanView) -> Reply | None:
     whole = recorded_reply(_recorded(span, "output"))
-    answer = _flat_answer(span)
-    if answer is None:
+    if (flat := _flat_answer(span)) is None:
         return whole
     cut = bool(span.dropped_attributes) and "llm.finish_reason" not in span.raw
-    flat = Reply(read_message(answer, "assistant"), lost_calls=cut)
-    if cut and not flat.message.calls and _CHAT.quick_output(span) is None:
-        flat.message.text = None  # Its later parts may be gone.
-    if whole is None or flat.message.withheld:
-        return flat
+    flat.has_unread_calls |= cut
+    if cut and not flat.calls and "llm.output_messages.0.message.content" not in span.raw:
+        flat.text = None  # Its later parts may be gone.
+    if whole is None or flat.withheld or (whole.is_bare and (flat.text or flat.calls or flat.has_thoughts)):
+        return Reply(flat)
     # A refusal's text, and whatever was dropped, are in the raw response alone.
-    if not cut and (flat.message.text or flat.message.calls):
-        flat.message.refusal |= whole.message.refusal
-        flat.message.finish_reason = whole.message.finish_reason
-        whole.message = flat.message
+    if not cut and (flat.text or flat.calls):
+        flat.refusal |= whole.message.refusal
+        flat.finish_reason = whole.message.finish_reason
+        flat.calls = flat.calls or whole.message.calls
+        whole.message = flat
     return whole
 
 
-def _flat_answer(span: SpanView) -> Value:
-    if span.mentions("llm.output_messages.1.") and _is_one_answer_in_items(span):
-        items = [_as_message(item) for item in flat_list(span, "llm.output_messages.")]
-        items = [item for item in items if item["role"] != "tool"]
-        return {
-            "content": [part for item in items for part in listed(item["content"])],
-            "tool_calls": [call for item in items for call in item["tool_calls"]],
-        }
-    return _CHAT.answer(span) or span.attribute("llm.choices.0.completion.text")
-
-
-def _is_one_answer_in_items(span: SpanView) -> bool:
+def _flat_answer(span: SpanView) -> ChatMessage | None:
     """The Responses API makes a message of reasoning, of text and of each call. Others are choices."""
-    if pick(span.parsed("output.value"), "choices", "candidates", "generations"):
-        return False
-    return "llm.output_messages.0.message.content" not in span.raw
+    messages = _CHAT.answers(span)
+    if len(messages) > 1 and pick(span.parsed("output.value"), "choices", "candidates", "generations"):
+        return messages[0]
+    if not messages and (text := span.attribute("llm.choices.0.completion.text")) is not None:
+        return read_message(text, "assistant")
+    return one_reply(messages, are_items="llm.output_messages.0.message.content" not in span.raw)
+
+
+def _kind_of_call(span: SpanView) -> str:
+    """LlamaIndex also marks as LLM the steps that fill in a template and that prepare a request."""
+    if "llm.input_messages.0.message.role" in span.raw or "llm.token_count.prompt" in span.raw:
+        return "LLM"
+    fills_template = "llm.prompt_template.template" in span.raw and span.mentions("PromptTemplate(")
+    request = span.parsed("output.value")
+    prompt = read_prompt(request) if pick(request, "messages") and pick(request, "tools") else None
+    return "CHAIN" if fills_template or prompt else "LLM"
 
 
 def _tools(span: SpanView) -> Value:
@@ -105,8 +116,10 @@ def _documents(span: SpanView) -> Value:
 
 OPENINFERENCE = Convention(
     capture_advice={"openinference.": "unset the application's OPENINFERENCE_HIDE_* and TraceConfig options"},
-    json_keys=("input.value", "output.value"),
+    input_keys=("input.value", "llm.input_messages."),
+    output_keys=("output.value", "llm.output_messages.", "retrieval.documents."),
     kinds={KIND_KEY: None},
+    doubted_kinds={"LLM": _kind_of_call},
     llm_keys=("llm.input_messages.0.message.role", "llm.output_messages.0.message.role", "llm.model_name"),
     session_id=("session.id",),
     response_model=("llm.response.model_name", "embedding.model_name", "reranker.model_name"),
@@ -121,8 +134,10 @@ OPENINFERENCE = Convention(
     request=_request,
     tools=_tools,
     documents=_documents,
-    own_input=lambda span: span.first(("input.value", "reranker.query")),
-    own_output=lambda span: span.attribute("output.value"),
+    own_input=lambda span: (
+        _own(span, "input") if "input.value" in span.raw else span.attribute("reranker.query")
+    ),
+    own_output=lambda span: _own(span, "output") if "output.value" in span.raw else None,
     quick_input=_CHAT.quick_input,
     quick_output=_CHAT.quick_output,
 )

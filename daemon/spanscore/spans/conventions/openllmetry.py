@@ -2,8 +2,8 @@
 
 from spanscore.spans.conventions.convention import Convention
 from spanscore.spans.conventions.flattened import FlatChat, whole_list
-from spanscore.spans.envelopes import Prompt, Reply
-from spanscore.spans.messages import parts_or_text, pick, read_message
+from spanscore.spans.envelopes import Prompt, Reply, one_reply
+from spanscore.spans.messages import parts_or_text, pick
 from spanscore.spans.subject import Value
 from spanscore.spans.view import SpanView
 
@@ -25,11 +25,20 @@ def _prompt(span: SpanView) -> Prompt | None:
 
 
 def _reply(span: SpanView) -> Reply | None:
-    if (answer := _CHAT.answer(span)) is None:
+    if (answer := one_reply(_CHAT.answers(span))) is None:
         return None
     # An SDK that dropped the chat's start drops the oldest, and so has kept the whole answer.
-    cut = bool(span.dropped_attributes) and not _CHAT.lost_start(span)
-    return Reply(read_message(answer, "assistant"), lost_calls=cut)
+    answer.has_unread_calls |= bool(span.dropped_attributes) and not _CHAT.lost_start(span)
+    return Reply(answer)
+
+
+def _entity(span: SpanView, key: str, *names: str) -> Value:
+    """Its LangChain instrumentation wraps the value together with the callback's other arguments."""
+    if key not in span.raw:
+        return None
+    wrapper = span.parsed(key) if span.mentions('"kwargs"') else None
+    inner = pick(wrapper, *names) if pick(wrapper, "kwargs") is not None else None
+    return span.unquoted(key) if inner is None else inner
 
 
 OPENLLMETRY = Convention(
@@ -37,6 +46,8 @@ OPENLLMETRY = Convention(
         ("traceloop.", "llm.request.type", "gen_ai.is_streaming"),
         "set TRACELOOP_TRACE_CONTENT=true in the application",
     ),
+    input_keys=("gen_ai.prompt.0.content", "traceloop.entity.input"),
+    output_keys=("gen_ai.completion.0.content", "traceloop.entity.output"),
     kinds={
         "traceloop.span.kind": {"workflow": "CHAIN", "task": "CHAIN", "agent": "AGENT", "tool": "TOOL"},
         "llm.request.type": {
@@ -54,8 +65,8 @@ OPENLLMETRY = Convention(
     reply=_reply,
     tools=lambda span: whole_list(span, "llm.request.functions."),
     documents=lambda span: span.parsed("traceloop.entity.output"),
-    own_input=lambda span: span.unquoted("traceloop.entity.input"),
-    own_output=lambda span: span.unquoted("traceloop.entity.output"),
+    own_input=lambda span: _entity(span, "traceloop.entity.input", "inputs", "input_str"),
+    own_output=lambda span: _entity(span, "traceloop.entity.output", "outputs", "output"),
     quick_input=_CHAT.quick_input,
     quick_output=_CHAT.quick_output,
 )

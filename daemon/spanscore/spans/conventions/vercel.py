@@ -4,6 +4,7 @@ from spanscore.spans.conventions.convention import Convention
 from spanscore.spans.envelopes import Prompt, Reply, read_prompt
 from spanscore.spans.messages import read_message
 from spanscore.spans.subject import Value
+from spanscore.spans.values import unquote
 from spanscore.spans.view import SpanView
 
 _ANSWERS = ("ai.response.text", "ai.response.object", "ai.result.text", "ai.result.object")
@@ -32,8 +33,7 @@ def _reply(span: SpanView) -> Reply | None:
     text, calls = span.first(_ANSWERS), span.parsed("ai.response.toolCalls")
     if text is None and calls is None:
         return None
-    message = read_message({"role": "assistant", "content": text, "tool_calls": calls})
-    return Reply(message, lost_calls=type(calls) is str)
+    return Reply(read_message({"role": "assistant", "content": text, "tool_calls": calls}))
 
 
 def _own_input(span: SpanView) -> Value:
@@ -43,8 +43,8 @@ def _own_input(span: SpanView) -> Value:
 
 
 def _own_output(span: SpanView) -> Value:
-    results = (span.unquoted("ai.toolCall.result"), span.unquoted("ai.toolCall.output"), span.first(_ANSWERS))
-    return next((result for result in results if result is not None), None)
+    result = unquote(span.first(("ai.toolCall.result", "ai.toolCall.output")))
+    return span.first(_ANSWERS) if result is None else result
 
 
 VERCEL = Convention(
@@ -52,7 +52,8 @@ VERCEL = Convention(
         ("ai.operationId", "ai.settings."),
         "set recordInputs and recordOutputs in the AI SDK's telemetry options",
     ),
-    json_keys=("ai.prompt.messages", "ai.prompt", "ai.response.toolCalls"),
+    input_keys=("ai.prompt",),
+    output_keys=("ai.response.toolCalls",),
     kinds={"ai.operationId": _KINDS},
     llm_keys=("ai.prompt.messages",),
     session_id=(

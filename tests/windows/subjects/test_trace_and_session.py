@@ -6,32 +6,12 @@ import pytest
 from spanscore.tasks.filters import parse_filter
 from spanscore.tasks.paths import parse_path
 from spanscore.windows.session import Session, reads_spans, turn_of
-from spanscore.windows.trace import Trace
-from tests.support.otlp import START_NS, make_view
 from tests.support.plans import plan_from
-
-
-def step(number, parent, kind=None, *, at=None, lasts=1, says=(None, None), attributes=None, **fields):
-    said = {"openinference.span.kind": kind, "input.value": says[0], "output.value": says[1]}
-    start = START_NS + (number if at is None else at) * 10**6
-    return make_view(
-        {key: value for key, value in said.items() if value is not None} | (attributes or {}),
-        trace_id=fields.pop("trace_id", b"t" * 16),
-        span_id=number.to_bytes(8),
-        parent_id=parent.to_bytes(8),
-        name=str(number),
-        start_ns=start,
-        end_ns=start + lasts * 10**6,
-        **fields,
-    )
+from tests.support.traces import step, trace_of
 
 
 def tokens(count):
     return {"llm.token_count.prompt": count}
-
-
-def trace_of(*spans):
-    return Trace(spans, "root", False)
 
 
 def read(path, subject):

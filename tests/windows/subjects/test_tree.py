@@ -1,0 +1,113 @@
+"""Each model call, tool call and retrieval counts once, however many spans record it."""
+
+import json
+
+import pytest
+
+from tests.support.traces import step, trace_of
+
+USAGE = {"llm.token_count.prompt": 100, "llm.token_count.completion": 10}
+FIND = {"name": "find", "arguments": {"order": "A-1"}}
+
+
+def call(number, parent, reply="Hello there.", *, id=None, tokens=USAGE, tools=(), **more):
+    asks = {"tool_calls": [{"function": reply}]} if isinstance(reply, dict) else {"content": reply}
+    choice = {"message": {"role": "assistant", **asks}, "finish_reason": "stop"}
+    request = {"messages": [{"role": "user", "content": "Hi"}], "tools": [{"name": name} for name in tools]}
+    says = json.dumps(request), json.dumps({"id": id, "choices": [choice]})
+    return step(number, parent, "LLM", says=says, attributes=tokens | more.pop("attributes", {}), **more)
+
+
+def kinds(trace):
+    return [span["span_kind"] for span in trace.field("spans")]
+
+
+CALLS = {
+    "nested": ([call(2, 1, lasts=5), call(3, 2)], 1),
+    "nested, with a request between": ([call(2, 1, lasts=5), step(3, 2, lasts=3), call(4, 3)], 1),
+    "nested three deep": ([call(2, 1, lasts=7), call(3, 2, lasts=4), call(4, 3)], 1),
+    "a wrapper around two": ([call(2, 1, lasts=7), call(3, 2, FIND), call(5, 2)], 2),
+    "the next call inside one that asked for a tool": ([call(2, 1, FIND, lasts=7), call(4, 2)], 2),
+    "side by side": ([call(2, 1, lasts=9), call(5, 1)], 1),
+    "side by side, where one has no tokens": ([call(2, 1, lasts=9, tokens={}), call(5, 1)], 1),
+    "side by side, with one id": ([call(2, 1, lasts=9, id="a"), call(5, 1, id="a")], 1),
+    "at once, with two ids": ([call(2, 1, lasts=9, id="a"), call(5, 1, id="b")], 2),
+    "at once, with two replies": ([call(2, 1, lasts=9), call(5, 1, "Goodbye.")], 2),
+    "at once, from one library": ([call(n, 1, lasts=20 - 2 * n, name="chat") for n in (2, 3, 4)], 3),
+    "at once, to two models": (
+        [
+            call(n, 1, lasts=20 - 2 * n, attributes={"llm.model_name": m})
+            for n, m in ((2, "gpt"), (3, "claude"))
+        ],
+        2,
+    ),
+    "at once, each recorded twice": (
+        [call(n, 1, lasts=40 - 2 * n, name="ab"[n > 4]) for n in range(2, 8)],
+        3,
+    ),
+    "one after the other, with one id": ([call(2, 1, id="a"), call(9, 1, id="a")], 2),
+}
+
+
+@pytest.mark.parametrize(("spans", "count"), CALLS.values(), ids=CALLS)
+def test_model_calls(spans, count):
+    trace = trace_of(step(1, 0, lasts=50), *spans)
+    assert (kinds(trace).count("LLM"), trace.field("input_tokens")) == (count, 100 * count)
+
+
+def test_a_tool_call_that_only_one_span_of_a_call_shows_is_made_once():
+    for inner in (call(3, 2, FIND), step(3, 2, "LLM", says=("Hi", "None"))):
+        trace = trace_of(step(1, 0, lasts=9), call(2, 1, FIND, lasts=5), inner)
+        assert (trace.field("tool_calls"), trace.field("output")) == ([FIND], None)
+
+
+def tool(number, parent, tool_name="find", **more):
+    return step(
+        number, parent, "TOOL", says=('{"order": "A-1"}', "ok"), attributes={"tool.name": tool_name}, **more
+    )
+
+
+@pytest.mark.parametrize(
+    ("spans", "count"),
+    [
+        ([tool(2, 1, lasts=5), tool(3, 2)], 1),
+        ([tool(2, 1, lasts=9), tool(5, 1)], 1),
+        ([tool(2, 1, lasts=5), tool(3, 2, "search")], 2),
+        ([tool(2, 1), tool(9, 1)], 2),
+        ([tool(2, 1, lasts=9, name="find"), tool(5, 1, name="find")], 2),
+    ],
+)
+def test_tool_calls(spans, count):
+    assert kinds(trace_of(step(1, 0, lasts=50), *spans)).count("TOOL") == count
+
+
+def search(number, parent, *found, kind="RETRIEVER", **more):
+    return step(number, parent, kind, says=("q", json.dumps(found)), **more)
+
+
+@pytest.mark.parametrize(
+    ("spans", "found"),
+    [
+        ([search(2, 1, "a", "b", lasts=5), search(3, 2, "a", "b")], "ab"),
+        ([search(2, 1, "a", "b", lasts=9), search(5, 1, "a", "b")], "ab"),
+        ([search(2, 1, "b", "a", lasts=9), search(3, 2, "a"), search(5, 2, "b")], "ba"),
+        ([step(2, 1, "RETRIEVER", lasts=5), search(3, 2, "a")], "a"),
+        ([search(2, 1, "a", "b"), search(5, 1, "b", kind="RERANKER")], "ab"),
+        ([search(2, 1, "a"), search(9, 1, "a")], "aa"),
+    ],
+)
+def test_retrievals(spans, found):
+    documents = trace_of(step(1, 0, lasts=50), *spans).field("documents")
+    assert "".join(document["content"] for document in documents) == found
+
+
+def test_a_traces_tools_are_those_of_all_its_agents():
+    trace = trace_of(step(1, 0), call(2, 1, FIND, tools=["find"]), call(5, 1, tools=["refund"]))
+    assert [each["name"] for each in trace.field("tools")] == ["find", "refund"]
+    assert trace_of(step(1, 0), call(2, 1, FIND), call(5, 1, tools=["refund"])).field("tools") is None
+
+
+def test_where_a_call_does_not_list_its_tool_calls_they_are_the_tools_that_ran_or_missing():
+    unsaid = step(2, 1, "LLM", says=("Hi", None), attributes={"llm.finish_reason": "tool_calls"})
+    assert trace_of(step(1, 0), unsaid, tool(4, 1), call(6, 1)).field("tool_calls") == [FIND]
+    assert trace_of(step(1, 0), unsaid, call(6, 1)).field("tool_calls") is None
