@@ -58,6 +58,7 @@ class _Compiler:
             ),
             at_least=Minimum(parse_path(least.per), least.count, round(least.every * 1e9)) if least else None,
             is_thinned=any(evaluator.judge or evaluator.budget for evaluator in used),
+            notes_environment=self.config.settings.sinks.langfuse is not None,
         )
 
     def _filter(self, keys: Keys, text: str | None, scope: Scope) -> Filter | None:

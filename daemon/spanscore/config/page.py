@@ -2,13 +2,15 @@
 
 import re
 from typing import Annotated
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from pydantic import AfterValidator, Field
 
 from spanscore.config.sinks import check_url
 from spanscore.config.values import Section
+from spanscore.spans.subject import Target
 
+_LONGEST_VALUE = 200
 _PLACEHOLDER = re.compile(r"\{(?:trace_id|span_id|session_id|project)\}")
 
 
@@ -29,3 +31,14 @@ class Page(Section):
     port: Annotated[int, Field(ge=0, le=65535)] = 9465
     trace_url: Annotated[str, AfterValidator(_trace_url)] | None = None
     """Links a score to its trace in your backend, such as "http://localhost:16686/trace/{trace_id}"."""
+
+
+def trace_link(template: str | None, target: Target) -> str | None:
+    """None where the target lacks something that the template names."""
+    ids = {"trace_id": target.trace_id.hex(), "span_id": target.span_id.hex()}
+    known = ids | {"session_id": target.session_id or "", "project": target.project or ""}
+    values = {name: quote(text, safe="") for name, text in known.items() if 0 < len(text) <= _LONGEST_VALUE}
+    try:
+        return template and template.format_map(values)
+    except KeyError:
+        return None

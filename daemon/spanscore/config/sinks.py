@@ -8,7 +8,10 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 
 from spanscore.config.kafka import Cluster, Topic
 from spanscore.config.tls import Tls
-from spanscore.config.values import Duration, LocalPath, Section, Size
+from spanscore.config.values import Duration, LocalPath, Section, Size, Text
+from spanscore.tasks.conditions import parse_result_filter
+
+LANGFUSE_ENVIRONMENT = re.compile(r"(?!langfuse)[a-z0-9_-]{1,40}")
 
 
 def check_url(url: str) -> str:
@@ -36,7 +39,7 @@ def _credential(secret: SecretStr) -> SecretStr:
 
 
 def _environment(name: str) -> str:
-    if not re.fullmatch(r"(?!langfuse)[a-z0-9_-]{1,40}", name):  # Langfuse would reject every score.
+    if not LANGFUSE_ENVIRONMENT.fullmatch(name):  # Langfuse would reject every score.
         raise ValueError("write up to 40 of a-z, 0-9, '_' and '-', not starting with langfuse")
     return name
 
@@ -106,17 +109,40 @@ class LangfuseSink(Platform):
     public_key: Credential
     secret_key: Credential
     environment: Annotated[str, AfterValidator(_environment)] | None = None
-    """The Langfuse environment that the scores belong to."""
+    """The Langfuse environment of every score. Defaults to that of each score's trace."""
+
+
+def _secret_url(secret: SecretStr) -> SecretStr:
+    return SecretStr(check_url(secret.get_secret_value().strip()))
+
+
+def _result_filter(text: str) -> str:
+    return parse_result_filter(text).text
+
+
+class WebhookSink(Section):
+    url: Annotated[SecretStr, AfterValidator(_secret_url)]
+    format: Literal["json", "slack"] = "json"
+    when: Annotated[Text, AfterValidator(_result_filter)] = "bad"
+    """Which results are sent, such as `score < 0.5 AND task = 'answers'`."""
+    content: bool = False
+    """Also sends explanations, metadata, undeclared labels and errors' messages, which can quote a span."""
+    headers: Headers = Field(default_factory=dict)
+    tls: Tls | None = None
+    """For an https:// URL."""
+    timeout: Duration = 10.0
+    """For one request."""
 
 
 class Sinks(Section):
-    """Where scores go. An offset is committed once every sink has them."""
+    """Where scores go. An offset is committed once every sink, or its overflow queue, has them."""
 
     otlp: OtlpSink | None = None
     kafka: KafkaSink | None = None
     file: FileSink | None = None
     phoenix: PhoenixSink | None = None
     langfuse: LangfuseSink | None = None
+    webhook: WebhookSink | None = None
 
     @field_validator("*", mode="before")
     @classmethod

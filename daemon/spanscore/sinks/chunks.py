@@ -1,42 +1,52 @@
 """Encoded scores on their way to one sink, and the ways to divide them."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterator
-from itertools import compress
+from dataclasses import dataclass, field
 
 from spanscore.sinks.contract import Encoded, Sink
 from spanscore.spans.subject import Target
 from spanscore.tasks.scores import Scores
 
 
+@dataclass(eq=False)
 class Receipt:
-    """What one caller still waits for from one sink."""
+    """What one caller waits for from one sink, and how it ended."""
 
-    def __init__(self, outstanding: int) -> None:
-        self.outstanding = outstanding
-        """Scores not yet settled. Zero once the caller has stopped waiting."""
-        self.issued_at = time.time()
-        self.complete: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    issued_at: float = field(default_factory=lambda: time.time())
+    """When the scores were first offered to the sink."""
+    deadline: float = math.inf
+    """The monotonic time after which the caller takes back what is not in a request."""
+    waits_out_failures: bool = False
+    """It takes back only what is set aside, and not what waits for the sink as a whole."""
+    outstanding: int = 0
+    """Scores not yet settled. Zero once the caller has stopped waiting."""
+    rejected: int = 0
+    """Calls of which the sink passed over a score."""
+    returned: list[Scores] = field(default_factory=list)
+    complete: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
 
 class ExportChunk(Encoded):
     receipt: Receipt
 
-    def halves(self, sink: Sink) -> list["ExportChunk"]:
-        """Empty where it cannot be divided."""
-        scores = self.scores
+    def cut(self, sink: Sink, first: int | None = None) -> list["ExportChunk"]:
+        """Its `first` calls and the rest, or else its halves. Empty where it cannot be divided."""
+        scores, targets, outcomes = self.scores, self.scores.targets, self.scores.outcomes
         if len(scores) > 1:
-            return [self._of(half, sink) for half in slices(scores, (len(scores) + 1) // 2)]
-        outcome = scores.outcomes[0]
-        if len(outcome) == 1 or sink.keeps_outcomes_whole:
-            return []
-        halves = outcome[: len(outcome) // 2], outcome[len(outcome) // 2 :]
-        return [self._of(Scores(scores.origin, scores.targets, [half]), sink) for half in halves]
+            at = first or (len(scores) + 1) // 2
+            parts = [(targets[:at], outcomes[:at]), (targets[at:], outcomes[at:])]
+        elif (at := len(outcomes[0]) // 2) and not sink.keeps_outcomes_whole:
+            parts = [(targets, [outcomes[0][:at]]), (targets, [outcomes[0][at:]])]
+        else:
+            parts = []
+        return [self._of(scores.holding(*part), sink) for part in parts]
 
     def fitted(self, sink: Sink) -> Iterator["ExportChunk"]:
         """Its parts, each within the sink's size limit or else indivisible."""
-        if len(self.body) > sink.max_request_size and (halves := self.halves(sink)):
+        if len(self.body) > sink.max_request_size and (halves := self.cut(sink)):
             for half in halves:
                 yield from half.fitted(sink)
         else:
@@ -44,21 +54,8 @@ class ExportChunk(Encoded):
 
     def only(self, wanted: Callable[[Target], bool], sink: Sink) -> list["ExportChunk"]:
         """The part whose targets are wanted, if there is one."""
-        scores = self.scores
-        kept = [wanted(target) for target in scores.targets]
-        if all(kept):
-            return [self]
-        part = Scores(
-            scores.origin, list(compress(scores.targets, kept)), list(compress(scores.outcomes, kept))
-        )
-        return [self._of(part, sink)] if part else []
+        part = self.scores.only(wanted)
+        return [self] if len(part) == len(self.scores) else [self._of(part, sink)] if part else []
 
     def _of(self, scores: Scores, sink: Sink) -> "ExportChunk":
         return ExportChunk(scores, sink.encoding(scores), self.receipt)
-
-
-def slices(scores: Scores, size: int) -> list[Scores]:
-    return [
-        Scores(scores.origin, scores.targets[start : start + size], scores.outcomes[start : start + size])
-        for start in range(0, len(scores), size)
-    ]

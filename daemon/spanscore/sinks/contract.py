@@ -35,8 +35,12 @@ class TryLater(Exception):
         self.retry_after = retry_after
 
 
+class Crashed(TryLater):
+    """The sink failed within, which one score may have caused: send it in smaller parts, and drop none."""
+
+
 class Rejected(Exception):
-    """Something in the data is at fault: send it in smaller parts, and pass over what is still refused."""
+    """The sink blames the data: send it in smaller parts, and pass over what alone is still refused."""
 
 
 class TooEarly(Exception):
@@ -55,6 +59,14 @@ class Sink(ABC):
     concurrency = 1
     keeps_outcomes_whole = False
     """One call's scores travel as a unit, so a rejected request is split no further than that."""
+    is_digest = False
+    """A request becomes one message for people, so it is never split, and no score is sent as a probe."""
+    gathers = (0.0, 0.0)
+    """The seconds between requests that are not full: at first, and at most while scores keep coming."""
+
+    def select(self, scores: Scores) -> Scores:
+        """Those that it wants. A sink that chooses needs an encoding that no other shares."""
+        return scores
 
     @abstractmethod
     async def send(self, request: Sequence[Encoded]) -> int:

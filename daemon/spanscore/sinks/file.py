@@ -13,6 +13,9 @@ import msgspec
 from spanscore.config.sinks import FileSink
 from spanscore.sinks.contract import Encoded, Sink, SinkUnusable, TryLater, joined
 from spanscore.sinks.lines import LINE_START, encode_lines
+from spanscore.util.waiting import within
+
+_READER_SECONDS = 2
 
 
 class File(Sink):
@@ -23,8 +26,12 @@ class File(Sink):
     def __init__(self, settings: FileSink) -> None:
         self.encoding = encode_lines
         self._path = settings.path
+        self._stream = _Stream(self._path)
         try:
-            _append(self._path, b"")
+            if self._is_stream():
+                os.close(os.open(self._path, os.O_WRONLY | os.O_NONBLOCK))
+            else:
+                _append(self._path, b"")
         except OSError as error:
             cause = (
                 error.strerror if self._path.parent.exists() else f"there is no folder {self._path.parent}"
@@ -33,16 +40,19 @@ class File(Sink):
 
     async def send(self, request: Sequence[Encoded]) -> int:
         try:
-            await asyncio.to_thread(_append, self._path, joined(request))
+            if self._is_stream():
+                await self._stream.write(joined(request))
+            else:
+                await asyncio.to_thread(_append, self._path, joined(request))
         except OSError as error:
             raise TryLater(error.strerror or type(error).__name__) from error
         return 0
 
+    def _is_stream(self) -> bool:
+        return self._path.exists() and not self._path.is_file()
+
 
 def _append(path: Path, lines: bytes) -> None:
-    if path.exists() and not path.is_file():
-        _write_to_stream(path, lines)
-        return
     with path.open("a+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         if file.seek(0, os.SEEK_END):
@@ -85,8 +95,34 @@ def _sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def _write_to_stream(path: Path, lines: bytes) -> None:
-    """For /dev/stdout and the like. A pipe that nobody reads is an error instead of a hang."""
-    with open(os.open(path, os.O_WRONLY | os.O_NONBLOCK), "wb") as stream:
-        os.set_blocking(stream.fileno(), True)
-        stream.write(lines)
+class _Stream:
+    """For /dev/stdout and the like. It never blocks, so a pipe that nobody reads is a failure and no hang."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._rest_of_line = b""
+        """What completes a line of which the pipe took only the start."""
+
+    async def write(self, lines: bytes) -> None:
+        descriptor = os.open(self._path, os.O_WRONLY | os.O_NONBLOCK)
+        unwritten = memoryview(lines := self._rest_of_line + lines)
+        try:
+            while unwritten:
+                try:
+                    unwritten = unwritten[os.write(descriptor, unwritten) :]
+                except BlockingIOError:
+                    await _writable(descriptor)
+        finally:
+            os.close(descriptor)
+            if written := len(lines) - len(unwritten):
+                self._rest_of_line = lines[written : lines.index(b"\n", written - 1) + 1]
+
+
+async def _writable(descriptor: int) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_writer(descriptor, ready.set)
+    try:
+        if not await within(_READER_SECONDS, ready.wait()):
+            raise TryLater("nothing reads from the pipe")
+    finally:
+        loop.remove_writer(descriptor)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pydantic import SecretStr
 
 from spanscore.config.tls import Tls
-from spanscore.sinks.contract import Rejected, TryLater
+from spanscore.sinks.contract import Crashed, Rejected, TryLater
 from spanscore.util.http import HttpResponse, HttpSession, NoResponse
 
 _BAD_DATA = (400, 413, 422)
@@ -33,6 +33,8 @@ class Answer(HttpResponse):
             raise TryLater(f"{said} about the connection; check https://, the certificates and the headers")
         elif self.status in _BAD_DATA:
             raise Rejected(said)
+        elif self.status == 500:
+            raise Crashed(said, self.retry_after)
         else:
             hint = _HINTS.get(self.status) or _HINTS.get(self.status // 100)
             raise TryLater(f"{said}; {hint}" if hint else said, self.retry_after)

@@ -7,7 +7,7 @@ from typing import Any
 import aiohttp
 import msgspec
 
-from spanscore.config.sinks import LangfuseSink
+from spanscore.config.sinks import LANGFUSE_ENVIRONMENT, LangfuseSink
 from spanscore.sinks.annotations import Annotation
 from spanscore.sinks.contract import Encoded, Rejected
 from spanscore.sinks.lines import end_time
@@ -27,6 +27,7 @@ class Langfuse(PlatformSink):
 
     max_request_size = 2**18
     concurrency = 4
+    gathers = (2.5, 2.5)  # The smallest plan allows 30 requests a minute.
 
     def __init__(self, settings: LangfuseSink) -> None:
         keys = settings.public_key.get_secret_value(), settings.secret_key.get_secret_value()
@@ -58,7 +59,7 @@ class Langfuse(PlatformSink):
             "value": value,
             "comment": score.explanation,
             "metadata": score.metadata | ({"label": score.label} if score.label else {}),
-            "environment": self._environment,
+            "environment": self._environment or _usable(target.environment),
         }
         return {key: value for key, value in item.items() if value is not None}
 
@@ -68,6 +69,12 @@ class Langfuse(PlatformSink):
             raise Rejected("a batch was refused")
         (await self._client.post(request[0].body, _PATH)).require_success()
         self._takes_arrays = False
+
+
+def _usable(environment: str | None) -> str | None:
+    """Langfuse would reject a score with any other kind of name."""
+    name = (environment or "").lower()
+    return name if LANGFUSE_ENVIRONMENT.fullmatch(name) else None
 
 
 def _typed_value(score: Annotation) -> tuple[str, float | str]:

@@ -15,7 +15,9 @@ FORMAT = 1
 _encoder = msgspec.json.Encoder()
 
 
-class _Line(msgspec.Struct, gc=False, omit_defaults=True):
+class ScoreLine(msgspec.Struct, gc=False, omit_defaults=True):
+    """Format 1. These names are on the wire: add fields with defaults at the end, and rename none."""
+
     format: int
     id: str
     time: datetime | None
@@ -45,7 +47,7 @@ class _Line(msgspec.Struct, gc=False, omit_defaults=True):
 def encode_lines(scores: Scores) -> bytes:
     pairs = zip(scores.targets, scores.outcomes, strict=True)
     return _encoder.encode_lines(
-        [_line(scores.origin, target, result) for target, outcome in pairs for result in outcome]
+        [score_line(scores.origin, target, result) for target, outcome in pairs for result in outcome]
     )
 
 
@@ -53,8 +55,8 @@ def end_time(target: Target) -> datetime | None:
     return datetime.fromtimestamp(target.end_ns // 1000 / 1e6, UTC) if target.end_ns else None
 
 
-def _line(origin: Origin, target: Target, result: Result) -> _Line:
-    return _Line(
+def score_line(origin: Origin, target: Target, result: Result) -> ScoreLine:
+    return ScoreLine(
         FORMAT,
         origin.score_id(target, result),
         end_time(target),

@@ -1,138 +1,289 @@
-"""One sink's queue: it gathers chunks into requests, and sees each score through to its end."""
+"""One sink's queue in memory: it gathers chunks into requests, and sees each score through to its end.
+
+An error does not say whether the sink or a score is at fault. Only the sink's taking of another request
+does. Until then the sink is probed sparingly, and nothing is passed over. After it, a request that fails
+again is halved, and a lone score is passed over if it is rejected, or else set aside and tried now and then.
+"""
 
 import asyncio
+import math
+import random
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
-
-from tenacity import AsyncRetrying, retry_if_exception_type, wait_random_exponential
+from dataclasses import dataclass
 
 from spanscore.sinks.chunks import ExportChunk, Receipt
-from spanscore.sinks.contract import Encoded, Rejected, Sink, TooEarly, TryLater
+from spanscore.sinks.contract import Crashed, Encoded, Rejected, Sink, TooEarly, TryLater
 from spanscore.sinks.status import SinkStatus
 from spanscore.spans.subject import Target
-from spanscore.util.waiting import in_background
+from spanscore.util.waiting import in_background, within
 
-_BACKOFF = wait_random_exponential(multiplier=0.2, min=0.05, max=5)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _LONGEST_RETRY_AFTER = 600
+_PAUSE_FOR_UNTRIED = 1.0
+"""Where a score may be what fails, no other waits longer than this for its first try."""
+_HALVINGS = 3
+"""Failures in a row after which single scores are tried, as those are the likeliest to be taken."""
+_FREE_REJECTIONS = 7
+"""Finding a few bad scores takes some rejections in a row. More mean that the sink is failing."""
 _SHORTEST_PARKING, _LONGEST_PARKING = 0.25, 10.0
+_SLOW_SECONDS = 1.0
+_TICK_SECONDS = 0.05
+
+
+@dataclass(eq=False)
+class _Request:
+    chunks: list[ExportChunk]
+    accepted_before: int | None = None
+    """How many requests the sink had accepted when these scores first failed."""
+    was_rejected_alone: bool = False
+    is_probe: bool = False
+    due: float = 0.0
+    """When it is tried again, if it is set aside."""
+    trouble: str | None = None
+    """Why it fails, if it is set aside for that."""
 
 
 class Outbox:
-    """A request takes whatever has queued up while the ones before it were out, so no timer is needed."""
-
     def __init__(self, name: str, sink: Sink) -> None:
+        self.name = name
         self.sink = sink
         self.status = SinkStatus(name)
-        self._queue: deque[ExportChunk] = deque()
-        self._queued = asyncio.Event()
+        self._untried: deque[ExportChunk] = deque()
+        self._retries: deque[_Request] = deque()
+        self._set_aside: list[_Request] = []
+        self._in_flight: set[_Request] = set()
         self._receipts: set[Receipt] = set()
-        self._not_before = 0.0
+        self._changed = asyncio.Event()
+        self._accepted = self._failures = 0
+        """Requests in all, and failures since the last of them."""
+        self._last_accepted: ExportChunk | None = None
+        self._trouble: str | None = None
+        self._outage_ended = 0.0
+        self._not_before = self._untried_not_before = self._swept_at = 0.0
+        self._sent_at = self._slow_at = -math.inf
+        self._spacing = sink.gathers[0]
 
-    def post(self, parts: Sequence[Encoded]) -> Receipt:
+    @property
+    def is_behind(self) -> bool:
+        """A score that was posted now would most likely have to wait."""
+        was_slow = time.monotonic() - self._slow_at < 2 * _LONGEST_PAUSE
+        return was_slow or (self._trouble is not None and bool(self._receipts))
+
+    def post(self, parts: Sequence[Encoded], receipt: Receipt) -> None:
         """The caller must hand the receipt to `release`, however its wait ends."""
-        receipt = Receipt(sum(part.count for part in parts))
         for part in parts:
-            self._enqueue(ExportChunk(part.scores, part.body, receipt).fitted(self.sink))
+            self._untried.extend(ExportChunk(part.scores, part.body, receipt).fitted(self.sink))
+            receipt.outstanding += part.count
         self._receipts.add(receipt)
         self.status.stats.pending += receipt.outstanding
-        return receipt
+        self._changed.set()
 
     def release(self, receipt: Receipt) -> None:
         self._receipts.discard(receipt)
-        if receipt.outstanding:
-            self.status.stats.pending -= receipt.outstanding
-            receipt.outstanding = 0
-            self._queue = deque(_awaited(self._queue))
+        self.status.stats.pending -= receipt.outstanding
+        receipt.outstanding = 0
 
     @asynccontextmanager
     async def sending(self) -> AsyncIterator[None]:
         """Sends for as long as the block runs. Whoever still waits for a receipt after it is cancelled."""
         try:
-            async with in_background(*(self._keep_sending() for _ in range(self.sink.concurrency))):
+            async with in_background(self._dispatch()):
                 yield
         finally:
             for receipt in self._receipts:
                 receipt.complete.cancel()
             await self.sink.aclose()
 
-    def _enqueue(self, chunks: Iterable[ExportChunk]) -> None:
-        self._queue.extend(chunks)
-        self._queued.set()
+    async def _dispatch(self) -> None:
+        async with asyncio.TaskGroup() as senders:
+            while True:
+                self._changed.clear()
+                if (now := time.monotonic()) >= self._swept_at + _TICK_SECONDS or not self._receipts:
+                    self._sweep(now)
+                while request := self._next_request(now):
+                    self._in_flight.add(request)
+                    senders.create_task(self._attempt(request))
+                await within(_TICK_SECONDS if self._receipts else None, self._changed.wait())
 
-    async def _keep_sending(self) -> None:
-        while True:
-            while not self._queue:
-                self._queued.clear()
-                await self._queued.wait()
-            await self._see_through(self._next_request())
+    def _sweep(self, now: float) -> None:
+        """Gives back what has waited too long, and brings in what was set aside and is due."""
+        self._swept_at = now
+        self._untried = deque(self._still_waiting(self._untried, now))
+        for request in self._retries:
+            request.chunks = self._still_waiting(request.chunks, now)
+        self._retries = deque(request for request in self._retries if request.chunks)
+        set_aside, self._set_aside = self._set_aside, []
+        for request in set_aside:
+            request.chunks = self._still_waiting(request.chunks, now, is_set_aside=True)
+            if request.due > now and request.chunks:
+                self._set_aside.append(request)
+            elif request.trouble and request.chunks:
+                self._retries.append(request)
+            else:
+                self._untried += request.chunks
+        issued = (receipt.issued_at for receipt in self._receipts if receipt.outstanding)
+        self.status.stats.waiting_since = min(issued, default=None)
+        self._report()
 
-    def _next_request(self) -> list[ExportChunk]:
-        request = [self._queue.popleft()]
-        room = self.sink.max_request_size - len(request[0].body)
-        while self._queue and (room := room - len(self._queue[0].body)) >= 0:
-            request.append(self._queue.popleft())
-        return request
+    def _still_waiting(
+        self, chunks: Iterable[ExportChunk], now: float, *, is_set_aside: bool = False
+    ) -> list[ExportChunk]:
+        waiting = []
+        for chunk in _awaited(chunks):
+            receipt = chunk.receipt
+            if now < receipt.deadline or (receipt.waits_out_failures and not is_set_aside):
+                waiting.append(chunk)
+            else:
+                receipt.returned.append(chunk.scores)
+                self._settle([chunk])
+        return waiting
 
-    async def _see_through(self, request: list[ExportChunk]) -> None:
-        retrying = AsyncRetrying(retry=retry_if_exception_type(TryLater), wait=_BACKOFF)
+    def _next_request(self, now: float) -> _Request | None:
+        if len(self._in_flight) >= (1 if self._failures else self.sink.concurrency):
+            return None
+        may_retry = self._retries and now >= self._not_before
+        may_begin = self._untried and now >= self._untried_not_before and self._has_gathered(now)
+        if may_retry and not (may_begin and self._failures % 2):  # While it fails, they take turns.
+            return self._probe() or self._retries.popleft()
+        if not may_begin:
+            return None
+        least, most = self.sink.gathers
+        self._spacing = min(self._spacing * 2, most) if now < self._sent_at + 2 * self._spacing else least
+        self._sent_at, chunks = now, [self._untried.popleft()]
+        room = self.sink.max_request_size - len(chunks[0].body)
+        while self._untried and (room := room - len(self._untried[0].body)) >= 0:
+            chunks.append(self._untried.popleft())
+        return _Request(chunks)
+
+    def _has_gathered(self, now: float) -> bool:
+        if now >= self._sent_at + self._spacing:
+            return True
+        return sum(len(chunk.body) for chunk in self._untried) >= self.sink.max_request_size
+
+    def _probe(self) -> _Request | None:
+        """Where only rejected scores are left, one that the sink took before shows whether it takes any."""
+        is_time = self._failures > _FREE_REJECTIONS and self._failures % 2 and not self.sink.is_digest
+        if not (is_time and self._last_accepted and all(r.was_rejected_alone for r in self._retries)):
+            return None
+        return _Request((self._last_accepted.cut(self.sink, 1) or [self._last_accepted])[:1], is_probe=True)
+
+    async def _attempt(self, request: _Request) -> None:
+        began = time.monotonic()
+        chunks = request.chunks = request.chunks if request.is_probe else _awaited(request.chunks)
         try:
-            dropped: int = await retrying(self._attempt, request)
-        except Rejected as rejection:
-            await self._split(request, str(rejection))
+            if chunks:
+                if (dropped := await self.sink.send(chunks)) >= sum(chunk.count for chunk in chunks):
+                    raise Rejected("a partial success that left out every score")
+                self._was_accepted(chunks, dropped)
+                self._slow_at = time.monotonic() if time.monotonic() - began > _SLOW_SECONDS else -math.inf
         except TooEarly as early:
-            rest = [part for chunk in request for part in self._park_missing(chunk, early)]
-            await self._see_through(rest)
-        else:
-            count = self._settle(request)
-            if dropped := min(dropped, count):
-                self.status.rejected(dropped, "partial success")
-            self.status.stats.delivered += count - dropped
-
-    async def _attempt(self, request: list[ExportChunk]) -> int:
-        while (pause := self._not_before - time.monotonic()) > 0:  # noqa: ASYNC110  It may move meanwhile.
-            await asyncio.sleep(pause)
-        request[:] = _awaited(request)
-        if not request:
-            self.status.withdrawn(request)
-            return 0
-        try:
-            dropped = await self.sink.send(request)
-        except (Rejected, TooEarly):
-            self.status.answered(request)
-            raise
+            self._has_answered()
+            self._untried.extendleft([part for chunk in chunks for part in self._park_missing(chunk, early)])
+        except (Rejected, TryLater) as error:
+            self._has_failed(request, error)
         except Exception as error:  # What a sink did not foresee must not lose scores either.
-            failure = error if isinstance(error, TryLater) else TryLater(type(error).__name__)
-            asked = time.monotonic() + min(failure.retry_after, _LONGEST_RETRY_AFTER)
-            self._not_before = max(self._not_before, asked)
-            self.status.failed(request, str(failure))
-            raise failure from None
-        self.status.answered(request)
-        return dropped
+            self._has_failed(request, Crashed(type(error).__name__))
+        finally:
+            self._in_flight.discard(request)
+            self._changed.set()
+        self._report()
 
-    async def _split(self, request: list[ExportChunk], reason: str) -> None:
-        if parts := request if len(request) > 1 else request[0].halves(self.sink):
-            await self._see_through(parts[: len(parts) // 2])
-            await self._see_through(parts[len(parts) // 2 :])
+    def _was_accepted(self, chunks: list[ExportChunk], dropped: int) -> None:
+        self._has_answered()
+        self._accepted += 1
+        self._last_accepted = chunks[-1]
+        unplaced = dropped  # The answer does not say which.
+        for chunk in chunks if dropped else ():
+            chunk.receipt.rejected += (share := min(unplaced, len(chunk.scores)))
+            unplaced -= share
+        if dropped:
+            self.status.rejected(dropped, "partial success")
+        self.status.stats.delivered += max(0, self._settle(chunks) - dropped)
+
+    def _has_answered(self) -> None:
+        if self._trouble:
+            self._outage_ended = time.time()
+        self._failures, self._trouble = 0, None
+
+    def _has_failed(self, request: _Request, error: Rejected | TryLater) -> None:
+        if request.is_probe:
+            self._back_off(error)
+            return
+        if request.accepted_before is None or (request.trouble and isinstance(error, Rejected)):
+            request.accepted_before, request.trouble = self._accepted, None
+        blames_data = isinstance(error, Rejected | Crashed)
+        others_pass = request.accepted_before < self._accepted and not self._trouble
+        if (blames_data or others_pass) and (parts := self._divided(request)):
+            self._back_off(error)
+            self._retries.appendleft(parts[0])
+            self._retries.append(parts[1])
+        elif not others_pass:
+            self._back_off(error)
+            request.was_rejected_alone = isinstance(error, Rejected)
+            self._retries.append(request)
+        elif not isinstance(error, Rejected):
+            self._put_aside(request, str(error))
+            if blames_data:
+                self.status.stats.retries += 1
+            else:
+                self._back_off(error)
+        elif request.was_rejected_alone:
+            self._pass_over(request.chunks, str(error))
         else:
-            self.status.rejected(self._settle(request), reason)
+            request.was_rejected_alone = True
+            self._retries.append(request)
+
+    def _divided(self, request: _Request) -> list[_Request]:
+        chunks, wants_single = request.chunks, self._failures >= _HALVINGS
+        if self.sink.is_digest:
+            return []
+        if len(chunks) == 1 or wants_single:
+            chunks = (chunks[0].cut(self.sink, 1 if wants_single else None) or chunks[:1]) + chunks[1:]
+        at = 1 if wants_single else len(chunks) // 2
+        return [
+            _Request(part, request.accepted_before) for part in (chunks[:at], chunks[at:]) if len(chunks) > 1
+        ]
+
+    def _back_off(self, error: Rejected | TryLater) -> None:
+        self._failures += 1
+        doublings = self._failures - (_FREE_REJECTIONS if isinstance(error, Rejected) else 0) - 1
+        if doublings < 0:
+            return
+        self._trouble, now = str(error), time.monotonic()
+        self.status.stats.retries += 1
+        pause = min(_FIRST_PAUSE * 2 ** min(doublings, 10), _LONGEST_PAUSE) * random.uniform(0.5, 1)
+        asked = min(error.retry_after, _LONGEST_RETRY_AFTER) if isinstance(error, TryLater) else 0
+        for_untried = min(pause, _PAUSE_FOR_UNTRIED) if isinstance(error, Rejected | Crashed) else pause
+        self._not_before = max(self._not_before, now + max(pause, asked))
+        self._untried_not_before = max(self._untried_not_before, now + max(for_untried, asked))
+
+    def _pass_over(self, chunks: list[ExportChunk], reason: str) -> None:
+        for chunk in chunks:
+            chunk.receipt.rejected += len(chunk.scores)
+        self.status.rejected(self._settle(chunks), reason)
+
+    def _put_aside(self, request: _Request, trouble: str | None = None) -> None:
+        waited = time.time() - request.chunks[0].receipt.issued_at
+        request.due = time.monotonic() + min(max(waited / 2, _SHORTEST_PARKING), _LONGEST_PARKING)
+        request.trouble = trouble
+        self._set_aside.append(request)
 
     def _park_missing(self, chunk: ExportChunk, early: TooEarly) -> list[ExportChunk]:
         """Sets aside the scores whose targets may yet come, and returns those that can go now."""
         now, scope, issued_at = time.time(), chunk.scores.origin.scope, chunk.receipt.issued_at
 
         def is_overdue(target: Target) -> bool:
-            # After an outage the spans are late too, and a clock that runs ahead must not stretch the wait.
-            due = max(min(target.end_ns / 1e9, issued_at), self.status.failing_at)
-            return now - due >= early.patience
+            # After an outage the spans are late too, and a clock that runs ahead must not lengthen the wait.
+            return now - max(min(target.end_ns / 1e9, issued_at), self._outage_ended) >= early.patience
 
         for missing in chunk.only(lambda target: early.is_missing(scope, target), self.sink):
             if overdue := missing.only(is_overdue, self.sink):
                 self.status.orphaned(self._settle(overdue))
             if waiting := missing.only(lambda target: not is_overdue(target), self.sink):
-                delay = min(max((now - issued_at) / 2, _SHORTEST_PARKING), _LONGEST_PARKING)
-                asyncio.get_running_loop().call_later(delay, self._enqueue, waiting)
+                self._put_aside(_Request(waiting))
         return chunk.only(lambda target: not early.is_missing(scope, target), self.sink)
 
     def _settle(self, chunks: Iterable[ExportChunk]) -> int:
@@ -145,6 +296,11 @@ class Outbox:
                 receipt.complete.set_result(None)
         self.status.stats.pending -= settled
         return settled
+
+    def _report(self) -> None:
+        """A sink fails for as long as any of its requests does."""
+        troubles = (r.trouble for held in (self._set_aside, self._retries, self._in_flight) for r in held)
+        self.status.report(self._trouble or next(filter(None, troubles), None))
 
 
 def _awaited(chunks: Iterable[ExportChunk]) -> list[ExportChunk]:

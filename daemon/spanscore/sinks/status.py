@@ -1,8 +1,7 @@
 """How a sink is doing, as numbers for the metrics and as rare log lines."""
 
-import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import structlog
 
@@ -11,7 +10,7 @@ from spanscore.util.waiting import Throttle
 
 @dataclass
 class SinkStats:
-    """All but `retries` and `failing` count scores."""
+    """The counts are of scores, apart from `retries`."""
 
     delivered: int = 0
     rejected: int = 0
@@ -19,40 +18,31 @@ class SinkStats:
     orphaned: int = 0
     """Passed over because their span, trace or session never reached the sink."""
     pending: int = 0
+    """Waiting in memory."""
     retries: int = 0
     """Requests that failed and will be repeated."""
-    failing: bool = False
+    trouble: str | None = None
+    """Why it is failing."""
+    waiting_since: float | None = field(default=None, compare=False)
+    """When the oldest score that waits in memory was first offered, in epoch seconds."""
+
+    @property
+    def failing(self) -> bool:
+        return self.trouble is not None
 
 
 class SinkStatus:
     def __init__(self, sink_name: str) -> None:
         self.stats = SinkStats()
-        self.failing_at = 0.0
-        """When it was last known to be failing."""
-        self._retrying: set[int] = set()
         self._log = structlog.get_logger(sink=sink_name)
-        self._reason: str | None = None
-        self._complaints: dict[str, Throttle] = defaultdict(lambda: Throttle(per_second=1 / 60, burst=1))
+        self._complaints: dict[str, Throttle] = defaultdict(lambda: Throttle(per_second=1 / 60, burst=3))
 
-    def failed(self, request: object, reason: str) -> None:
-        self.stats.retries += 1
-        self.stats.failing, self.failing_at = True, time.time()
-        self._retrying.add(id(request))
-        if reason != self._reason:
-            self._reason = reason
-            self._log.warning("sink is failing; its scores wait", reason=reason)
-
-    def withdrawn(self, request: object) -> None:
-        self._retrying.discard(id(request))
-
-    def answered(self, request: object) -> None:
-        """A sink fails for as long as any of its requests does."""
-        self.withdrawn(request)
-        if self.stats.failing:
-            self.failing_at = time.time()
-            if not self._retrying:
-                self.stats.failing, self._reason = False, None
-                self._log.info("sink recovered")
+    def report(self, trouble: str | None) -> None:
+        if trouble and trouble != self.stats.trouble:
+            self._warn_rarely("sink is failing; its scores wait", reason=trouble)
+        elif self.stats.trouble and not trouble and self._complaints["recovered"].allows():
+            self._log.info("sink recovered")
+        self.stats.trouble = trouble
 
     def rejected(self, count: int, reason: str) -> None:
         self.stats.rejected += count

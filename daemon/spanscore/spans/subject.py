@@ -40,6 +40,8 @@ class Target(Struct, gc=False):
     """Which item of the list that a binding's `each` names, from 0."""
     draw: float = 0.0
     """The sampler's number for the subject, where a budget may thin the sample. 0 if unknown."""
+    environment: str | None = None
+    """The deployment's, where a sink files scores under it."""
 
 
 class Subject(Protocol):

@@ -1,7 +1,8 @@
-"""`when`: a filter over the results of a task's earlier bindings."""
+"""`when`: a filter over the results of a task's earlier evaluators, or over one result for a webhook."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from spanscore.spans.subject import Value
 from spanscore.tasks.filters import Filter, parse_filter
@@ -11,11 +12,14 @@ from spanscore.util.wording import choose_from
 from spanscore_sandbox.results import Outcome, Result
 
 _PARTS = ("score", "label", "explanation", "metadata", "error")
+_RESULT_KEYS = (*_PARTS, "bad", "name", "task", "evaluator", "scope", "group", "always")
 
 
 @dataclass(frozen=True, slots=True)
 class Condition:
     filter: Filter
+    earlier: tuple[str, ...]
+    """The names of the bindings before its own."""
 
     @property
     def needs(self) -> set[str]:
@@ -44,7 +48,25 @@ def parse_condition(text: str, earlier: Sequence[str]) -> Condition:
     parsed = parse_filter(text, parse)
     if parsed.ranges_over_spans or not parsed.paths:
         raise ValueError(f"write a condition on an earlier result, such as {earlier[-1]}.score < 1")
-    return Condition(parsed)
+    return Condition(parsed, tuple(earlier))
+
+
+def parse_result_filter(text: str) -> Filter:
+    """Its subject is a mapping with the keys of `_RESULT_KEYS`."""
+
+    def parse(path: str) -> Path:
+        steps = steps_of(path)
+        if (root := str(steps[0])) not in _RESULT_KEYS:
+            raise ValueError(f"a result has no {root}; {choose_from(root, _RESULT_KEYS)}")
+        return Path(path, root, steps[1:], partial(_read_result, root, steps[1:]))
+
+    if (parsed := parse_filter(text, parse)).ranges_over_spans or not parsed.paths:
+        raise ValueError("write a condition on a result, such as score < 0.5")
+    return parsed
+
+
+def _read_result(key: str, steps: Steps, result: Value) -> Value:
+    return walk(result[key], steps)
 
 
 def _read(outcomes: Value, binding: str, steps: Steps) -> Value:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from itertools import filterfalse
 from typing import Self
 
-from spanscore.tasks.scores import Origin, has_failed
+from spanscore.tasks.scores import Origin, Shortfall, has_failed
 from spanscore_sandbox.results import Outcome, Result
 
 
@@ -25,6 +25,8 @@ class Skip(StrEnum):
     MAX_CALLS = "max_calls"
     OWN_CALL = "own_call"
     DUPLICATE = "duplicate"
+    REJECTED = "rejected"
+    REMOVED = "removed"
 
 
 class Skipped(tuple[Result, ...]):
@@ -53,12 +55,12 @@ class Funnel:
     failed: int = 0
     pending: int = 0
     handed_on: int = 0
-    """Left to another stage, or to the partition's next owner."""
+    """Queued in an internal topic, or left to the partition's next owner. Each is seen again there."""
     skipped: Counter[Skip] = field(default_factory=Counter)
     last_missing: str | None = None
     """Why a variable last had no value."""
 
-    def settle(self, outcomes: Sequence[Outcome]) -> None:
+    def settle(self, outcomes: Sequence[Outcome], shortfall: Shortfall | None = None) -> None:
         """Counts pending calls whose scores, if any, have been delivered."""
         empty = list(filterfalse(None, outcomes))
         failed = sum(map(has_failed, outcomes))
@@ -70,6 +72,13 @@ class Funnel:
                 self.handed_on += 1
             else:
                 self.skipped[outcome.reason if isinstance(outcome, Skipped) else Skip.NOT_APPLICABLE] += 1
+        if shortfall:
+            # A sink does not always say which it rejected, so they are taken to be scores and not errors.
+            short_of_scores = min(sum(shortfall), len(outcomes) - len(empty) - failed)
+            self.scored -= short_of_scores
+            self.failed -= sum(shortfall) - short_of_scores
+            self.skipped[Skip.REJECTED] += shortfall.rejected
+            self.handed_on += shortfall.queued
 
     def abandon(self, calls: int) -> None:
         """Leaves pending calls to whoever reads their records next."""

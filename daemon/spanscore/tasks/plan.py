@@ -64,6 +64,8 @@ class Task:
     """The one part of a plan that changes. A reload carries it over."""
     is_thinned: bool = False
     """Some evaluator has a budget, so its targets carry their draw."""
+    notes_environment: bool = False
+    """Some sink needs the targets' environment."""
 
     @cached_property
     def reads_unsampled(self) -> bool:

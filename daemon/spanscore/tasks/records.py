@@ -27,11 +27,14 @@ class StoredTarget(Struct, gc=False):
     incomplete: bool
     item: int | None
     draw: float = 0.0
+    environment: str | None = None
 
     @classmethod
     def of(cls, t: Target) -> Self:
         ids = t.identity, t.trace_id, t.span_id, t.end_ns, t.project, t.session_id, t.row
-        return cls(*ids, t.sample_rate, t.forced, t.group, t.closed_by, t.incomplete, t.item, t.draw)
+        return cls(
+            *ids, t.sample_rate, t.forced, t.group, t.closed_by, t.incomplete, t.item, t.draw, t.environment
+        )
 
     def load(self) -> Target:
         return Target(
@@ -49,6 +52,7 @@ class StoredTarget(Struct, gc=False):
             incomplete=self.incomplete,
             item=self.item,
             draw=self.draw,
+            environment=self.environment,
         )
 
 

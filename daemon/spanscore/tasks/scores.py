@@ -1,22 +1,27 @@
 """Scores as they travel to the sinks, and their stable ids."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
+from typing import NamedTuple
 
 import msgspec
 from xxhash import xxh3_64_digest, xxh3_128_hexdigest
 
 from spanscore.spans.subject import Scope, Target
+from spanscore.tasks.quality import Quality
 from spanscore_sandbox.results import Outcome, Result
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Which entry of which task made a score."""
+    """Which binding of which task made a score."""
 
     scope: Scope
     task: str
     entry: str
+    """The binding's name."""
     evaluator: str
     version: str
     judged: bool = False
@@ -30,7 +35,7 @@ class Origin:
     def score_name(self, result: Result) -> str:
         if not result.name:
             return self.entry
-        # A renamed entry keeps its scores apart from those of the same evaluator's other uses.
+        # A renamed binding keeps its scores apart from those of the same evaluator's other uses.
         return result.name if self.entry == self.evaluator else f"{self.entry}.{result.name}"
 
     def evaluation_span_id(self, target: Target, outcome: Outcome) -> bytes:
@@ -59,14 +64,37 @@ class Judged(Result, frozen=True, gc=False):
 
 @dataclass(frozen=True, slots=True)
 class Scores:
-    """One entry's outcomes for many targets, side by side. No outcome is empty."""
+    """One binding's outcomes for many targets, side by side. No outcome is empty."""
 
     origin: Origin
     targets: list[Target]
     outcomes: list[Outcome]
+    quality: Quality = field(default_factory=Quality)
+    known_words: frozenset[str] = frozenset()
+    """The labels and score names that cannot be span text."""
 
     def __len__(self) -> int:
         return len(self.targets)
+
+    def holding(self, targets: list[Target], outcomes: list[Outcome]) -> "Scores":
+        return Scores(self.origin, targets, outcomes, self.quality, self.known_words)
+
+    def only(self, wanted: Callable[[Target], bool]) -> "Scores":
+        kept = list(map(wanted, self.targets))
+        return self.holding(list(compress(self.targets, kept)), list(compress(self.outcomes, kept)))
+
+    def slices(self, size: int) -> list["Scores"]:
+        if len(self) <= size:
+            return [self]
+        cuts = (slice(start, start + size) for start in range(0, len(self), size))
+        return [self.holding(self.targets[cut], self.outcomes[cut]) for cut in cuts]
+
+
+class Shortfall(NamedTuple):
+    """Of the calls that were handed to the sinks, those that not every sink has."""
+
+    rejected: int = 0
+    queued: int = 0
 
 
 def has_failed(outcome: Outcome) -> bool:

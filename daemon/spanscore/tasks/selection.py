@@ -24,6 +24,7 @@ Observer: TypeAlias = Callable[[Binding, Subject, Arguments | Variable], None]
 
 _MAX_ITEMS = 1000
 _ITEM_BYTES = 2
+_ENVIRONMENT_KEYS = ("langfuse.environment", "deployment.environment.name", "deployment.environment")
 
 
 @dataclass(slots=True)
@@ -41,9 +42,14 @@ class Calls:
 
     def scores(self, outcomes: Sequence[Outcome]) -> Scores:
         """The outcomes stand side by side with the calls. The empty ones are left out."""
+        binding, targets = self.binding, list(compress(self.targets, outcomes))
         return Scores(
-            self.binding.origin, list(compress(self.targets, outcomes)), list(filter(None, outcomes))
+            binding.origin, targets, list(filter(None, outcomes)), binding.quality, binding.known_words
         )
+
+    def only(self, kept: Sequence[object]) -> "Calls":
+        """Those whose place in `kept` is true."""
+        return Calls(self.binding, list(compress(self.arguments, kept)), list(compress(self.targets, kept)))
 
     def add_each(self, arguments: Arguments, target: Target, name: str) -> None:
         items = arguments.get(name)
@@ -76,6 +82,12 @@ class Scoring(Protocol):
 
     def evaluated(self, evaluator: str, evaluated: Evaluated, /) -> None:
         """Reports calls that the stage made itself."""
+
+
+def environment_of(subject: Subject) -> str | None:
+    """As Langfuse reads it."""
+    found = (subject.attribute(key) or subject.resource.get(key) for key in _ENVIRONMENT_KEYS)
+    return next((name[:100] for name in found if name and isinstance(name, str)), None)
 
 
 def subject_identity(target: Target) -> bytes:
@@ -143,6 +155,8 @@ class TaskSelection:
             target.sample_rate = rate
         if task.is_thinned:
             target.draw = task.sampler.draw(subject.sampling_key)
+        if task.notes_environment and target.environment is None:
+            target.environment = environment_of(subject)
         if task.group_by:
             target.group = {path.text: group_value(path.read(subject)) for path in task.group_by}
         return target

@@ -10,7 +10,7 @@ from spanscore.spans.subject import Scope
 from spanscore.tasks.funnel import Skip
 from spanscore.tasks.plan import Plan
 from spanscore.tasks.records import StoredTarget
-from spanscore.tasks.selection import Observer, Selection, TaskSelection
+from spanscore.tasks.selection import Observer, Selection, TaskSelection, environment_of
 from spanscore.windows.assembler import TOO_LARGE, Closed, Event, Joined
 from spanscore.windows.gaps import NOTHING, coverage_of, keeper
 from spanscore.windows.items import in_parts, joined
@@ -58,6 +58,7 @@ class Closing(Selection):
         self.for_sessions: list[Item] = []
         self._scope = scope
         self._rules = plan.fields
+        self._notes_environment = any(task.notes_environment for task in plan.tasks)
         self._store = store
         self._session_idle = round(session_idle * 1000)
         self._reading_spans = {task for task in plan.in_scope("session") if reads_spans(task)}
@@ -111,12 +112,16 @@ class Closing(Selection):
         if session != announced and self._keeps_session(announced):  # The root named another: wait no more.
             self.for_sessions.append(Item(announced, closed.key, closed.at, closed.offset, began))
         if self._keeps_session(session):
-            body = (
-                _encode_turn(turn_of(trace, bodies if self.hands_on_spans else [])) if trace else _LOST_TURN
-            )
+            body = self._turn(trace, bodies) if trace else _LOST_TURN
             self.for_sessions += in_parts(
                 Item(session, closed.key, closed.at, closed.offset, began, body=body)
             )
+
+    def _turn(self, trace: Trace, bodies: list[bytes]) -> bytes:
+        turn = turn_of(trace, bodies if self.hands_on_spans else [])
+        if self._notes_environment:
+            turn.target.environment = environment_of(trace)
+        return _encode_turn(turn)
 
     def _session(self, closed: Closed) -> Session | None:
         try:

@@ -5,10 +5,10 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import count, islice
-from urllib.parse import quote
 
 import msgspec
 
+from spanscore.config.page import trace_link
 from spanscore.spans.subject import Target, Value
 from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.plan import Binding
@@ -107,17 +107,6 @@ class Exemplars:
 def low_below(binding: Binding) -> float:
     """The middle of the evaluator's scale, as its buckets give it."""
     return (binding.buckets[0] + binding.buckets[-1]) / 2
-
-
-def trace_link(template: str | None, target: Target) -> str | None:
-    """None where the target lacks something that the template names."""
-    ids = {"trace_id": target.trace_id.hex(), "span_id": target.span_id.hex()}
-    known = ids | {"session_id": target.session_id or "", "project": target.project or ""}
-    values = {name: quote(text, safe="") for name, text in known.items() if 0 < len(text) <= _NAME_CHARACTERS}
-    try:
-        return template and template.format_map(values)
-    except KeyError:
-        return None
 
 
 def shown_variables(arguments: Mapping[str, Value]) -> dict[str, str]:

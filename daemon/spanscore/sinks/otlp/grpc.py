@@ -11,7 +11,7 @@ from google.rpc import error_details_pb2, status_pb2
 from yarl import URL
 
 from spanscore.config.tls import Tls
-from spanscore.sinks.contract import Rejected, SinkUnusable, TryLater
+from spanscore.sinks.contract import Crashed, Rejected, SinkUnusable, TryLater
 from spanscore.sinks.otlp.http import dropped_by_protobuf
 from spanscore.sinks.otlp.settings import Exporter
 
@@ -71,6 +71,8 @@ def _meaning(error: grpc.aio.AioRpcError) -> Exception:
         details
     ):
         return Rejected(f"{said}: too large")
+    if code in (grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN):
+        return Crashed(said)
     cause = next((cause for cause in _CAUSES if cause in details.lower()), None)
     return TryLater(f"{said} ({cause})" if cause else said, _retry_delay(error))
 
