@@ -88,7 +88,7 @@ def as_config(example):
     ],
 )
 def test_each_config_example_is_valid(tmp_path, text):
-    config = as_config(YAML(typ="safe").load(text))
+    config = as_config(YAML(typ="safe", pure=True).load(text))
     bindings = [entry for task in config.get("tasks", {}).values() for entry in task["evaluators"]]
     used = {entry if isinstance(entry, str) else entry["use"]: BUILTIN for entry in bindings}
     config["evaluators"] = (used or {"any": BUILTIN}) | config.get("evaluators", {})
@@ -160,7 +160,8 @@ def test_preview_writes_what_the_manual_shows(starter, tmp_path):
 def test_the_python_evaluators_pass_their_examples(tmp_path):
     function, mentions = blocks(DOCS["evaluators"], "python")
     inline, from_file = [
-        YAML(typ="safe").load(text)["evaluators"]["policy"] for text in blocks(DOCS["evaluators"], "yaml")[:2]
+        YAML(typ="safe", pure=True).load(text)["evaluators"]["policy"]
+        for text in blocks(DOCS["evaluators"], "yaml")[:2]
     ]
     (tmp_path / "evaluators").mkdir()
     for name, text in {"policy.py": function, "mentions.py": mentions, "terms.json": '["heron"]'}.items():
@@ -176,7 +177,9 @@ def test_the_python_evaluators_pass_their_examples(tmp_path):
 
 
 def test_the_builtins_take_the_manuals_params(tmp_path):
-    examples = [YAML(typ="safe").load(text)["evaluators"] for text in blocks(DOCS["builtins"], "yaml")]
+    examples = [
+        YAML(typ="safe", pure=True).load(text)["evaluators"] for text in blocks(DOCS["builtins"], "yaml")
+    ]
     evaluators = {name: settings for example in examples for name, settings in example.items()}
     (tmp_path / "spanscore.yaml").write_text(json.dumps({"evaluators": evaluators}))
     assert succeeds("check", cwd=tmp_path).count("ok    evaluator") == len(evaluators)
@@ -195,7 +198,9 @@ def test_the_python_api_example_gates_answers(starter, monkeypatch):
 def test_the_tables_paths_variables_and_filters_compile(tmp_path):
     filters = [text for row in rows(DOCS["tasks"], "Filters") for text in code_in(row[1])]
     variables = [
-        YAML(typ="safe").load(text) for row in rows(DOCS["tasks"], "Variables") for text in code_in(row[0])
+        YAML(typ="safe", pure=True).load(text)
+        for row in rows(DOCS["tasks"], "Variables")
+        for text in code_in(row[0])
     ]
     variables += [{"text": path} for row in rows(DOCS["tasks"], "Paths") for path in code_in(row[0])]
     tasks = [{"filter": text, "evaluators": ["e"]} for text in filters]
@@ -239,7 +244,7 @@ def test_the_windows_and_the_sandbox_have_the_stated_defaults(tmp_path):
     stated = re.findall(
         r"\| `((?:trace|session|max)_\w+): (\w+)` \|", DOCS["traces-and-sessions"].read_text()
     )
-    config = YAML(typ="safe").load(blocks(DOCS["sandbox"], "yaml")[0])
+    config = YAML(typ="safe", pure=True).load(blocks(DOCS["sandbox"], "yaml")[0])
     config |= {"windows": dict(stated), "evaluators": {"any": BUILTIN}}
     settings, defaults = config_from(tmp_path, json.dumps(config)).settings, Settings(evaluators={})
     assert dict(stated).keys() == dict(defaults.windows).keys()

@@ -130,20 +130,23 @@ def test_aborted_transactions_are_not_scored_and_their_markers_do_not_hold_a_dra
     assert project.scored_ids() == {kept.span_id.hex()}
 
 
-def test_an_evaluator_that_hangs_is_suspended_while_other_tasks_flow(project):
-    project.evaluator("stuck", "def evaluate(output):\n    while True:\n        pass\n")
+def test_an_input_that_hangs_an_evaluator_costs_that_call_alone_and_a_drain_empties_the_queue(kafka_project):
+    project = kafka_project
+    project.evaluator(
+        "stuck", "def evaluate(output):\n    while output == 'hang':\n        pass\n    return 1\n"
+    )
     project.configure(
-        sandbox={"timeout": "500ms"},
+        sandbox={"timeout": "1500ms"},
         evaluators={"stuck": {"python": "stuck.py"}},
         tasks={"stuck": {"sample": "100%", "evaluators": ["stuck"]}},
     )
-    daemon = project.start()
-    sent = project.send(500)
-    project.wait_committed()
-    assert project.scored_ids(task="all", score=5) == sent == project.scored_ids(task="stuck", score=None)
-    assert {s["error"]["type"] for s in project.scores() if s["error"]} == {"timeout", "suspended"}
-    assert daemon.metric("evaluator_suspended", evaluator="stuck") == 1
-    daemon.assert_funnels_add_up()
+    spans = [answer("fine" if number % 500 else "hang") for number in range(3000)]
+    sent, hanging = project.send(spans), {span.span_id.hex() for span in spans[::500]}
+    daemon = project.drain()
+    assert project.scored_ids(task="all") == sent
+    assert project.scored_ids(task="stuck", score=1) == sent - hanging
+    assert [score["error"]["type"] for score in project.scores() if score["error"]] == ["timeout"] * 6
+    assert [log["topic"] for log in daemon.logs("made an")] == [f"{project.group}.overflow.evaluator.stuck"]
 
 
 def test_a_slow_evaluators_backlog_is_delivered_and_committed_as_it_goes(kafka_project):

@@ -62,12 +62,12 @@ async def test_bad_data_costs_its_neighbours_nothing(server):
 
 async def test_a_span_is_never_split_but_its_log_records_are(server):
     server.default = refusing(b"poison")
-    scores = Scores(origin(), [target()], [(PASSED, Result(name="poison", score=1.0))])
+    scores = Scores(origin(), [target(), target()], [(PASSED, Result(name="poison", score=1.0)), (PASSED,)])
     async with delivering(otlp={"endpoint": server.http_url, "log_records": True}) as delivery:
         await delivery.deliver(scores)
 
-    assert (len(server.spans), len(server.log_records)) == (0, 1)
-    assert delivery.stats == {"otlp": SinkStats(rejected=2), "otlp_logs": SinkStats(delivered=1, rejected=1)}
+    assert (len(server.spans), len(server.log_records)) == (1, 2)
+    assert delivery.stats == {"otlp": SinkStats(1, rejected=2), "otlp_logs": SinkStats(2, rejected=1)}
 
 
 async def test_cancelling_withdraws_only_that_calls_scores(server):

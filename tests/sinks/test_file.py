@@ -86,3 +86,16 @@ async def test_a_pipe_can_be_the_file():
 async def test_an_unwritable_path_fails_at_the_start(tmp_path, name, cause):
     with pytest.raises(SinkUnusable, match=f"sinks.file.path is {tmp_path}.*{cause}"):
         await deliver(tmp_path / name, passes(0))
+
+
+async def test_a_pipe_that_stalls_in_the_middle_of_a_line_gets_whole_lines(monkeypatch):
+    monkeypatch.setattr("spanscore.sinks.file._READER_SECONDS", 0.05)
+    (reading, writing), scores = os.pipe(), passes(1000)
+    async with delivering(file={"path": f"/dev/fd/{writing}"}) as delivery:
+        call = asyncio.create_task(delivery.deliver(scores))
+        await eventually(lambda: delivery.stats["file"].failing)
+        with os.fdopen(reading, "rb") as pipe:
+            read = asyncio.create_task(asyncio.to_thread(pipe.readlines))
+            await call
+            os.close(writing)
+            assert set(await read) == set(encode_lines(scores).splitlines(keepends=True))

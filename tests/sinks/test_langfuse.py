@@ -2,10 +2,17 @@ import json
 
 import pytest
 
+from spanscore.config.compile import compile_plan
 from spanscore.sinks.delivery import SinkStats
+from spanscore.spans.otlp import shallow_decode
+from spanscore.tasks.funnel import Funnels
 from spanscore.tasks.scores import Scores
+from spanscore.tasks.span_selection import SpanSelection
 from spanscore_sandbox.results import Result, failed
+from tests.support.daemon import answer
+from tests.support.otlp import make_request
 from tests.support.otlp_server import Reply
+from tests.support.plans import InProcess, config_from
 from tests.support.scores import PASSED, delivering, origin, passes, scores_of, target
 
 
@@ -89,3 +96,22 @@ async def test_a_server_that_takes_no_arrays_gets_one_score_at_a_time(server):
         2, rejected=1
     )
     assert len(server.accepted) == 2
+
+
+async def test_a_score_has_its_traces_environment(server, tmp_path):
+    config = """
+    sinks: {langfuse: {endpoint: "http://unused", public_key: p, secret_key: s}}
+    evaluators: {e: {builtin: length}}
+    tasks: {t: {sample: 100%, evaluators: [e]}}
+    """
+    plan = compile_plan(config_from(tmp_path, config), {"e": InProcess(lambda output: ())})
+    selection = SpanSelection(plan.tasks)
+    spans = [answer("a", {"langfuse.environment": name}) for name in ("Canary", "not a name")] + [answer()]
+    selection.add(shallow_decode(make_request(spans, {"deployment.environment.name": "prod"})))
+    (calls,) = selection.finish(Funnels())
+    await deliver(server, calls.scores([(PASSED,)] * 3))
+    assert [item.get("environment") for item in json.loads(server.requests[0].body)] == [
+        "canary",
+        None,
+        "prod",
+    ]

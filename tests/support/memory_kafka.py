@@ -11,6 +11,7 @@ from aiokafka.errors import CommitFailedError, KafkaConnectionError
 
 from spanscore.kafka.internal_topics import InternalTopics
 from spanscore.kafka.stage import Batch
+from spanscore.util.errors import BadInput
 
 
 class MemoryKafka:
@@ -21,7 +22,7 @@ class MemoryKafka:
         self.logs = defaultdict(list)
         self.groups = defaultdict(Group)
         self.connections = []
-        self.is_down = False
+        self.is_down, self.makes_topics = False, True
         monkeypatch.setattr(
             "spanscore.kafka.consumer.Consumer", lambda _kafka, group, _: Connection(self, group)
         )
@@ -32,6 +33,12 @@ class MemoryKafka:
         place = {"topic": topic, "partition": partition, "offset": len(log), "key": None}
         log.append(SimpleNamespace(value=value, timestamp=timestamp or time.time_ns() // 10**6, **place))
         return len(log) - 1
+
+    def delete(self, topic):
+        """As Kafka does, it also forgets the offsets that were committed in it."""
+        for number in range(self.partitions.pop(topic)):
+            self.logs.pop(TopicPartition(topic, number), None)
+        self.groups[topic].committed.clear()
 
     def committed(self, group):
         return {
@@ -49,8 +56,10 @@ class MemoryKafka:
     async def delay(self):
         await asyncio.sleep(self.rng.choice([0, 0.001, 0.02, 0.3]) if self.rng else 0)
 
-    async def _make_topics(self, needs, _consumer):
-        for need in needs:
+    async def _make_topics(self, needs, _consumer, only_asks=False):
+        if needs and not self.makes_topics:
+            raise BadInput("not authorised")
+        for need in () if only_asks else needs:
             self.partitions.setdefault(need.name, 2)
 
 

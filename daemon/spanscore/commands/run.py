@@ -30,7 +30,7 @@ from spanscore.sinks.delivery import Delivery
 from spanscore.tasks.plan import Plan
 from spanscore.util.logs import configure_logs
 from spanscore.util.tuning import tune_for_throughput
-from spanscore.util.waiting import all_of, in_background
+from spanscore.util.waiting import in_background
 from spanscore.windows.stream.metrics import window_metrics
 
 log = structlog.get_logger()
@@ -48,16 +48,14 @@ class Daemon:
 
     @property
     def drained(self) -> bool:
-        return all(runner.drained for runner in self.topology.runners)
+        return self.topology.drained
 
     async def run(self, *, drain: bool = False) -> None:
         async with in_background(self.reloader.run(), self.status.silence.watch(), self.page.keep_sampling()):
-            await all_of(runner.run(self.stopping, drain=drain) for runner in self.topology.runners)
+            await self.topology.run(self.stopping, drain=drain)
 
     def drain(self) -> None:
-        """Makes `run` return once all that is in the topics is scored, open traces and sessions included."""
-        for runner in self.topology.runners:
-            runner.drain()
+        self.topology.drain()
 
     def stop(self) -> None:
         if not self.stopping.is_set():
@@ -71,6 +69,7 @@ async def open_daemon(
     watchers: Sequence[Watcher] = (),
     max_calls: int | None = None,
     writer: Callable[[Kafka], Writer] = Writer,
+    capture_prints: bool = False,
 ) -> AsyncIterator[Daemon]:
     """`read` gives the config, now and at each reload. Raises BadInput for all that stops a start."""
     config = read()
@@ -80,12 +79,12 @@ async def open_daemon(
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         sandbox, delivery = (
-            await enter(Sandbox(settings.sandbox)),
-            await enter(Delivery(settings.sinks, kafka)),
+            await enter(Sandbox(settings.sandbox, capture_prints=capture_prints)),
+            await enter(Delivery(settings.sinks, kafka, settings.page.trace_url)),
         )
         watchers = [tallies, exemplars, *watchers]
         topology = await enter(
-            open_topology(config, sandbox, await enter(writer(kafka)), delivery.deliver, watchers, max_calls)
+            open_topology(config, sandbox, await enter(writer(kafka)), delivery, watchers, max_calls)
         )
         load = partial(load_plan, sandbox=sandbox, judging=topology.judges)
         reloader = Reloader(config, stamps, read, load, topology.plans)
@@ -117,6 +116,8 @@ def _status_of(
         intake=topology.spans.intake,
         reloads=reloader.status,
         streams=[runner.status for runner in topology.runners],
+        queues=topology.queues.queues,
+        topics=topology.topics,
         collectors=[lambda: judge_metrics(topology.judges, plans.current), *of_windows],
         stopping=stopping,
     )

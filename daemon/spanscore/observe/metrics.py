@@ -93,7 +93,7 @@ def _intake(status: DaemonStatus) -> Iterator[Metric]:
 
 
 def _streams(status: DaemonStatus) -> Iterator[Metric]:
-    streams = status.streams
+    streams = status.stages
     for family, name, meaning in [
         (counter, "records", "Kafka records read."),
         (counter, "record_bytes", "Their size, uncompressed."),
@@ -101,11 +101,26 @@ def _streams(status: DaemonStatus) -> Iterator[Metric]:
         (counter, "rebalances", "Times that partitions were assigned."),
         (counter, "failed_commits", "Commits that did not go through, so that work is repeated."),
         (gauge, "buffered_bytes", "Read, and not yet acknowledged."),
+        (gauge, "lag_seconds", "The age of the oldest record that is not yet acknowledged."),
         (gauge, "kafka_up", "1 while a broker answers and the topics exist."),
     ]:
         yield family(name, meaning, [([s.stage], getattr(s, name)) for s in streams], ["stage"])
     lag = [((s.stage, topic, str(number)), n) for s in streams for (topic, number), n in s.lag.items()]
     yield gauge("lag_records", "Records not yet acknowledged.", lag, ["stage", "topic", "partition"])
+    tasks = [([task.name], status.task_lag(task)) for task in status.plans.current.tasks]
+    yield gauge("task_lag_seconds", "The age of the oldest work that waits for a task.", tasks, ["task"])
+    yield gauge(
+        "group_conflict", "1 while a member of the group runs other tasks.", status.intake.has_strangers
+    )
+    topics = [topic for topic in status.topics.by_name.values() if topic.partitions] if status.topics else []
+    for family, name, meaning, attribute in [
+        (counter, "losses", "Times that it was found deleted, emptied or unreadable.", "losses"),
+        (gauge, "lacks_replicas", "1 if it has fewer replicas than it should.", "lacks_replicas"),
+        (gauge, "stuck", "1 while a write to it gets no acknowledgement.", "is_stuck"),
+    ]:
+        yield family(
+            f"internal_topic_{name}", meaning, [([t.name], getattr(t, attribute)) for t in topics], ["topic"]
+        )
 
 
 def _sinks(status: DaemonStatus) -> Iterator[Metric]:
@@ -114,11 +129,13 @@ def _sinks(status: DaemonStatus) -> Iterator[Metric]:
         (counter, "rejected", "Scores that the sink refused as bad data, and that were passed over."),
         (counter, "orphaned", "Scores passed over because their span never reached the sink."),
         (counter, "retries", "Requests that failed, and were sent again."),
-        (gauge, "pending", "Scores waiting for the sink."),
+        (gauge, "pending", "Scores that wait for the sink in memory."),
         (gauge, "failing", "1 while the sink's requests fail."),
     ]:
         rows = [([sink], getattr(stats, name)) for sink, stats in status.sinks.items()]
         yield family(f"sink_{name}", meaning, rows, ["sink"])
+    lags = [([sink], status.sink_lag(sink)) for sink in status.sinks]
+    yield gauge("sink_lag_seconds", "The age of the oldest score that waits for the sink.", lags, ["sink"])
 
 
 def _config(status: DaemonStatus) -> Iterator[Metric]:

@@ -14,7 +14,7 @@ from spanscore.util.prometheus import Histogram
 from spanscore_sandbox.results import Outcome, Result
 
 OTHER = "other"
-ERROR_TYPES = ("timeout", "memory", "refused", "exception", "bad_result", "suspended", "crash", "judge")
+ERROR_TYPES = ("timeout", "memory", "refused", "exception", "bad_result", "crash", "judge")
 
 _CALL_SECONDS = (0.00001, 0.0001, 0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0)
 _DELAY_SECONDS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0, 14400.0)

@@ -11,7 +11,7 @@ from aiokafka.errors import CommitFailedError, KafkaError
 from spanscore.kafka.consumer import Consumer
 from spanscore.kafka.reader import MOST_BATCH_BYTES
 from spanscore.kafka.stage import Abandoned, Batch, Checkpoint, Stage, Work
-from spanscore.runtime.offsets import OffsetTracker, PendingBatch
+from spanscore.runtime.offsets import LagClock, OffsetTracker, PendingBatch
 from spanscore.runtime.status import StreamStatus
 
 _SHARE_FOR_COMMIT = 0.2
@@ -31,8 +31,9 @@ class Assignment:
         committed: dict[TopicPartition, Checkpoint],
     ) -> None:
         self.offsets = OffsetTracker(committed)
-        self.batch_bytes = _LEAST_BATCH_BYTES
+        self._batch_bytes = _LEAST_BATCH_BYTES
         """Large batches are cheaper, but where work is slow, small ones are committed sooner."""
+        self.lag = LagClock()
         self.has_lost_work = False
         """A batch ended unfinished, so nothing after it can be committed."""
         self._consumer = consumer
@@ -43,10 +44,15 @@ class Assignment:
         self._progress = asyncio.Event()
         self._committing = asyncio.Lock()
 
+    @property
+    def next_batch_bytes(self) -> int:
+        return max(1, int(self._batch_bytes / _expansion_of(self._stage)))
+
     def process(self, batch: Batch) -> None:
         work = self._stage.process(batch)
         checkpoints = {p: self._stage.checkpoint(p, position) for p, position in batch.positions.items()}
-        pending = self.offsets.begin(checkpoints, batch.size)
+        pending = self.offsets.begin(checkpoints, int(batch.size * _expansion_of(self._stage)))
+        self.lag.read(batch.records)
         if work is None:
             self.offsets.finish(pending)
             self._resize(batch.size, 0)
@@ -99,9 +105,14 @@ class Assignment:
 
     def _resize(self, size: int, seconds: float) -> None:
         if seconds > _QUICK_BATCH_SECONDS:
-            self.batch_bytes = max(_LEAST_BATCH_BYTES, self.batch_bytes // 2)
+            self._batch_bytes = max(_LEAST_BATCH_BYTES, self._batch_bytes // 2)
         else:
-            self.batch_bytes = min(MOST_BATCH_BYTES, max(self.batch_bytes, size * 2))
+            self._batch_bytes = min(MOST_BATCH_BYTES, max(self._batch_bytes, size * 2))
+
+
+def _expansion_of(stage: Stage) -> float:
+    """A stage whose work can outweigh its records says by how many times its latest batch did."""
+    return getattr(stage, "expansion", 1.0)
 
 
 async def _finishes(work: Work) -> bool:

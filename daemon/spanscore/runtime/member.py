@@ -14,6 +14,7 @@ from aiokafka.errors import CommitFailedError, KafkaError
 from spanscore.config.kafka import Kafka
 from spanscore.kafka.clients import Reconnect, why_unreachable
 from spanscore.kafka.consumer import Consumer
+from spanscore.kafka.internal_topics import InternalTopic
 from spanscore.kafka.stage import Checkpoint, Stage
 from spanscore.runtime.assignment import Assignment
 from spanscore.runtime.status import StreamStatus
@@ -43,12 +44,12 @@ class Source:
     topics: tuple[str, ...]
     group: str
     start: Literal["latest", "earliest"]
-    is_internal: bool = False
+    internal_topic: InternalTopic | None = None
 
     @classmethod
-    def internal(cls, name: str, topic: str) -> Self:
+    def internal(cls, name: str, topic: InternalTopic) -> Self:
         """One of the daemon's own topics, whose group has the same name."""
-        return cls(name, (topic,), topic, "earliest", is_internal=True)
+        return cls(name, (topic.name,), topic.name, "earliest", topic)
 
 
 class Member(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -84,9 +85,11 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 await self._begin_assignment(owner)
                 continue
             await assignment.room_below(self._kafka.buffer)
-            batch = await self._reader.read(limit := assignment.batch_bytes)
+            batch = await self._reader.read(limit := assignment.next_batch_bytes)
             if assignment is self.assignment:  # Otherwise the next one seeks back, and reads these again.
                 assignment.process(replace(batch, ends=self._ends))
+                if batch.lost and self._source.internal_topic:
+                    self._source.internal_topic.report_loss("records were gone or unreadable")
             # A trickle is worth gathering: each batch has a fixed cost.
             await asyncio.sleep(_LINGER_SECONDS if 0 < batch.size < min(limit, _TRICKLE_BYTES) else 0)
 
@@ -108,6 +111,8 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 answered_at = now()
                 missing = next((t for t in self._source.topics if not consumer.partitions_of([t])), None)
                 trouble = missing and f"topic {missing} does not exist, or may not be read"
+                if missing and self._source.internal_topic:
+                    self._source.internal_topic.suspect()
                 await self._measure_lag()
                 if not self._could_read() or positions != consumer.positions():
                     moved_at, positions = now(), consumer.positions() if self.assignment else {}
@@ -118,7 +123,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             else:
                 trouble = "no broker answers"
             self._status.report(trouble)
-            is_calm = self._source.is_internal and not trouble
+            is_calm = self._source.internal_topic and not trouble
             await within(_INTERNAL_WATCH_SECONDS if is_calm else _WATCH_SECONDS, self._began.wait())
             self._began.clear()
 
@@ -191,3 +196,4 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             self._ends = {partition: (end, asked_at) for partition, end in ends.items()}
             if assignment is self.assignment:
                 self._status.lag = {p: max(0, end - done[p].offset) for p, end in ends.items()}
+                self._status.behind_since = assignment.lag.behind_since(done, ends, asked_at)

@@ -1,9 +1,10 @@
-"""Says what may be committed: nothing past a batch whose work is unfinished."""
+"""Says what may be committed, which is nothing past an unfinished batch, and how far behind that is."""
 
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from aiokafka import TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition
 
 from spanscore.kafka.stage import Checkpoint
 
@@ -42,6 +43,40 @@ class OffsetTracker:
 
     def uncommitted(self) -> dict[TopicPartition, Checkpoint]:
         return _changed(self.acknowledged, self.committed)
+
+
+class LagClock:
+    """Tells since when the oldest record that is not yet acknowledged has waited. Times are epoch ms."""
+
+    def __init__(self) -> None:
+        self._read: dict[TopicPartition, deque[tuple[int, int]]] = defaultdict(deque)
+        """The offset and timestamp of about one record a second."""
+        self._targets: dict[TopicPartition, tuple[int, int]] = {}
+        """An end offset that is not yet reached, and when it was the end."""
+        self._reached: dict[TopicPartition, int] = {}
+        """What came before this time is acknowledged, whatever the producers' clocks say."""
+
+    def read(self, records: Mapping[TopicPartition, Sequence[ConsumerRecord]]) -> None:
+        for partition, taken in records.items():
+            read = self._read[partition]
+            if taken and (not read or taken[0].timestamp >= read[-1][1] + 1000):
+                read.append((taken[0].offset, taken[0].timestamp))
+
+    def behind_since(
+        self, done: Mapping[TopicPartition, Checkpoint], ends: Mapping[TopicPartition, int], now: int
+    ) -> int | None:
+        times = []
+        for partition, end in ends.items():
+            offset, read = done[partition].offset, self._read[partition]
+            if offset >= (target := self._targets.setdefault(partition, (end, now)))[0]:
+                self._reached[partition] = now if offset >= end else target[1]
+                self._targets[partition] = end, now
+            while read and (offset >= end or (len(read) > 1 and read[1][0] <= offset)):
+                read.popleft()
+            if offset < end:
+                oldest = read[0][1] if read and read[0][1] > 0 else self._targets[partition][1]
+                times.append(min(max(oldest, self._reached.get(partition, 0)), self._targets[partition][1]))
+        return min(times, default=None)
 
 
 def _changed(

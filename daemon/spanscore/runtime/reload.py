@@ -14,9 +14,11 @@ from spanscore.config.load import Config
 from spanscore.config.problems import BadConfig
 from spanscore.config.settings import Settings
 from spanscore.config.values import Section
+from spanscore.evaluators.examples import verify_examples
 from spanscore.evaluators.loading import close_all
 from spanscore.runtime.status import Reloads
 from spanscore.spans.subject import Scope
+from spanscore.tasks.evaluator import Evaluator
 from spanscore.tasks.plan import LivePlan, Plan, assembled_for
 from spanscore.util.waiting import within
 
@@ -36,11 +38,11 @@ class Reloader:
         config: Config,
         stamps: Stamps,
         read: Callable[[], Config],
-        load: Callable[[Config], Awaitable[Plan]],
+        load: Callable[..., Awaitable[Plan]],
         plans: LivePlan,
     ) -> None:
         """The `stamps` are from before the first plan was loaded."""
-        self._started_with = self._latest = config
+        self._started_with = self._running = self._latest = config
         self._awaited: Collection[Path] = ()
         self._read = read
         self._load = load
@@ -63,7 +65,7 @@ class Reloader:
                     retiring.create_task(self._retire(old))
 
     async def _wait_for_change(self, stamps: Stamps) -> None:
-        while not self._asked.is_set() and (latest := self._look()) == stamps:
+        while not self._asked.is_set() and (latest := await asyncio.to_thread(self._look)) == stamps:
             await within(_POLL_SECONDS, self._asked.wait())
         while not self._asked.is_set() and latest != stamps:  # Half a file may be a valid config.
             await asyncio.sleep(_SETTLE_SECONDS)
@@ -75,16 +77,16 @@ class Reloader:
         try:
             self._latest = await asyncio.to_thread(self._read)
             stamps = self._look_keeping(stamps)
-            plan = await self._load(self._latest)
+            plan = await self._load_and_verify(self._latest)
         except Exception as error:  # Whatever is wrong with the new plan, the old one still works.
             self._refuse(error)
             return stamps
         self._plans.current, unstarted = startable(
             _with_minimums_of(self._plans.current, plan), self._assembled
         )
-        self._awaited = ()
+        self._running, self._awaited = self._latest, ()
         self.status.succeeded += 1
-        self.status.last_failed = False
+        self.status.problems = ()
         changed = needing_restart(self._started_with.settings, self._latest.settings)
         self.status.needs_restart = (*changed, *unstarted)
         log.info("reloaded", tasks=len(self._plans.current.tasks))
@@ -92,12 +94,22 @@ class Reloader:
             log.warning("these settings take effect only after a restart", settings=self.status.needs_restart)
         return self._look_keeping(stamps)
 
+    async def _load_and_verify(self, config: Config) -> Plan:
+        running = self._plans.current
+        plan = await self._load(config, previous=running)
+        try:
+            await verify_examples(config, plan, running=(self._running, running))
+        except BaseException:
+            await close_all(_unshared(plan, running))
+            raise
+        return plan
+
     def _refuse(self, error: Exception) -> None:
         self.status.failed += 1
-        self.status.last_failed = True
         problems = [type(error).__name__]
         if isinstance(error, BadConfig):
             problems, self._awaited = list(map(str, error.problems)), error.missing_files
+        self.status.problems = tuple(problems)
         log.error("the change is refused; the old plan still runs", problems=problems)
 
     def _look(self) -> Stamps:
@@ -113,10 +125,19 @@ class Reloader:
         return {path: earlier.get(path, stamp) for path, stamp in self._look().items()}
 
     async def _retire(self, plan: Plan) -> None:
-        while True:
+        """Closes the evaluators that the new plan does not share, once their work is done."""
+        retired = _unshared(plan, self._plans.current)
+        while any(map(self._plans.uses, retired)):  # noqa: ASYNC110
             await asyncio.sleep(_SETTLE_SECONDS)
-            if not self._plans.in_use(plan):
-                return await close_all(plan.evaluators.values())
+        await close_all(retired)
+
+
+def _unshared(plan: Plan, other: Plan) -> list[Evaluator]:
+    return [
+        evaluator
+        for name, evaluator in plan.evaluators.items()
+        if other.evaluators.get(name) is not evaluator
+    ]
 
 
 def stamps_of(config: Config, also: Collection[Path] = ()) -> Stamps:

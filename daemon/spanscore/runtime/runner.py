@@ -12,13 +12,15 @@ from spanscore.kafka.clients import RETRIABLE, Reconnect, explain
 from spanscore.kafka.consumer import Consumer, connect
 from spanscore.kafka.internal_topics import InternalTopics
 from spanscore.kafka.stage import Stage, Work
+from spanscore.runtime.assignment import Assignment
 from spanscore.runtime.member import Member, Source
 from spanscore.runtime.status import StreamStatus
-from spanscore.util.errors import BadInput, Failed
+from spanscore.util.errors import BadInput, Failed, OutOfDisk, first_of
 from spanscore.util.waiting import within
 from spanscore.util.wording import nearest
 
 _RETRY_SECONDS = 2
+_DISK_RETRY_SECONDS = 10
 _DRAIN_PATIENCE_SECONDS = 30
 _DRAIN_POLL_SECONDS = 0.05
 _CLOSING_SECONDS = 3
@@ -39,12 +41,13 @@ class Runner:
         upstream: Sequence["Runner"] = (),
         duties: Sequence[Duty] = (),
         before_draining: Callable[[], Awaitable[None]] | None = None,
+        status: StreamStatus | None = None,
     ) -> None:
         """Each of the `duties` runs for as long as a connection lasts.
 
         A drain waits for the `upstream` runners, and then for `before_draining`, which may add to its topics.
         """
-        self.status = StreamStatus(source.name)
+        self.status = status or StreamStatus(source.name)
         self.drained = False
         self._kafka = kafka
         self._source = source
@@ -58,6 +61,14 @@ class Runner:
         self._goal: dict[TopicPartition, int] | None = None
         self._member: Member | None = None
         self._has_joined = False
+
+    @property
+    def assignment(self) -> Assignment | None:
+        return self._member.assignment if self._member else None
+
+    @property
+    def is_draining(self) -> bool:
+        return self._draining.is_set()
 
     def drain(self) -> None:
         """Makes `run` return once all that is now in its topics is done."""
@@ -83,8 +94,11 @@ class Runner:
                 async with connect(self._kafka, self._source.group) as consumer:
                     await self._survey(consumer, drain)
                     await self._take_part(consumer, stop)
+            except* OutOfDisk as errors:  # Its topic holds its work meanwhile, and other stages go on.
+                self.status.report(str(first_of(errors)))
+                await within(_DISK_RETRY_SECONDS, stop.wait())
             except* RETRIABLE as errors:
-                self.status.report(explain(errors.exceptions[0], self._kafka))
+                self.status.report(explain(first_of(errors), self._kafka))
                 await within(_RETRY_SECONDS, stop.wait())
             if drain and not self._has_joined and time.monotonic() - began > _DRAIN_PATIENCE_SECONDS:
                 raise Failed(self.status.trouble)  # A job should not wait for a cluster that is not there.
@@ -136,9 +150,9 @@ class Runner:
                 if self._before_draining:
                     await self._before_draining()
                 self._goal = await consumer.end_offsets(consumer.partitions_of(self._source.topics))
-        goal = self._goal
+        goal, began = self._goal, time.monotonic()
         while not self.drained:
-            await asyncio.sleep(_DRAIN_POLL_SECONDS)
+            await asyncio.sleep(min(_DRAIN_POLL_SECONDS + (time.monotonic() - began) / 100, 1))
             assignment = member.assignment
             if assignment and all(
                 at.offset >= goal.get(p, 0) for p, at in assignment.offsets.acknowledged.items()
@@ -146,3 +160,4 @@ class Runner:
                 await assignment.commit()
                 committed = await consumer.checkpoints(goal)
                 self.drained = all(p in committed and committed[p].offset >= end for p, end in goal.items())
+        self.status.behind_since = None

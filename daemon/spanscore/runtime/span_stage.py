@@ -1,13 +1,15 @@
 """The stage that reads the source topics and scores single spans."""
 
+import asyncio
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeAlias
 
 import structlog
 from aiokafka import ConsumerRecord, TopicPartition
 
 from spanscore.config.kafka import Kafka
+from spanscore.kafka.consumer import Consumer
 from spanscore.kafka.producer import TooLarge, Writer
 from spanscore.kafka.stage import Batch, Checkpoint, Work
 from spanscore.runtime.scorer import Scorer
@@ -18,6 +20,7 @@ from spanscore.tasks.selection import Calls
 from spanscore.tasks.span_selection import RecentSpans, SpanSelection
 from spanscore.util.waiting import Throttle, all_of
 from spanscore.windows.gaps import keeper, wanted_traces
+from spanscore.windows.records import FORMAT, SourceCheckpoint
 from spanscore.windows.stream.router import Router
 
 ShallowDecode: TypeAlias = Callable[[bytes], list[SpanGroup]]
@@ -25,6 +28,9 @@ Refused: TypeAlias = list[tuple[ConsumerRecord, str]]
 """Records for the dead-letter topic, each with its reason."""
 
 _RECENT_PER_BATCH = 8
+_GROUP_SECONDS = 3
+_CALL_BYTES = 500
+"""What a pending call takes in memory, beyond its variables' text."""
 
 log = structlog.get_logger()
 
@@ -38,6 +44,7 @@ class SpanStage:
         writer: Writer,
         router: Router | None,
     ) -> None:
+        self.expansion = 1.0
         self._router = router
         self.intake = Intake()
         self._kafka = kafka
@@ -73,6 +80,7 @@ class SpanStage:
             for record in records[-_RECENT_PER_BATCH:]:
                 self.intake.recent.add(record.value or b"")
         work = selection.finish(self._scorer.funnels)
+        self.expansion = max(1, _CALL_BYTES * sum([len(calls.targets) for calls in work]) / batch.size)
         self.intake.spans += selection.seen
         self.intake.bad_spans += selection.bad
         self.intake.own_spans += selection.own
@@ -80,7 +88,31 @@ class SpanStage:
         return self._plans.under_current(self._deliver(work, refused, routed))
 
     def checkpoint(self, partition: TopicPartition, position: int) -> Checkpoint:
-        return Checkpoint(position, self._router.metadata(partition) if self._router else "")
+        tasks = self._plans.current.digest
+        if self._router:
+            return Checkpoint(position, FORMAT.encode_metadata(self._router.checkpoint(partition, tasks)))
+        return Checkpoint(position, _metadata_naming(tasks))
+
+    async def watch_group(self, consumer: Consumer) -> None:
+        """Notices another deployment in our group. A rolling change of the config looks the same."""
+        differed = False
+        while True:
+            await asyncio.sleep(_GROUP_SECONDS)
+            others = set(consumer.partitions_of(self._kafka.topics)) - consumer.assignment()
+            points = (await consumer.checkpoints(others)).items() if others else ()
+            digests = {
+                FORMAT.decode_metadata(at.metadata, SourceCheckpoint, p).tasks
+                for p, at in points
+                if at.metadata
+            }
+            differs = bool(digests - {"", self._plans.current.digest})
+            if differs and differed and not self.intake.has_strangers:
+                log.error(
+                    "another member of the group runs different tasks, so each scores part of the traffic; "
+                    "unless this is a rolling update, give each deployment its own kafka.group",
+                    group=self._kafka.group,
+                )
+            self.intake.has_strangers, differed = differs and differed, differs
 
     def _select(
         self, record: ConsumerRecord, read: ShallowDecode, selection: SpanSelection, refused: Refused
@@ -121,3 +153,8 @@ class SpanStage:
         except TooLarge:
             await self._writer.write(topic, b"", headers=[*headers, ("spanscore.value_omitted", b"true")])
         self.intake.dead_lettered += 1
+
+
+@lru_cache(maxsize=1)
+def _metadata_naming(tasks: str) -> str:
+    return FORMAT.encode_metadata(SourceCheckpoint(tasks=tasks))

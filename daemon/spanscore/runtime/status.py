@@ -1,5 +1,6 @@
 """Plain numbers that the working parts keep, for the metrics and the health checks to read."""
 
+import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -43,6 +44,10 @@ class StreamStatus(ReadCounts):
     """It has its partitions, and its start in each is committed."""
     lag: dict[tuple[str, int], int] = field(default_factory=dict)
     """For each topic and partition that is owned, the records that are not yet acknowledged."""
+    behind_since: int | None = None
+    """When the oldest of those was written, in epoch ms."""
+    is_optional: bool = False
+    """It runs only while its queue holds work, so readiness does not wait for it."""
     buffered_bytes: int = 0
     rebalances: int = 0
     failed_commits: int = 0
@@ -58,11 +63,17 @@ class StreamStatus(ReadCounts):
         self.joined, self.lag = False, {}
 
     @property
+    def lag_seconds(self) -> float:
+        return max(0, time.time() - self.behind_since / 1000) if self.behind_since else 0
+
+    @property
     def kafka_up(self) -> bool:
         return self.trouble is None
 
     @property
     def not_ready(self) -> str | None:
+        if self.is_optional:
+            return None
         return self.trouble or (None if self.joined else "joining the consumer group")
 
 
@@ -76,6 +87,8 @@ class Intake:
     bad_records: Counter[str] = field(default_factory=Counter)
     """By reason."""
     dead_lettered: int = 0
+    has_strangers: bool = False
+    """Another member of the group runs other tasks, so each scores only its own partitions' share."""
     recent: RecentRecords = field(default_factory=RecentRecords)
 
 
@@ -83,6 +96,11 @@ class Intake:
 class Reloads:
     succeeded: int = 0
     failed: int = 0
-    last_failed: bool = False
+    problems: tuple[str, ...] = ()
+    """Why the files on disk are refused, if they are."""
     needs_restart: tuple[str, ...] = ()
     """The changed settings that only a restart applies."""
+
+    @property
+    def last_failed(self) -> bool:
+        return bool(self.problems)

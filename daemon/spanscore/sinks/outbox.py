@@ -28,22 +28,23 @@ _HALVINGS = 3
 """Failures in a row after which single scores are tried, as those are the likeliest to be taken."""
 _FREE_REJECTIONS = 7
 """Finding a few bad scores takes some rejections in a row. More mean that the sink is failing."""
+_FAILURES_PER_PROBE = 32
 _SHORTEST_PARKING, _LONGEST_PARKING = 0.25, 10.0
 _SLOW_SECONDS = 1.0
-_TICK_SECONDS = 0.05
+_TICK_SECONDS, _SWEEP_SECONDS = 0.05, 0.2
 
 
 @dataclass(eq=False)
 class _Request:
     chunks: list[ExportChunk]
-    accepted_before: int | None = None
-    """How many requests the sink had accepted when these scores first failed."""
+    failed_after: int | None = None
+    """How many requests had been sent when these scores first failed."""
     was_rejected_alone: bool = False
     is_probe: bool = False
     due: float = 0.0
     """When it is tried again, if it is set aside."""
     trouble: str | None = None
-    """Why it fails, if it is set aside for that."""
+    """Why it fails, where that may be its own fault."""
 
 
 class Outbox:
@@ -57,8 +58,11 @@ class Outbox:
         self._in_flight: set[_Request] = set()
         self._receipts: set[Receipt] = set()
         self._changed = asyncio.Event()
-        self._accepted = self._failures = 0
-        """Requests in all, and failures since the last of them."""
+        self._sent = self._newest_accepted = 0
+        """Requests are numbered as they are sent."""
+        self._failures = 0
+        """In a row."""
+        self._is_rejecting = False
         self._last_accepted: ExportChunk | None = None
         self._trouble: str | None = None
         self._outage_ended = 0.0
@@ -101,7 +105,7 @@ class Outbox:
         async with asyncio.TaskGroup() as senders:
             while True:
                 self._changed.clear()
-                if (now := time.monotonic()) >= self._swept_at + _TICK_SECONDS or not self._receipts:
+                if (now := time.monotonic()) >= self._swept_at + _SWEEP_SECONDS or not self._receipts:
                     self._sweep(now)
                 while request := self._next_request(now):
                     self._in_flight.add(request)
@@ -164,19 +168,25 @@ class Outbox:
         return sum(len(chunk.body) for chunk in self._untried) >= self.sink.max_request_size
 
     def _probe(self) -> _Request | None:
-        """Where only rejected scores are left, one that the sink took before shows whether it takes any."""
-        is_time = self._failures > _FREE_REJECTIONS and self._failures % 2 and not self.sink.is_digest
-        if not (is_time and self._last_accepted and all(r.was_rejected_alone for r in self._retries)):
+        """Where only rejected scores are left, one that the sink took before shows whether it takes any.
+
+        That sends a score twice, so it is done as the sink starts to look failing, and then seldom.
+        """
+        is_time = self._failures % _FAILURES_PER_PROBE == _FREE_REJECTIONS + 1 and self._is_rejecting
+        if not (is_time and self._last_accepted) or self._untried or self.sink.is_digest:
             return None
-        return _Request((self._last_accepted.cut(self.sink, 1) or [self._last_accepted])[:1], is_probe=True)
+        taken, *_ = self._last_accepted.cut(self.sink, 1) or [self._last_accepted]
+        return _Request([ExportChunk(taken.scores, taken.body, Receipt())], is_probe=True)
 
     async def _attempt(self, request: _Request) -> None:
-        began = time.monotonic()
+        self._sent += 1
+        began, number = time.monotonic(), self._sent
         chunks = request.chunks = request.chunks if request.is_probe else _awaited(request.chunks)
         try:
             if chunks:
                 if (dropped := await self.sink.send(chunks)) >= sum(chunk.count for chunk in chunks):
                     raise Rejected("a partial success that left out every score")
+                self._newest_accepted = max(self._newest_accepted, number)
                 self._was_accepted(chunks, dropped)
                 self._slow_at = time.monotonic() if time.monotonic() - began > _SLOW_SECONDS else -math.inf
         except TooEarly as early:
@@ -193,7 +203,6 @@ class Outbox:
 
     def _was_accepted(self, chunks: list[ExportChunk], dropped: int) -> None:
         self._has_answered()
-        self._accepted += 1
         self._last_accepted = chunks[-1]
         unplaced = dropped  # The answer does not say which.
         for chunk in chunks if dropped else ():
@@ -212,10 +221,10 @@ class Outbox:
         if request.is_probe:
             self._back_off(error)
             return
-        if request.accepted_before is None or (request.trouble and isinstance(error, Rejected)):
-            request.accepted_before, request.trouble = self._accepted, None
+        if request.failed_after is None or (request.trouble and isinstance(error, Rejected)):
+            request.failed_after, request.trouble = self._sent, None
         blames_data = isinstance(error, Rejected | Crashed)
-        others_pass = request.accepted_before < self._accepted and not self._trouble
+        others_pass = request.failed_after < self._newest_accepted and not self._trouble
         if (blames_data or others_pass) and (parts := self._divided(request)):
             self._back_off(error)
             self._retries.appendleft(parts[0])
@@ -223,6 +232,7 @@ class Outbox:
         elif not others_pass:
             self._back_off(error)
             request.was_rejected_alone = isinstance(error, Rejected)
+            request.trouble = str(error) if isinstance(error, Crashed) else None
             self._retries.append(request)
         elif not isinstance(error, Rejected):
             self._put_aside(request, str(error))
@@ -244,12 +254,13 @@ class Outbox:
             chunks = (chunks[0].cut(self.sink, 1 if wants_single else None) or chunks[:1]) + chunks[1:]
         at = 1 if wants_single else len(chunks) // 2
         return [
-            _Request(part, request.accepted_before) for part in (chunks[:at], chunks[at:]) if len(chunks) > 1
+            _Request(part, request.failed_after) for part in (chunks[:at], chunks[at:]) if len(chunks) > 1
         ]
 
     def _back_off(self, error: Rejected | TryLater) -> None:
         self._failures += 1
-        doublings = self._failures - (_FREE_REJECTIONS if isinstance(error, Rejected) else 0) - 1
+        self._is_rejecting = isinstance(error, Rejected)
+        doublings = self._failures - (_FREE_REJECTIONS if self._is_rejecting else 0) - 1
         if doublings < 0:
             return
         self._trouble, now = str(error), time.monotonic()

@@ -59,9 +59,16 @@ class Evaluator(Protocol):
 
     @property
     def suspended(self) -> bool:
-        """It kept timing out, so for now its calls fail at once."""
+        """It keeps timing out, so for now it is tried only now and then."""
 
-    async def evaluate(self, calls: Sequence[Arguments], /) -> Evaluated:
-        """Never raises for what a call does: that becomes the call's outcome. Safe to run concurrently."""
+    @property
+    def seconds_per_call(self) -> float:
+        """A recent mean, or 0 before any call."""
+
+    async def evaluate(self, calls: Sequence[Arguments], /, wait: float | None = None) -> Evaluated:
+        """What a call does becomes its outcome. One that has not started after `wait` s is NOT_STARTED.
+
+        Safe to run concurrently. With no `wait`, it raises Failed if every call times out.
+        """
 
     async def aclose(self) -> None: ...

@@ -87,6 +87,24 @@ class Plan:
         """Each binding, by its task's name and its own."""
         return {(binding.origin.task, binding.origin.entry): binding for binding in self.bindings()}
 
+    @cached_property
+    def digest(self) -> str:
+        """Differs between plans that would give different scores."""
+        facts = [
+            repr(
+                (
+                    task.name,
+                    task.sampler.rate,
+                    task.filter and task.filter.text,
+                    b.origin.entry,
+                    b.origin.version,
+                )
+            )
+            for task in self.tasks
+            for b in task.bindings
+        ]
+        return xxh3_64_hexdigest("\n".join(sorted(facts)).encode())
+
     def in_scope(self, scope: Scope) -> list[Task]:
         return [task for task in self.tasks if task.scope == scope]
 
@@ -104,8 +122,10 @@ class LivePlan:
         self.current = plan
         self._users: Counter[Plan] = Counter()
 
-    def in_use(self, plan: Plan) -> bool:
-        return plan in self._users
+    def uses(self, evaluator: Evaluator) -> bool:
+        return any(
+            evaluator is other for plan in (self.current, *self._users) for other in plan.evaluators.values()
+        )
 
     def under_current(self, work: Coroutine[Any, Any, None]) -> Coroutine[Any, Any, None]:
         """Keeps today's plan and its evaluators alive for as long as the work runs."""

@@ -59,7 +59,7 @@ class Assembler:
         self.store = store
         self.state = state or State()
         self.counts: Counter[str] = Counter()
-        """Items that were `repeated` or `late`."""
+        """Items that were `repeated` or `late`, and times that its topic was found `emptied`."""
         self.slowest = self._slowest_source()
         """The time and the name of the source that holds the watermark back."""
         self._events: list[Event] = []
@@ -82,6 +82,7 @@ class Assembler:
         if record.watermarks:
             state.sources = record.sources
             self.slowest = self._slowest_source()
+        state.blind &= not self.slowest[0]  # The gap reaches to the first record of every source.
         self._advance(self.slowest[0])
         self._evict()
         return self._take_events()
@@ -109,11 +110,14 @@ class Assembler:
     def _notice_breaks(self, record: RepartitionRecord) -> None:
         """Lost records, or keys that have moved to other partitions, leave a gap up to this record."""
         state = self.state
+        if record.continues and not state.fanout and not state.blind:
+            self.counts["emptied"] += 1
+            state.blind = True
         if state.blind or state.fanout not in (0, record.fanout):
             times = [item.time for items in record.items.values() for item in items]
             times += [watermark.time for watermark in record.watermarks.values()]
             state.gaps = widened(state.gaps, {NOTHING: max(times, default=state.now)})
-        state.blind, state.fanout = False, record.fanout
+        state.fanout = record.fanout
 
     def _queue(self, source: str, items: list[Item]) -> None:
         state = self.state

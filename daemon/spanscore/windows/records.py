@@ -51,6 +51,8 @@ class RepartitionRecord(Struct, array_like=True, tag="parcel"):
     """How many partitions each source topic has. The assembler waits for a watermark from every one."""
     fanout: int
     """Over how many partitions the sender spreads its keys."""
+    continues: bool = False
+    """The sender has sent watermarks before. A partition that holds none has lost them, and more."""
 
 
 class Flush(Struct, array_like=True, tag="flush"):
@@ -159,8 +161,11 @@ class StoredRecordTime(Struct, frozen=True):
 class SourceCheckpoint(Struct, frozen=True):
     """The metadata that is committed for a source partition."""
 
-    fanout: int
-    time: StoredRecordTime
-    gaps: Gaps
-    blind: bool
+    fanout: int = 0
+    """0 where nothing is routed to windows."""
+    time: StoredRecordTime = StoredRecordTime(0, 0)
+    gaps: Gaps = {}
+    blind: bool = False
     format: int = FORMAT.version
+    tasks: str = ""
+    """A digest of the tasks that the partition's owner runs."""

@@ -3,8 +3,9 @@
 import sqlite3
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
-from spanscore.util.errors import Failed
+from spanscore.util.errors import OutOfDisk
 
 BODIES_IN_MEMORY = 16 * 2**20
 
@@ -20,17 +21,11 @@ class Store:
             self._in_memory[ref] = body
             self._room -= len(body)
             return
-        try:
-            self._file.execute("INSERT INTO bodies VALUES (?, ?)", (ref, body))
-        except sqlite3.OperationalError as error:
-            raise Failed(
-                f"open windows cannot be kept in the temporary folder ({error}); "
-                "give TMPDIR more room, or lower windows.max_disk"
-            ) from None
+        self._execute("INSERT INTO bodies VALUES (?, ?)", ref, body)
 
     def get(self, ref: int) -> bytes:
         if (body := self._in_memory.get(ref)) is None:
-            (body,) = self._file.execute("SELECT body FROM bodies WHERE ref = ?", (ref,)).fetchone()
+            (body,) = self._execute("SELECT body FROM bodies WHERE ref = ?", ref)
         return body
 
     def drop(self, refs: Iterable[int]) -> None:
@@ -39,7 +34,7 @@ class Store:
             return
         for ref in refs:
             if (body := self._in_memory.pop(ref, None)) is None:
-                self._file.execute("DELETE FROM bodies WHERE ref = ?", (ref,))
+                self._execute("DELETE FROM bodies WHERE ref = ?", ref)
             else:
                 self._room += len(body)
 
@@ -58,6 +53,15 @@ class Store:
     def close(self) -> None:
         if "_file" in vars(self):
             self._file.close()
+
+    def _execute(self, statement: str, *values: object) -> Any:
+        try:
+            return self._file.execute(statement, values).fetchone()
+        except sqlite3.DatabaseError as error:  # With no journal, a write that failed leaves it corrupt.
+            raise OutOfDisk(
+                f"open windows cannot be kept in the temporary folder ({error}); "
+                "give TMPDIR more room, or lower windows.max_disk"
+            ) from None
 
     @cached_property
     def _file(self) -> sqlite3.Connection:

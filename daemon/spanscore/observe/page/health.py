@@ -30,17 +30,17 @@ def _intake(status: DaemonStatus, per_second: float) -> Check:
 
 
 def _kafka(status: DaemonStatus) -> Check:
-    if trouble := next((stream.trouble for stream in status.streams if stream.trouble), None):
+    if trouble := next((stream.trouble for stream in status.stages if stream.trouble), None):
         return Check("Kafka", "Not connected", trouble, "bad")
     if status.not_ready:
         return Check("Kafka", "Not reading", status.not_ready, "warn")
-    return Check("Kafka", "Connected", plural(sum(len(s.lag) for s in status.streams), "partition"))
+    return Check("Kafka", "Connected", plural(sum(len(s.lag) for s in status.stages), "partition"))
 
 
 def _lag(status: DaemonStatus) -> Check:
-    lags = [lag for stream in status.streams for lag in stream.lag.values()]
+    lags = [lag for stream in status.stages for lag in stream.lag.values()]
     value = plural(sum(lags), "record") if lags else "Unknown"
-    if lost := sum(stream.lost_records for stream in status.streams):
+    if lost := sum(stream.lost_records for stream in status.stages):
         return Check("Lag", value, f"retention deleted {plural(lost, 'record')} unread", "bad")
     return Check("Lag", value, "not yet acknowledged", "good" if lags else "muted")
 

@@ -76,6 +76,7 @@ class PartitionState:
     def take(self, records: Sequence[ConsumerRecord], position: int) -> list[Event]:
         events: list[Event] = []
         for record in records:
+            self.latest = None  # Until the next checkpoint, in case this fails halfway.
             content, assembler = FORMAT.decode(record, _CONTENT), self.assembler
             caused = assembler.flush("drain") if isinstance(content, Flush) else assembler.add(content)
             for event in caused:

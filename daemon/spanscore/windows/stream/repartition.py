@@ -24,7 +24,8 @@ Watermarks: TypeAlias = dict[str, Watermark]
 class RepartitionProducer:
     """Lasts for one assignment. A partition has one record in flight, so no watermark overtakes an item."""
 
-    def __init__(self, topic: InternalTopic) -> None:
+    def __init__(self, topic: InternalTopic, continues: bool) -> None:
+        self._continues = continues
         self.fanout = topic.partitions
         self._topic = topic
         self._sources: dict[str, int] = {}
@@ -69,6 +70,7 @@ class RepartitionProducer:
                 for partition in (range(self.fanout) if watermarks else list(shares))
             )
             del self._unsent[:taken]
+            self._continues |= bool(watermarks)
 
     def _records(self, share: list[tuple[str, Item]], watermarks: Watermarks) -> Iterator[RepartitionRecord]:
         items: dict[str, list[Item]] = {}
@@ -76,10 +78,10 @@ class RepartitionProducer:
         for source, item in share:
             items.setdefault(source, []).append(item)
             if (size := size + _ITEM_BYTES + len(item.body)) > _RECORD_BYTES:
-                yield RepartitionRecord(items, {}, self._sources, self.fanout)
+                yield RepartitionRecord(items, {}, self._sources, self.fanout, self._continues)
                 items, size = {}, 0
         if items or watermarks:
-            yield RepartitionRecord(items, watermarks, self._sources, self.fanout)
+            yield RepartitionRecord(items, watermarks, self._sources, self.fanout, self._continues)
 
     async def _send(self, partition: int, records: Iterable[RepartitionRecord]) -> None:
         for record in records:

@@ -75,7 +75,8 @@ class Router:
         """For each partition, the oldest end offset that is not yet reached, and when that was read."""
 
     async def assigned(self, checkpoints: Mapping[TopicPartition, Checkpoint]) -> None:
-        self._producer = RepartitionProducer(self._topic)
+        continues = any(_loaded(point.metadata, p).fanout for p, point in checkpoints.items())
+        self._producer = RepartitionProducer(self._topic, continues)
         self._ends = {}
         self._progress = {p: await self._resume(p, checkpoint) for p, checkpoint in checkpoints.items()}
 
@@ -100,15 +101,14 @@ class Router:
             )
         return producer.flush(watermarks) if has_items or watermarks else None
 
-    def metadata(self, partition: TopicPartition) -> str:
+    def checkpoint(self, partition: TopicPartition, tasks: str) -> SourceCheckpoint:
         progress = self._progress[partition]
         time = StoredRecordTime(progress.time.floor, progress.time.previous)
-        return FORMAT.encode_metadata(SourceCheckpoint(progress.fanout, time, progress.gaps, progress.blind))
+        return SourceCheckpoint(progress.fanout, time, progress.gaps, progress.blind, tasks=tasks)
 
     async def _resume(self, partition: TopicPartition, checkpoint: Checkpoint) -> Progress:
         fanout = self._producer.fanout
-        if checkpoint.metadata:
-            progress = _loaded(checkpoint.metadata, partition)
+        if (progress := _loaded(checkpoint.metadata, partition)).fanout:
             if progress.fanout != fanout:  # The traces that are under way now go to other partitions.
                 progress.fanout = fanout
                 progress.left_out(NOTHING, max(progress.time.floor, progress.time.previous))
@@ -129,7 +129,7 @@ class Router:
 
 
 def _loaded(metadata: str, partition: TopicPartition) -> Progress:
-    stored = FORMAT.decode_metadata(metadata, SourceCheckpoint, partition)
+    stored = FORMAT.decode_metadata(metadata, SourceCheckpoint, partition) if metadata else SourceCheckpoint()
     return Progress(
         stored.fanout, RecordTime(stored.time.floor, stored.time.previous), stored.gaps, stored.blind
     )

@@ -89,7 +89,13 @@ class WindowStage:
         await self.states.take_over(checkpoints, self._windows.rules(self.scope, partitions), partitions)
         self.assemblers = [state.assembler for state in self.states.owned.values()]
         if self._sessions:
-            self._producer = RepartitionProducer(self._sessions)
+            saved = (
+                FORMAT.decode_metadata(at.metadata, WindowCheckpoint, p)
+                for p, at in checkpoints.items()
+                if at.metadata
+            )
+            continues = any(checkpoint.fanout for checkpoint in saved)
+            self._producer = RepartitionProducer(self._sessions, continues)
             self._producer.note_sources({self._source.name: partitions})
             for state in self.states.owned.values():
                 state.sends_to(self._producer.fanout)
@@ -133,6 +139,8 @@ class WindowStage:
     def _count_ignored(self) -> None:
         for assembler in self.assemblers:
             if assembler.counts:
+                if assembler.counts.pop("emptied", 0):
+                    self._source.report_loss("it was made anew")
                 self.ignored += assembler.counts
                 assembler.counts.clear()
 
