@@ -15,7 +15,7 @@ from spanscore.tasks.conditions import Condition, parse_condition
 from spanscore.tasks.evaluator import Evaluator, Parameter, Signature
 from spanscore.tasks.filters import Filter, parse_filter
 from spanscore.tasks.paths import parse_path, path_named
-from spanscore.tasks.plan import Binding, Plan, Task, version_of
+from spanscore.tasks.plan import Binding, CallBudget, Plan, Task, version_of
 from spanscore.tasks.quality import Quality
 from spanscore.tasks.sampling import Minimum, Sampler
 from spanscore.tasks.scores import Origin
@@ -27,8 +27,10 @@ _SCOPES_OF_FIELD = {"spans": ("trace", "session"), "conversation": ("session",)}
 _LABELS_OF_BOOLS = frozenset({"true", "false", "True", "False"})
 
 
-def compile_plan(config: Config, evaluators: Mapping[str, Evaluator]) -> Plan:
-    compiler = _Compiler(config, evaluators)
+def compile_plan(
+    config: Config, evaluators: Mapping[str, Evaluator], budgets: Mapping[str, CallBudget] | None = None
+) -> Plan:
+    compiler = _Compiler(config, evaluators, budgets or {})
     tasks = tuple(compiler.task(name, task) for name, task in config.settings.tasks.items())
     if compiler.problems:
         raise BadConfig(compiler.problems)
@@ -39,6 +41,7 @@ def compile_plan(config: Config, evaluators: Mapping[str, Evaluator]) -> Plan:
 class _Compiler:
     config: Config
     evaluators: Mapping[str, Evaluator]
+    budgets: Mapping[str, CallBudget]
     problems: list[Problem] = field(default_factory=list)
 
     def task(self, name: str, task: TaskSettings) -> Task:
@@ -92,6 +95,7 @@ class _Compiler:
             quality=Quality.of(settings.better, settings.threshold, settings.bucket_bounds()),
             max_groups=task.max_groups,
             when=self._condition((*keys, "when"), binding, task),
+            budget=self.budgets.get(binding.use),
             mapping=mapping,
             each=binding.each,
             foreseen=tuple(_foreseen(settings, signature)),

@@ -69,3 +69,7 @@ class Settings(Section):
         return {
             key: value for key, value in written.items() if value is not None or key not in cls.model_fields
         }
+
+    @property
+    def has_budgets(self) -> bool:
+        return bool(self.providers) or any(evaluator.budget for evaluator in self.evaluators.values())

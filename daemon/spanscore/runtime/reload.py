@@ -96,6 +96,12 @@ class Reloader:
 
     async def _load_and_verify(self, config: Config) -> Plan:
         running = self._plans.current
+        if not self._started_with.settings.has_budgets and any(
+            e.budget for e in config.settings.evaluators.values()
+        ):
+            raise config.refuse(
+                ("evaluators",), "the first budget takes a restart, to be shared among replicas"
+            )
         plan = await self._load(config, previous=running)
         try:
             await verify_examples(config, plan, running=(self._running, running))

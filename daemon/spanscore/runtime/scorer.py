@@ -5,15 +5,15 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, compress
 from typing import Protocol, TypeAlias
 
 import msgspec
 
 from spanscore.runtime.execution import BatchExecution, Job
 from spanscore.tasks.evaluator import NOT_STARTED, Arguments, Evaluated
-from spanscore.tasks.funnel import Funnels
-from spanscore.tasks.plan import Binding
+from spanscore.tasks.funnel import Funnels, Skip, Skipped
+from spanscore.tasks.plan import Binding, CallBudget
 from spanscore.tasks.scores import Scores, Shortfall
 from spanscore.tasks.selection import Calls
 from spanscore.util.waiting import Load
@@ -74,10 +74,14 @@ class Scorer:
         binding, name = shares[0].binding, shares[0].binding.origin.evaluator
         if binding.origin.judged and self.queues and (queued := await self.queues.put_judgements(shares[0])):
             return queued
-        arguments = list(chain.from_iterable(calls.arguments for calls in shares))
         may_overflow = may_overflow and self.queues is not None and self.queues.takes_calls(binding)
-        if may_overflow and self._is_behind(binding):
+        arguments = list(chain.from_iterable(calls.arguments for calls in shares))
+        if may_overflow and (
+            binding.budget or self._is_behind(binding)
+        ):  # What is paid for is never withdrawn.
             return [NOT_STARTED] * len(arguments)
+        if binding.budget:
+            return await self._call_within(binding.budget, shares, arguments)
         self._waiting[name] += len(arguments)
         try:
             await self._evaluating[name].room()
@@ -114,6 +118,18 @@ class Scorer:
             seconds > _CHEAP_SECONDS
             and (self._waiting[binding.origin.evaluator] + 1) * seconds > _PATIENCE_SECONDS
         )
+
+    async def _call_within(
+        self, budget: CallBudget, shares: Sequence[Calls], arguments: list[Arguments]
+    ) -> list[Outcome]:
+        admitted = []
+        for calls in shares:
+            admitted += (kept := await budget.admit(calls.targets))
+            calls.targets[:] = [
+                thinned or target for thinned, target in zip(kept, calls.targets, strict=True)
+            ]
+        outcomes = iter(await self._call(shares[0].binding, list(compress(arguments, admitted)), False))
+        return [next(outcomes) if target else Skipped(Skip.BUDGET) for target in admitted]
 
     async def _call(self, binding: Binding, arguments: list[Arguments], may_overflow: bool) -> list[Outcome]:
         name = binding.origin.evaluator

@@ -81,7 +81,8 @@ async def open_topology(
     topics, has_queues = InternalTopics(kafka, writer), max_calls is None
     of_judges = {name: JudgeTopics.of(name, of, topics) for name, of in providers.items() if has_queues}
     async with AsyncExitStack() as stack:
-        budgets = await stack.enter_async_context(aclosing(TopicLog(kafka, topics))) if of_judges else None
+        is_shared = has_queues and config.settings.has_budgets
+        budgets = await stack.enter_async_context(aclosing(TopicLog(kafka, topics))) if is_shared else None
         judges = await stack.enter_async_context(JudgeExecutor(providers, max_calls, budgets))
         plans = LivePlan(await load_plan(config, sandbox, judges))
         writers = QueueWriters(topics, plans, delivery.stats, JobQueue(of_judges) if has_queues else None)

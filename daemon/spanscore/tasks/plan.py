@@ -1,16 +1,16 @@
 """The plan: a config, compiled. It never changes; a reload makes a new one."""
 
 from collections import Counter
-from collections.abc import Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from xxhash import xxh3_64_hexdigest
 
 from spanscore.spans.span import FieldRules
-from spanscore.spans.subject import Scope
+from spanscore.spans.subject import Scope, Target
 from spanscore.tasks.conditions import Condition
 from spanscore.tasks.evaluator import Evaluator, Signature
 from spanscore.tasks.filters import Filter
@@ -23,6 +23,11 @@ from spanscore_sandbox.results import Result
 
 DEFAULT_BUCKETS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 DEFAULT_MAX_GROUPS = 20
+
+
+class CallBudget(Protocol):
+    async def admit(self, targets: Sequence[Target], /) -> list[Target | None]:
+        """Reserves a call for those that it keeps, and gives each of them its thinned `sample_rate`."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -38,6 +43,8 @@ class Binding:
     quality: Quality = field(default_factory=Quality)
     max_groups: int = DEFAULT_MAX_GROUPS
     when: Condition | None = None
+    budget: CallBudget | None = None
+    """Of a Python evaluator that calls out. A judge keeps its own."""
     mapping: bytes = b"[]"
     """How its variables are filled, as a JSON list. Its version hashes this and the evaluator."""
     each: str | None = None
