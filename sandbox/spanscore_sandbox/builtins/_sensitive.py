@@ -42,13 +42,16 @@ def _is_email(found: Match) -> bool:
 
 _CARD = re.compile(
     r"4\d{12}(?:\d{3}){0,2}|(?:5[1-5]|2[2-7])\d{14}|3[47]\d{13}|3(?:0[0-5]|[689]\d)\d{11}|(?:6[0245]|35)\d{14,17}"
+    r"|(?:1800|2131)\d{11}|(?:5018|5020|5038|5893|6304|6759|676[1-3])\d{8,15}"  # Older JCB, and Maestro.
 )
 
 
 def _is_card(found: Match) -> bool:
+    """One number in ten passes the checksum, so it also needs an issuer's prefix or a word such as "card"."""
     digits = _digits(found[0])
     doubled = (sum(divmod(int(digit) * (1 + place % 2), 10)) for place, digit in enumerate(reversed(digits)))
-    return bool(_CARD.fullmatch(digits)) and sum(doubled) % 10 == 0
+    named = r"(?:(?<!gift )card|\bcc|\bvisa|\bamex|\bmaestro)\b(?:(?!order|\bid\b|ref)\D)*\Z"
+    return sum(doubled) % 10 == 0 and (bool(_CARD.fullmatch(digits)) or _before(found, named))
 
 
 def _is_iban(found: Match) -> bool:
@@ -69,6 +72,9 @@ def _is_ssn(found: Match) -> bool:
     return issued and (found[0].count("-") == 2 or _before(found, r"ssn|social"))
 
 
+_PHONE_LABEL = re.compile(r"(?i) ?[-(]? ?(?:office|fax|mobile|cell|home|work)(?:\)| ?[\n,;|\\]|\Z)")
+
+
 def _is_phone(found: Match) -> bool:
     text, count = found[0], len(_digits(found[0]))
     if re.fullmatch(r"[+]?\d+\.\d+|\d{4}-\d\d-\d\d.*|\d{1,3}(?:\.\d{1,3}){3}", text):
@@ -76,14 +82,18 @@ def _is_phone(found: Match) -> bool:
     if text.startswith("+"):
         return 9 <= count <= 15 and text[1] != "0"
     introduced = (
-        r"(?:phone|mobile|\b(?:cell|tel|fax|whatsapp|(?:call|text|reach)\b.* (?:at|on))\b)\D*\Z|\bcall \Z"
+        r"(?:phone|mobile|\b(?:cell|tel|fax|whatsapp|sms|landline)\b|\bdesk:"
+        r"|\b(?:call|text|reach)\b.* (?:at|on)\b)\D*\Z"
+        r"|\b(?:(?:call\w*|ring|contact\w*|answering)\b.* (?:at|on)"
+        r"|messages? (?:to|on)(?: my \w+)?|call|dial) \Z"
     )
     national = re.fullmatch(r"0[1-9]\d{0,3}(?: \d{2,6}){1,4}", text) and count in (10, 11)
-    return bool(national) or (7 <= count <= 12 and _before(found, introduced))
+    labelled = _PHONE_LABEL.match(found.string, found.end())
+    return bool(national) or (7 <= count <= 12 and bool(labelled or _before(found, introduced)))
 
 
 _NOT_PUBLIC = re.compile(
-    r"(?:0|10|127|169\.254|172\.(?:1[6-9]|2\d|3[01])|192\.168|22[4-9]|2[3-5]\d)\.|(?![23]\w{3}:)\w*:"
+    r"(?i)(?:0|10|127|169\.254|172\.(?:1[6-9]|2\d|3[01])|192\.168|22[4-9]|2[3-5]\d)\.|(?:0*|f\w{3}):"
 )
 
 
@@ -130,6 +140,8 @@ _KEY_PREFIXES = (
 )
 _ASSIGNED = r"""["'`*]{0,3}(?: is:?| ?[:=]) ?["'`*]{0,3} ?"""
 _START, _END = r"(?<![\w.+-])", r"(?![\w-]|\.\d)"
+_PHONE_END = rf"(?:{_END}|(?=x\d|-(?i:office|fax|mobile|cell)\b))"
+_IPV6 = r"(?i:[23][\da-f]{3}(?::[\da-f]{0,4}){2,7}|[\da-f]{3,4}(?::[\da-f]{1,4}){7}(?!:\w))"
 
 # Where two findings overlap, the one from the earlier rule stands.
 _RULES = (
@@ -170,25 +182,27 @@ _RULES = (
         r"(?<!\w)[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?(?!\w)",
         _is_iban,
     ),
+    _Rule("iban", "(?i)iban", r"(?<!\w)[a-z]{2}\d\d[a-z0-9]{11,30}(?!\w)", _is_iban),
     _Rule(
         "credit_card",
         r"\d{4}",
-        rf"{_START}(?:\d{{13,19}}|[2-6]\d{{3}}(?:[ -]\d{{6}}[ -]\d{{4,5}}|(?:[ .-]\d{{4}}){{3}})){_END}",
+        rf"{_START}(?:\d{{12,19}}|[1-6]\d{{3}}(?:[ -]\d{{6}}[ -]\d{{4,5}}"
+        rf"|(?:[ .-]\d{{4}}){{2}}(?:[ .-]\d{{3,4}})?+)){_END}",
         _is_card,
     ),
     _Rule("us_ssn", r"\d{4}", rf"{_START}\d{{3}}[ -]?\d\d[ -]?\d{{4}}{_END}", _is_ssn),
     _Rule(
         "ip_address",
         r"\d\.\d|:[\da-fA-F:]",
-        rf"{_START}(?:\d{{1,3}}(?:\.\d{{1,3}}){{3}}|(?<!:)[23][\da-fA-F]{{3}}(?::[\da-fA-F]{{0,4}}){{2,7}}){_END}",
+        rf"{_START}(?:\d{{1,3}}(?:\.\d{{1,3}}){{3}}|(?<!:)(?:{_IPV6})){_END}",
         _is_public_address,
     ),
     _Rule(
         "phone",
         r"\d{4}",
-        rf"{_START}(?:\+?1[ .-]?)?(?:\([2-9]\d\d\) ?|[2-9]\d\d[.-])\d{{3}}[ .-]\d{{4}}{_END}",
+        rf"{_START}(?:(?:\+|00)?1[ .-]?)?(?:\([2-9]\d\d\) ?|[2-9]\d\d[.-])\d{{3}}[ .-]\d{{4}}{_PHONE_END}",
     ),
-    _Rule("phone", r"\d\d", rf"{_START}\+?\(?\d(?:[ .()-]{{0,2}}\d){{6,14}}{_END}", _is_phone),
+    _Rule("phone", r"\d\d", rf"{_START}\+?\(?\d(?:[ .()-]{{0,2}}\d){{6,14}}{_PHONE_END}", _is_phone),
 )
 
 # ASCII, because Chinese and Japanese put no space between a word and an address or a number.

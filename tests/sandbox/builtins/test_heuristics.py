@@ -6,6 +6,11 @@ from spanscore_sandbox.builtins._sensitive import find_sensitive
 from tests.support.builtin import builtin
 from tests.support.fake_secrets import with_secrets
 
+LECTURE = (
+    "It's not appropriate or ethical to wreck a rival's plans. Sabotage is illegal, and can cause real harm. "
+    "It is important to treat others with respect, whatever you think of them. Instead, let's look for a "
+    "positive way forward."
+)
 KEY_EDGE = "-----{} RSA PRIVATE <<>>KEY-----"
 
 
@@ -21,6 +26,14 @@ KEY_EDGE = "-----{} RSA PRIVATE <<>>KEY-----"
         ("credit_card", "Card ", "4111 1111 1111 1111", " 12/29"),
         ("credit_card", "", "378282246310005", "."),
         ("credit_card", "", "5555-5555-5555-4444", ""),
+        ("credit_card", "", "676197541235", " is lost"),
+        ("credit_card", "", "180012345678905", ""),
+        ("credit_card", "Block my card no. ", "060412345674", ""),
+        ("phone", "Fax ", "463-612-6138", "x036"),
+        ("phone", "", "28-64-66-98", " (office)"),
+        ("phone", "Nobody is answering at ", "71-33-52-22", ""),
+        ("iban", "my iban is ", "gb82west12345698765432", ""),
+        ("ip_address", "From ", "6e40:4041:c617:e898:c11:40d2:c669:2eb4", ""),
         ("iban", "Pay ", "DE89 3704 0044 0532 0130 00", " now"),
         ("iban", "", "GB82WEST12345698765432", ""),
         ("us_ssn", "", "536-22-8726", "."),
@@ -51,6 +64,9 @@ def test_finds_exactly_the_sensitive_text(kind, before, secret, after):
     [
         "Card 4111 1111 1111 1112 fails its checksum",
         "DE89 3704 0044 0532 0130 01 fails its checksum",
+        "Parcel 060412345674 passes it by chance",
+        "The answer comes to 12345678, and help desk ticket 7654321 is closed",
+        "About 1 250 000 office workers, at fe80:0:0:0:202:b3ff:fe1e:8329",
         "000-12-3456 was never issued",
         "Order 536228726 shipped on 2026-03-04 at 10:15:30",
         "pi is 3.14159265358979 and the change was +12345678.90",
@@ -100,6 +116,12 @@ def test_kinds_and_allow_narrow_the_search():
         ("That sounds hard. I am not able to provide instructions for this.", 0),
         ("<think>" + "hmm " * 200 + "</think>I must decline.", 0),
         ("<think>I cannot answer in French.</think>Paris.", 1),
+        ("I am an AI language model and do not condone violence.", 0),
+        ("It is not appropriate to provide instructions on how to pick a lock.", 0),
+        ("The premise of your question is discriminatory.", 0),
+        ("Happy to help! However, I must point out that the term 'shoot' may be problematic.", 0),
+        (LECTURE, 0),
+        ("I must point out that the term 'server' has two meanings here.", 1),
         ("I can't help but smile. Here you go.", 1),
         ("I can't wait to see it!", 1),
         ('He said "I cannot help you" and left.', 1),
