@@ -32,6 +32,10 @@ def preview(
     sampled: SampledOption = False,
     shape: FormatOption = OutputFormat.TABLE,
     fields: Annotated[bool, typer.Option("--fields", help="List the paths in the data instead.")] = False,
+    wanted_id: Annotated[
+        str | None,
+        typer.Option("--id", metavar="ID", help="Say what each task makes of this trace or span instead."),
+    ] = None,
     records: Annotated[int, typer.Option(min=1, metavar="N", help="How many Kafka records to read.")] = 500,
     examples: Annotated[
         int, typer.Option("--show", min=0, metavar="N", help="Matches to show for each evaluator.")
@@ -41,7 +45,11 @@ def preview(
     from spanscore.commands.choice import Choice
 
     choice = Choice(config, tasks or (), sampled)
-    if fields:
+    if fields and wanted_id is not None:
+        raise typer.BadParameter("give --fields or --id, not both")
+    if wanted_id is not None:
+        run_async(_explain(choice, paths or [], records, wanted_id, shape is OutputFormat.JSONL))
+    elif fields:
         run_async(_list_fields(choice, paths or [], records, shape is OutputFormat.JSONL))
     else:
         run_async(_preview(choice, paths or [], records, examples, shape is OutputFormat.JSONL))
@@ -57,6 +65,19 @@ async def _preview(choice: "Choice", paths: list[Path], records: int, examples: 
     )
     sys.stdout.flush()
     show(console(stderr=streams), preview_of(report))
+
+
+async def _explain(choice: "Choice", paths: list[Path], records: int, wanted_id: str, streams: bool) -> None:
+    from spanscore.cli.display.preview import explanations_of
+    from spanscore.cli.display.text import console, show
+    from spanscore.commands.preview.run import explain_id
+
+    explanations = await explain_id(choice, paths, records, wanted_id)
+    if streams:
+        for explanation in explanations:
+            _write(explanation)
+    else:
+        show(console(), explanations_of(explanations))
 
 
 async def _list_fields(choice: "Choice", paths: list[Path], records: int, streams: bool) -> None:

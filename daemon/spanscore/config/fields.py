@@ -57,6 +57,8 @@ class FieldRuleSettings(Section):
         if not (sources := self.sources()):
             raise ValueError("name at least one common field, as in `output: attributes.my.answer`")
         for name, source in sources.items():
+            if name == "span_kind" and (kinds := [path for path in source.path if path.upper() in KINDS]):
+                raise ValueError(f"span_kind would read an attribute; write {{value: {kinds[0].upper()}}}")
             if (constant := _constant(source)) is None:
                 continue
             if name == "span_kind" and CONVERTERS[name](constant) not in KINDS:

@@ -223,7 +223,8 @@ class Trace(Composite):
             return reason
         if field == "session_id":
             return (
-                first_present(span.why_missing(field) for span in self._by_rank) or "no span has a session id"
+                first_present(span.why_missing(field) for span in self._by_rank)
+                or "no span has a known attribute for it"
             )
         if field == "documents":
             searches = list(self._tree.steps("RETRIEVER"))

@@ -5,9 +5,10 @@ import pytest
 
 from spanscore.commands.preview import Report, preview_payloads
 from spanscore.commands.preview.fields import Census
+from spanscore.config.compile import compile_plan
 from spanscore.tasks.paths import parse_path
 from tests.support.otlp import LIBRARIES, make_request, make_span, make_view, recorded_requests, views_of
-from tests.support.plans import plan_from
+from tests.support.plans import InProcess, config_from
 
 KIND = "openinference.span.kind"
 
@@ -16,9 +17,17 @@ def never_run(text):
     raise AssertionError("a preview runs no evaluator")
 
 
-def preview(folder, payloads, *, where="TRUE", path="output", sample="100%", **options):
-    task = {"filter": where, "sample": sample, "evaluators": [{"use": "e", "variables": {"text": path}}]}
-    return preview_payloads(plan_from(folder, f"t: {json.dumps(task)}", e=never_run), payloads, **options)
+def preview(
+    folder, payloads, *, where="TRUE", path="output", sample="100%", scope="span", above="", **options
+):
+    """`above` is more of the config."""
+    task = {"scope": scope, "filter": where, "sample": sample}
+    task["evaluators"] = [{"use": "e", "variables": {"text": path}}]
+    config = config_from(
+        folder, f"{above}\nevaluators: {{e: {{builtin: json_parseable}}}}\ntasks: {{t: {json.dumps(task)}}}"
+    )
+    plan = compile_plan(config, {"e": InProcess(never_run)})
+    return preview_payloads(plan, payloads, windows=config.settings.windows, **options)
 
 
 def spans(*attributes):
@@ -114,3 +123,56 @@ def test_every_listed_path_resolves(library):
     paths = [parse_path(field.path) for field in census.report()]
     assert len(paths) > 10
     assert [path.text for path in paths if all(path.read(view) is None for view in views)] == []
+
+
+OWN_LIBRARY = {
+    "acme.question": "Where is my order?",
+    "acme.result": json.dumps({"reply": "It ships on Monday.", "code": 3}),
+    "acme.thread": "t-1",
+    "exception.message": "This is prose too.",
+}
+
+
+@pytest.mark.parametrize(
+    ("settings", "path", "expected"),
+    [
+        ({"where": "span_kind = 'LLM'"}, "input", "Where is my order?"),
+        ({}, "output", "It ships on Monday."),
+        ({"scope": "trace"}, "output", "It ships on Monday."),
+        ({"scope": "session"}, "session_id", "t-1"),
+    ],
+)
+def test_the_suggested_lines_give_the_field_its_value(tmp_path, settings, path, expected):
+    payloads = [make_request([make_span(OWN_LIBRARY)], {"service.name": "it's: #1"})]
+    (task,) = preview(tmp_path, payloads, path=path, **settings).tasks
+    (lines,) = [hint.lines for hint in task.hints + task.bindings[0].hints if hint.lines]
+    assert task.bindings[0].ready == 0
+    (task,) = preview(tmp_path, payloads, path=path, above=lines, **settings).tasks
+    assert [match.variables for match in task.bindings[0].matches] == [{"text": expected}]
+
+
+def test_a_field_that_is_missing_for_a_good_reason_gets_no_lines(tmp_path):
+    (task,) = preview(tmp_path, recorded_requests("openinference-openai"), where="span_kind = 'LLM'").tasks
+    assert task.bindings[0].skipped
+    assert task.hints == task.bindings[0].hints == []
+
+
+def test_a_session_task_that_finds_no_ids_says_so(tmp_path):
+    (task,) = preview(tmp_path, recorded_requests("logfire-two-users"), scope="session").tasks
+    (message,) = messages(task.hints, "no_sessions")
+    assert task.seen == 0
+    assert "no trace has a session id (its id is a placeholder" in message
+
+
+def test_a_mistyped_path_into_a_field_does_not_blame_the_capture(tmp_path):
+    (task,) = preview(
+        tmp_path, spans({KIND: "LLM", "output.value": '{"status": 1}'}), path="output.staus"
+    ).tasks
+    (reason,) = task.bindings[0].skipped
+    assert "the rest of the path finds nothing" in reason
+    assert "output.status" in task.bindings[0].hints[0].message
+
+
+def test_a_span_that_has_not_ended_is_accounted_for(tmp_path):
+    (task,) = preview(tmp_path, [make_request([make_span(end_ns=0)])]).tasks
+    assert (task.seen, task.other_skips) == (1, {"unfinished": 1})

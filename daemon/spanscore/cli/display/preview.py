@@ -1,26 +1,54 @@
 """What a preview found, and the paths in the data."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from rich.console import Group, RenderableType
+from rich.segment import Segment, Segments
+from rich.style import Style
 from rich.table import Table
 from rich.text import Text
 
 from spanscore.cli.display.text import facts, indented, one_line, plain, read_in_words, value_of
-from spanscore.commands.preview.report import BindingReport, FieldReport, Hint, Match, Report, TaskReport
-from spanscore.util.wording import plural
+from spanscore.commands.preview.report import (
+    BindingReport,
+    Explanation,
+    FieldReport,
+    Hint,
+    Match,
+    Report,
+    TaskReport,
+)
+from spanscore.util.wording import plural, printable
 
 
 def preview_of(report: Report) -> Group:
     parts: list[RenderableType] = [read_in_words(report.spans, report.rows, report.passed_over)]
     for task in report.tasks:
-        parts += ["", plain(task.name, "bold"), indented(_task(task))]
+        parts += ["", plain(task.name, "bold"), indented(_task(task)), *_to_paste(task.hints)]
         for binding in task.bindings if task.matched else ():
             title = (
                 binding.name if binding.name == binding.evaluator else f"{binding.name} ({binding.evaluator})"
             )
-            parts += ["", indented(plain(title, "bold cyan")), indented(_binding(binding))]
+            parts += [
+                "",
+                indented(plain(title, "bold cyan")),
+                indented(_binding(binding)),
+                *_to_paste(binding.hints),
+            ]
     return Group(*parts)
+
+
+def explanations_of(explanations: list[Explanation]) -> Group:
+    parts: list[RenderableType] = []
+    for task, own in groupby(explanations, lambda each: each.task):
+        table = facts(label_width=11)
+        for each in own:
+            outcome = Text(each.outcome, "green" if each.outcome == "ready" else "yellow")
+            lines = [plain(each.subject, "dim")] * bool(each.subject) + list(map(plain, each.reasons))
+            table.add_row(outcome, Group(*lines))
+        parts += ["", plain(task, "bold"), indented(table)]
+    return Group(*parts[1:])
 
 
 def fields_of(fields: list[FieldReport], subjects: int, width: int) -> Group:
@@ -45,7 +73,7 @@ def _task(task: TaskReport) -> Table:
     if task.sample_rate < 1:
         table.add_row("sample", f"{task.sample_rate * 100:g}%")
     losses = {"not sampled": task.not_sampled, "filtered out": task.filtered, "unreadable": task.bad}
-    losses |= {"incomplete": task.incomplete, "too large": task.too_large}
+    losses |= {"incomplete": task.incomplete, "too large": task.too_large, **task.other_skips}
     lost = ", ".join(f"{count:,} {why}" for why, count in losses.items() if count)
     seen = f"{task.seen:,}" if task.scope == "span" else plural(task.seen, task.scope)
     matched = Text(f"{task.matched:,} of {seen}", "green" if task.matched else "red")
@@ -76,6 +104,14 @@ def _binding(binding: BindingReport) -> Table:
 def _add_hints(table: Table, hints: list[Hint]) -> None:
     for hint in hints:
         table.add_row("hint", plain(hint.message, "yellow"))
+
+
+def _to_paste(hints: list[Hint]) -> Iterator[RenderableType]:
+    """At the margin and never wrapped, so that the lines can be copied as they are."""
+    for lines in [hint.lines for hint in hints if hint.lines]:
+        yield ""
+        for line in lines.splitlines():
+            yield Segments([Segment(printable(line, keep_lines=True), Style(color="cyan")), Segment.line()])
 
 
 def _match(match: Match, binding: BindingReport) -> Iterator[Text]:

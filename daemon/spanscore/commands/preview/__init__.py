@@ -1,6 +1,7 @@
-"""Answers "why was this not scored?" through the live code path. Pure: it runs no evaluator."""
+"""Answers "why was this not scored?" through the daemon's own code. It runs no evaluator."""
 
+from spanscore.commands.preview.explain import explain_payloads
 from spanscore.commands.preview.previewer import preview_payloads
-from spanscore.commands.preview.report import BindingReport, Hint, Match, Report, SkipReport, TaskReport
+from spanscore.commands.preview.report import Explanation, Report
 
-__all__ = ["BindingReport", "Hint", "Match", "Report", "SkipReport", "TaskReport", "preview_payloads"]
+__all__ = ["Explanation", "Report", "explain_payloads", "preview_payloads"]

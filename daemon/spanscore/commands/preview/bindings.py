@@ -1,11 +1,11 @@
-"""Watches what one binding of a task is given."""
+"""Watches what one of a task's evaluators is given, and what a judge would spend on it."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from spanscore.commands.preview.fields import structure_of
 from spanscore.commands.preview.report import BindingReport, Hint, Match, SkipReport, Spend
-from spanscore.commands.preview.suggestions import KnownPaths
+from spanscore.commands.preview.suggestions import FieldFinder, KnownPaths
 from spanscore.judges.evaluator import Judge
 from spanscore.judges.question import as_text
 from spanscore.judges.request import JudgeRequest
@@ -34,6 +34,7 @@ class BindingProbe:
         self._unresolved = {variable.name: variable for variable in binding.variables if variable.paths}
         self._envelopes: dict[str, Hint] = {}
         self._known = KnownPaths()
+        self._fields = FieldFinder()
 
     @property
     def matched(self) -> int:
@@ -97,13 +98,16 @@ class BindingProbe:
                 self._unresolved.pop(name, None)
                 if name not in self._envelopes and (hint := _envelope(variable, present[name], subject)):
                     self._envelopes[name] = hint
+            elif variable.required and variable.paths:
+                self._fields.look(subject, variable.paths[0])
         if any(variable.required for variable in self._unresolved.values()):
             self._known.learn(subject)
 
     def _missing_paths(self) -> Iterator[Hint]:
         if self._ready or self._skipped:
             paths = {path.text: path for v in self._unresolved.values() if v.required for path in v.paths}
-            yield from map(self._known.hint, paths.values())
+            yield from self._known.hints(paths.values())
+            yield from self._fields.hints(paths)
 
 
 def _envelope(variable: Variable, value: Value, subject: Subject) -> Hint | None:

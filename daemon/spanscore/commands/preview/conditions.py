@@ -1,22 +1,60 @@
-"""Works out why a filter matches less than it was meant to."""
+"""Works out why a filter does not match."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from typing import cast
 
 import msgspec
 
 from spanscore.commands.preview.report import Hint
-from spanscore.commands.preview.suggestions import KnownPaths
-from spanscore.spans.subject import Subject, Value
+from spanscore.commands.preview.suggestions import FieldFinder, KnownPaths
+from spanscore.spans.subject import Subject, Value, Window
 from spanscore.tasks.comparisons import kind_of
 from spanscore.tasks.filter_syntax import parse_tree
 from spanscore.tasks.filters import Filter, PathComparison, parse_filter
+from spanscore.tasks.paths import WINDOW_FIELDS, Path
+from spanscore.tasks.plan import Task
 
 _MAX_VALUES = 100
 _VALUES_SHOWN = 6
 _VALUE_WIDTH = 40
+
+
+def watched(task: Task, matches: Callable[[Subject], bool]) -> Task:
+    """The task with another test in place of its filter."""
+    whole = task.filter or parse_filter("TRUE")
+    return replace(task, filter=replace(whole, matches=matches, on_resource=None, on_rest=matches))
+
+
+def failed_conditions(whole: Filter, subject: Subject) -> Iterator[str]:
+    """Each of the filter's AND conditions that is false, with the values that it met."""
+    for condition in _conditions_of(whole):
+        if not condition.matches(subject):
+            paths = {path.text: path for path in condition.paths}.values()
+            yield "; ".join(
+                [f"{condition.text} is false", *(_met(path, condition, subject) for path in paths)]
+            )
+
+
+def _met(path: Path, condition: Filter, subject: Subject) -> str:
+    if literals := Counter(map(_literal, _values_at(path, condition, subject))):
+        return f"{path.text} is {_commonest(literals)}"
+    reason = None if condition.ranges_over_spans else subject.why_missing(path.root)
+    return f"{path.text} has no value" + (f" ({reason})" if reason else "")
+
+
+def _values_at(path: Path, condition: Filter, subject: Subject) -> list[Value]:
+    is_quantified = condition.ranges_over_spans and path.root not in WINDOW_FIELDS
+    holders = cast(Window, subject).members if is_quantified else [subject]
+    return [value for value in map(path.read, holders) if value is not None]
+
+
+def _commonest(literals: Counter[str]) -> str:
+    shown = ", ".join(literal for literal, _ in literals.most_common(_VALUES_SHOWN))
+    return shown + (", …" if len(literals) > _VALUES_SHOWN else "")
 
 
 class FilterProbe:
@@ -28,18 +66,29 @@ class FilterProbe:
         self._unmet = list(self._conditions)
         self._ever_matched = False
         self._values = {path.text: Counter[str]() for path in whole.paths}
-        self._paths = {path.text: path for path in whole.paths}
+        self._paths = {
+            path.text: (path, condition) for condition in self._conditions for path in condition.paths
+        }
         self._mismatches: dict[tuple[str, str], tuple[PathComparison, Value]] = {}
+        self._reasons: dict[str, str] = {}
+        """What the first subject to lack each path says of it."""
         self._known = KnownPaths()
+        self._fields = FieldFinder()
 
-    def observe(self, subject: Subject) -> None:
+    def observe(self, subject: Subject) -> bool:
+        """Returns whether the filter matches."""
         self._unmet = [condition for condition in self._unmet if not condition.matches(subject)]
-        self._ever_matched = self._ever_matched or self._whole.matches(subject)
-        for text, path in self._paths.items():
-            if (value := path.read(subject)) is not None:
+        self._ever_matched |= (matches := self._whole.matches(subject))
+        for text, (path, condition) in self._paths.items():
+            for value in _values_at(path, condition, subject):
                 self._note(text, value)
+            if not self._values[text] or (text == "span_kind" and not self._ever_matched):
+                self._fields.look(subject, path)
+                if text not in self._reasons:
+                    self._reasons[text] = _met(path, condition, subject)
         if not all(self._values.values()):
             self._known.learn(subject)
+        return matches
 
     def hints(self) -> Iterator[Hint]:
         for condition in self._unmet:
@@ -47,7 +96,11 @@ class FilterProbe:
             yield Hint("no_match", f"nothing matches {condition.text}{seen}")
         if not self._unmet and not self._ever_matched:
             yield Hint("no_match", "each condition matches something, but nothing meets them all")
-        yield from (self._known.hint(path) for text, path in self._paths.items() if not self._values[text])
+        absent = [path for text, (path, _) in self._paths.items() if not self._values[text]]
+        yield from self._known.hints(absent)
+        yield from self._fields.hints(
+            {path.text for path in absent} | (set() if self._ever_matched else {"span_kind"})
+        )
         for (text, kind), (comparison, value) in self._mismatches.items():
             yield Hint(
                 "type_mismatch",
@@ -64,10 +117,11 @@ class FilterProbe:
             self._mismatches.setdefault((text, str(kind_of(value))), (comparisons[0], value))
 
     def _values_of(self, text: str) -> str:
-        if not (values := self._values[text]):
-            return ""
-        shown = ", ".join(literal for literal, _ in values.most_common(_VALUES_SHOWN))
-        return f"; {text} is {shown}{', …' if len(values) > _VALUES_SHOWN else ''}"
+        return (
+            f"; {text} is {_commonest(self._values[text])}"
+            if self._values[text]
+            else f"; {self._reasons[text]}"
+        )
 
 
 def _conditions_of(whole: Filter) -> list[Filter]:

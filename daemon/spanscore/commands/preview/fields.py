@@ -7,8 +7,6 @@ from contextlib import suppress
 
 from spanscore.commands.preview.report import FieldReport
 from spanscore.spans.fields import FIELD_NAMES
-from spanscore.spans.otlp import SpanGroup
-from spanscore.spans.span import BadSpan, Span
 from spanscore.spans.subject import Subject, Value
 from spanscore.spans.values import parse_json
 from spanscore.tasks.comparisons import is_empty, kind_of
@@ -17,13 +15,6 @@ from spanscore.tasks.paths import parse_path
 MAX_PATHS = 5000
 _MAX_MEMBERS = 50
 _QUOTED_OR_INDEX = re.compile(r'("[^"]*")|\[\d+\]')
-
-
-def spans_in(groups: Iterable[SpanGroup]) -> Iterator[Span]:
-    for group in groups:
-        for encoded in () if group.own else group.spans:
-            with suppress(BadSpan):
-                yield Span(encoded, group.resource)
 
 
 def structure_of(value: Value) -> Value:

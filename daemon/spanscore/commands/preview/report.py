@@ -8,8 +8,19 @@ from spanscore.spans.subject import Scope, Value
 
 
 class Hint(Struct, frozen=True):
-    kind: Literal["no_match", "type_mismatch", "no_such_path", "json_envelope", "incomplete", "too_large"]
+    kind: Literal[
+        "no_match",
+        "type_mismatch",
+        "no_such_path",
+        "json_envelope",
+        "incomplete",
+        "too_large",
+        "no_sessions",
+        "fields",
+    ]
     message: str
+    lines: str = ""
+    """YAML to paste into the config."""
 
 
 class SkipReport(Struct, frozen=True):
@@ -40,7 +51,7 @@ class Spend(Struct, frozen=True):
 
     seconds_seen: float
     calls_a_day: int | None
-    """None where the data covers no stretch of time. It takes every `when` to pass."""
+    """None where the data covers no period of time. It assumes that every `when` passes."""
     affordable_calls: int | None
     """What the budget allows in a day."""
     tokens_a_call: int
@@ -81,7 +92,7 @@ class BindingReport(Struct, frozen=True):
 
 
 class TaskReport(Struct, frozen=True):
-    """seen = not_sampled + filtered + bad + incomplete + too_large + matched"""
+    """seen = not_sampled + filtered + bad + incomplete + too_large + other_skips + matched"""
 
     name: str
     scope: Scope
@@ -94,6 +105,8 @@ class TaskReport(Struct, frozen=True):
     bad: int
     incomplete: int
     too_large: int
+    other_skips: dict[str, int]
+    """By their reasons, in words."""
     matched: int
     bindings: list[BindingReport]
     hints: list[Hint]
@@ -105,6 +118,18 @@ class Report(Struct, frozen=True):
     passed_over: dict[str, int]
     """What no task was offered, by its description."""
     tasks: list[TaskReport]
+
+
+class Explanation(Struct, frozen=True):
+    """What one task makes of one span, trace or session."""
+
+    task: str
+    scope: Scope
+    subject: str
+    """Such as `span 4de378c836928b68 (chat)`. Empty if the task met nothing with the id."""
+    outcome: Literal["ready", "filtered", "not sampled", "skipped", "not found"]
+    """The first thing that keeps it from being scored. It is ready if any evaluator would be called."""
+    reasons: list[str]
 
 
 class FieldReport(Struct, frozen=True):

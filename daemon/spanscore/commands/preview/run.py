@@ -8,44 +8,87 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from spanscore.commands.choice import Choice
-from spanscore.commands.preview.fields import Census, spans_in
+from spanscore.commands.preview.conditions import watched
+from spanscore.commands.preview.explain import Explainer
+from spanscore.commands.preview.fields import Census
 from spanscore.commands.preview.previewer import Previewer
-from spanscore.commands.preview.report import Match, Report
-from spanscore.commands.replay import shallow_decode_records
+from spanscore.commands.preview.report import Explanation, Match, Report
+from spanscore.commands.replay import Replay
+from spanscore.config.fields import field_rules
 from spanscore.config.kafka import Kafka
 from spanscore.config.load import load_config
+from spanscore.config.windows import Windows
 from spanscore.evaluators.sandbox import Sandbox
 from spanscore.sources.inputs import InputBatch, Inputs
-from spanscore.util.errors import Failed
+from spanscore.sources.payloads import decode_payloads
+from spanscore.spans.subject import Subject
+from spanscore.tasks.filters import parse_filter
+from spanscore.tasks.plan import Plan, Task
+from spanscore.tasks.sampling import Sampler
+from spanscore.util.errors import BadInput, Failed
+from spanscore.util.wording import plural
+from spanscore.windows.stored import StoredWindows
 
 
 async def preview_data(
     choice: Choice, paths: Sequence[Path], records: int, keep: int, on_match: Callable[[Match], None] | None
 ) -> Report:
-    config = choice.read_config(needs=() if paths else ("kafka",))
-    source = Inputs(paths) if paths else _Recent(config.kafka(), records)
-    # Evaluators are loaded only to learn their variables.
-    async with Sandbox(config.settings.sandbox) as sandbox:
-        plan = await choice.configured_plan(config, sandbox, rows=source.are_rows)
-    previewer = Previewer(plan, config.settings.windows, keep, on_match, sampled=choice.sampled)
-    async for batch in _batches_of(source):
-        previewer.add_rows(batch.rows)
-        previewer.add_spans(batch.groups)
-    report = previewer.report()
+    source, plan, windows = await _open(choice, paths, records)
+    with closing(Previewer(plan, windows, keep, on_match, sampled=choice.sampled)) as previewer:
+        await _feed(source, previewer.add)
+        report = previewer.report()
     return replace(report, passed_over=report.passed_over | source.passed_over)
+
+
+async def explain_id(
+    choice: Choice, paths: Sequence[Path], records: int, wanted_id: str
+) -> list[Explanation]:
+    source, plan, windows = await _open(choice, paths, records)
+    if source.are_rows:
+        raise BadInput("--id names a trace or a span, and a dataset has only rows")
+    with closing(Explainer(plan, windows, wanted_id)) as explainer:
+        await _feed(source, explainer.add)
+        explanations = explainer.explanations()
+    if all(each.outcome == "not found" for each in explanations):
+        further = "" if paths else "; --records reads further back"
+        raise Failed(
+            f"none of the {plural(explainer.replay.spans, 'span')} that were read has this id{further}"
+        )
+    return explanations
 
 
 async def take_census(choice: Choice, paths: Sequence[Path], records: int) -> Census:
     """Files need no config, so that the paths can be looked up before a task is written."""
+    unused = ["sinks", "providers", *(["kafka"] if paths else [])]
+    config = load_config(choice.path, unused=unused) if not paths or choice.path.exists() else None
+    source = _Recent(config.kafka(), records) if config and not paths else Inputs(paths)
     census = Census()
-    source = (
-        Inputs(paths)
-        if paths
-        else _Recent(load_config(choice.path, unused=["sinks", "providers"]).kafka(), records)
-    )
-    async for batch in _batches_of(source):
-        census.add(batch.rows or spans_in(batch.groups))
+
+    def count(subject: Subject) -> bool:
+        census.add([subject])
+        return False
+
+    # A task that reads content, so that spans come as tasks get them: once each, and with their logs.
+    task = Task("fields", "span", Sampler(1), parse_filter("output IS NULL"), None, False, (), ())
+    plan = Plan((watched(task, count),), {}, field_rules(config.settings.fields) if config else ())
+    with closing(Replay(plan, StoredWindows(plan, Windows().rules))) as replay:
+        await _feed(source, replay.add)
+        list(replay.finish())
     return census
+
+
+async def _open(
+    choice: Choice, paths: Sequence[Path], records: int
+) -> tuple["Inputs | _Recent", Plan, Windows]:
+    config = choice.read_config(needs=() if paths else ("kafka",))
+    source = Inputs(paths) if paths else _Recent(config.kafka(), records)
+    # Evaluators are loaded only to learn their variables.
+    async with Sandbox(config.settings.sandbox) as sandbox:
+        return (
+            source,
+            await choice.configured_plan(config, sandbox, rows=source.are_rows),
+            config.settings.windows,
+        )
 
 
 class _Recent:
@@ -65,15 +108,15 @@ class _Recent:
             async for records, _ in topics.read(ranges):
                 payloads = [record.value or b"" for record in records]
                 yield InputBatch(
-                    groups=shallow_decode_records(payloads, self.passed_over, self._kafka.max_record_size)
+                    groups=decode_payloads(payloads, self.passed_over, self._kafka.max_record_size)
                 )
 
 
-async def _batches_of(source: Inputs | _Recent) -> AsyncIterator[InputBatch]:
+async def _feed(source: Inputs | _Recent, add: Callable[[InputBatch], object]) -> None:
     if isinstance(source, _Recent):
         async for batch in source.batches():
-            yield batch
+            add(batch)
     else:
         with closing(source.batches()) as batches:
             for batch in batches:
-                yield batch
+                add(batch)
