@@ -18,6 +18,9 @@ existingConfigMap: ""
 evaluatorFiles: {}
 # Instead of `evaluatorFiles`: a ConfigMap with a key for each file.
 existingEvaluatorsConfigMap: ""
+# A volume for each `{folder: }` param, by its path from the config's folder. `subPath` picks a folder in it.
+# folders: {evaluators/models/toxic: {persistentVolumeClaim: {claimName: models}, subPath: toxic}}
+folders: {}
 
 # What is set here wins over the config's `kafka` section.
 kafka:

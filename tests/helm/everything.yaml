@@ -51,5 +51,6 @@ affinity:
   podAntiAffinity:
     requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname}]
 topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway}]
+folders: {evaluators/models: {persistentVolumeClaim: {claimName: models}, subPath: v1}}
 extraVolumes: [{name: scores, persistentVolumeClaim: {claimName: scores}}]
 extraVolumeMounts: [{name: scores, mountPath: /scores}]

@@ -104,6 +104,19 @@ def test_existing_configmaps_are_mounted_and_keep_their_group():
     assert "SPANSCORE_KAFKA__GROUP" not in release.env
 
 
+def test_a_folder_is_mounted_where_its_evaluator_looks():
+    toxic = {"python": "evaluators/toxic.py", "params": {"model": {"folder": "models/toxic"}}}
+    values = {"config": config(evaluators={"toxic": toxic}), "evaluatorFiles": {"toxic.py": "pass"}}
+    assert "reads the folder evaluators/models/toxic, which the pod would lack" in refusal(**values)
+
+    claim = {"persistentVolumeClaim": {"claimName": "models"}}
+    release = render(**values, folders={"evaluators/models": claim | {"subPath": "v1"}})
+
+    (mount,) = [each for each in release.container["volumeMounts"] if "subPath" in each]
+    assert (mount["mountPath"], mount["readOnly"]) == ("/etc/spanscore/evaluators/models", True)
+    assert {"name": mount["name"]} | claim in release.template["spec"]["volumes"]
+
+
 def test_each_release_has_its_own_group_unless_the_config_names_one():
     assert render(name="search").env["SPANSCORE_KAFKA__GROUP"] == "search-spanscore"
     assert "SPANSCORE_KAFKA__GROUP" not in render(config=config(kafka={"group": "mine"})).env
@@ -157,6 +170,10 @@ def test_no_secret_of_the_config_reaches_a_configmap(name):
         ({"config": config(sinks={"file": {"path": "scores.jsonl"}})}, "a pod cannot keep scores"),
         ({"config": config(evaluators={"a": {"python": "evaluators/a.py"}})}, r"evaluatorFiles.a\.py="),
         ({"config": config(sandbox={"memory": "2GB"})}, "need 2480Mi"),
+        (
+            {"config": config(evaluators={"a": {"builtin": "length", "sandbox": {"memory": "2GB"}}})},
+            "of a need 2480Mi",
+        ),
         ({"evaluatorFiles": {"a": {"py": "pass"}}}, "escape the dot"),
         ({"evaluatorFiles": {"lib/a.py": "pass"}}, "holds no folders"),
         ({"terminationGracePeriodSeconds": 20}, "a drain may take 25s"),

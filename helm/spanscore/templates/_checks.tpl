@@ -48,6 +48,24 @@
   {{- if not (or (regexMatch `^(\.$|/|.*\$\{)` $path) (and $given (eq (dir $path) "evaluators"))) -}}
     {{- fail (printf `config: evaluators.%s needs %s, which the pod would lack; keep it in evaluators/, and add --set-file 'evaluatorFiles.%s=%s'` $name $path (base $path | replace "." `\.`) $path) -}}
   {{- end -}}
+  {{- range $param := values (get ($evaluator | default dict) "params" | default dict) -}}
+    {{- if and (kindIs "map" $param) (eq (keys $param | join ",") "folder") -}}
+      {{- include "spanscore.checkFolder" (dict "values" $values "name" $name "from" (dir $path) "folder" (toString $param.folder)) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* An absolute path may be in the image. */}}
+{{- define "spanscore.checkFolder" -}}
+{{- $path := printf "%s/%s" .from .folder | clean -}}
+{{- $found := or (regexMatch `^/|\$\{` .folder) (regexMatch `^/|\$\{` $path) (eq $path "evaluators") -}}
+{{- $mounts := list -}}
+{{- range keys .values.folders }}{{ $mounts = append $mounts (include "spanscore.inPod" .) }}{{ end -}}
+{{- range .values.extraVolumeMounts }}{{ $mounts = append $mounts (clean .mountPath) }}{{ end -}}
+{{- range $mounts }}{{ $found = or $found (hasPrefix (print . "/") (print (include "spanscore.inPod" $path) "/")) }}{{ end -}}
+{{- if not $found -}}
+  {{- fail (printf "config: evaluators.%s reads the folder %s, which the pod would lack; add a volume for it under `folders`" .name $path) -}}
 {{- end -}}
 {{- end -}}
 
@@ -70,6 +88,12 @@
   {{- $needed := add 384 (mul $workers (add $each 48)) -}}
   {{- if lt $limit $needed -}}
     {{- fail (printf "resources.limits.memory is %dMi, but the daemon and %d worker(s) of %dMB need %dMi; raise it, or lower sandbox.memory" $limit $workers $each $needed) -}}
+  {{- end -}}
+  {{- range $name, $evaluator := $.config.evaluators -}}
+    {{- $own := include "spanscore.mebibytes" (dict "size" (dig "sandbox" "memory" "" ($evaluator | default dict)) "base" 1024) | int -}}
+    {{- if lt $limit (add 384 $own 48) -}}
+      {{- fail (printf "resources.limits.memory is %dMi, but the daemon and a worker of %s need %dMi; raise it" $limit $name (add 384 $own 48)) -}}
+    {{- end -}}
   {{- end -}}
 {{- end -}}
 {{- end -}}

@@ -19,7 +19,7 @@
 
 {{/* Changes with the settings that need a restart, and not with those that the daemon reloads. */}}
 {{- define "spanscore.restartChecksum" -}}
-{{- omit (include "spanscore.config" . | fromJson) "tasks" "evaluators" | toJson | sha256sum -}}
+{{- omit (include "spanscore.config" . | fromJson) "tasks" "evaluators" "fields" | toJson | sha256sum -}}
 {{- end -}}
 
 {{/* A file's `text` as one YAML string, byte for byte. Helm deletes the words <no value> from all it renders. */}}

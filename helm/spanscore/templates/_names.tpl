@@ -39,3 +39,8 @@ metadata:
 {{- if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end -}}
 {{- end -}}
 {{- end -}}
+
+{{/* Where a path from the config's folder leads in the pod. */}}
+{{- define "spanscore.inPod" -}}
+{{- isAbs . | ternary . (print "/etc/spanscore/" .) | clean -}}
+{{- end -}}

@@ -51,6 +51,14 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/spanscore, readOnly: true}
             - {name: evaluators, mountPath: /etc/spanscore/evaluators, readOnly: true}
+            {{- range $path, $volume := .Values.folders }}
+            - name: folder-{{ sha1sum $path | trunc 10 }}
+              mountPath: {{ include "spanscore.inPod" $path | quote }}
+              readOnly: true
+              {{- with $volume.subPath }}
+              subPath: {{ quote . }}
+              {{- end }}
+            {{- end }}
             - {name: tmp, mountPath: /tmp}
             {{- if $certificates }}
             - {name: kafka-tls, mountPath: /etc/spanscore-kafka, readOnly: true}
@@ -63,6 +71,10 @@ spec:
         - name: evaluators
           configMap:
             name: {{ .Values.existingEvaluatorsConfigMap | default (print $name "-evaluators") | quote }}
+        {{- range $path, $volume := .Values.folders }}
+        - name: folder-{{ sha1sum $path | trunc 10 }}
+          {{- omit $volume "subPath" | toYaml | nindent 10 }}
+        {{- end }}
         - name: tmp
           # Open traces and sessions spill here, up to `windows.max_disk` each.
           emptyDir: {}
