@@ -70,5 +70,10 @@ def _summary(error: BaseException) -> str:
         return text
     if isinstance(error, LookupError) and (wanted := re.search(r"nltk\.download\('([\w.-]+)'\)", text)):
         return why_no_nltk_data(wanted[1])
+    if _type_of(error) == "refused" and (frames := list(traceback.walk_tb(error.__traceback__))):
+        asked_by = ".".join((str(frames[-1][0].f_globals.get("__name__")), frames[-1][0].f_code.co_name))
+        text += (
+            f"; the jail refused it to {asked_by}, as it does all writing, sockets, processes and other files"
+        )
     name = shortened(type(error).__name__, _MAX_LINE)
     return f"{name}: {text}" if text else name

@@ -9,6 +9,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from spanscore_sandbox.conventions import injected_globals, stand_in_module
+from spanscore_sandbox.libraries import first_errors
 from spanscore_sandbox.policy import approved
 from spanscore_sandbox.policy.facades import Facades
 from spanscore_sandbox.policy.guards import guarded_builtins
@@ -88,15 +89,16 @@ class Importer:
         if level:
             return self._own(resolve_name("." * level + name, (importer or {})["__package__"]), members or ())
         extras = self._program.extra_modules
-        if top not in extras and (stand_in := stand_in_module(name)):
-            if absent := [
-                member for member in members or () if member != "*" and not hasattr(stand_in, member)
-            ]:
-                raise RefusedImport(approved.why_not(f"{name}.{absent[0]}"))
+        if stand_in_module(name) and not (top in extras and _sdk_has(name, members or ())):
+            if absent := approved.stand_in_lacks(name, members or ()):
+                raise RefusedImport(approved.why_not(f"{name}.{absent}"))
             return stand_in_module(name if members else top)
         parts = [f"{name}.{member}" for member in members or ()] or [name]
         if approved.is_approved(name, extras) or all(approved.is_approved(part, extras) for part in parts):
-            library = __import__(name, fromlist=members or ())
+            try:
+                library = __import__(name, fromlist=members or ())
+            except Exception as error:
+                raise first_errors.get(top, error) from None
             return self._facades.of(library) if self._program.language_policy else library
         if f"{PACKAGE}.{name}" in self._code:
             module = self._own(f"{PACKAGE}.{name}", members or ())
@@ -113,3 +115,14 @@ class Importer:
             if f"{name}.{member}" in self._code and not hasattr(module, member):
                 self.own_module(f"{name}.{member}")
         return module
+
+
+def _sdk_has(name: str, members: Sequence[str]) -> bool:
+    """A platform has some import paths that its published SDK lacks. Those keep their stand-ins."""
+    try:
+        module = __import__(name, fromlist=members or ["__name__"])
+    except ModuleNotFoundError as error:
+        return not f"{name}.".startswith(f"{error.name}.")
+    return approved.stand_in_lacks(name, members) is not None or all(
+        member == "*" or hasattr(module, member) for member in members
+    )

@@ -1,31 +1,41 @@
 """Imports libraries ahead of the evaluator, and fits them to a process with one thread and few files."""
 
 import builtins
+import ctypes.util
 import io
 import os
 import pkgutil
+import re
 import sys
 import tempfile
+import threading
+import traceback
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import wraps
-from importlib import import_module
 from typing import Any
 
 from spanscore_sandbox.protocol import Setup
 
+HOME = "/proc/nonexistent"
+"""Not even root can make it, so a library keeps no cache there and finds no credentials."""
 ENVIRONMENT = {
+    "HOME": HOME,
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
     **dict.fromkeys(("NUMEXPR_MAX_THREADS", "RAYON_NUM_THREADS", "HF_DEACTIVATE_ASYNC_LOAD"), "1"),
     "TOKENIZERS_PARALLELISM": "false",
     **dict.fromkeys(("DO_NOT_TRACK", "ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"), "1"),
     **dict.fromkeys(("RAGAS_DO_NOT_TRACK", "OPIK_TRACK_DISABLE", "MLFLOW_DISABLE_TELEMETRY"), "true"),
-    "OPIK_SENTRY_ENABLE": "false",
+    **dict.fromkeys(("OPIK_SENTRY_ENABLE", "OPIK_ANALYTICS_ENABLE"), "false"),
     "DEEPEVAL_TELEMETRY_OPT_OUT": "1",
     "DEEPEVAL_FILE_SYSTEM": "READ_ONLY",
 }
-"""One thread and no telemetry."""
-OFFLINE = {"HF_HUB_OFFLINE": "1", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+"""No home, one thread and no telemetry."""
+OFFLINE = {
+    "HF_HUB_OFFLINE": "1",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "TORCHINDUCTOR_CACHE_DIR": "/tmp",  # torch makes this folder on import, unless it exists.
+}
 
 # What approved libraries import only when a function needs it.
 _IMPORTED_LATE = """
@@ -34,13 +44,26 @@ _IMPORTED_LATE = """
     xml.dom.expatbuilder xml.dom.pulldom
 """
 _LATE_IN_NUMPY = "char fft linalg ma polynomial random rec strings _core._methods _core.arrayprint"
+_PROGRESS_BARS = ("rich.", "tqdm.")
+_start_thread = threading.Thread.start
 _zones: list[object] = []
+first_errors: dict[str, Exception] = {}
+"""Why a package could not be preloaded. A second attempt often fails only because the first did."""
 
 
 def import_all(names: Iterable[str]) -> None:
+    """A name may be a module's member, which some packages import only when it is asked for."""
     for name in names:
-        with suppress(Exception):  # The evaluator's own import fails again, at its line.
-            import_module(name)
+        try:
+            pkgutil.resolve_name(name)
+        except Exception as error:  # The evaluator's own import fails again, at its line.
+            if "." not in name:
+                first_errors.setdefault(name, error)
+
+
+def is_importing() -> bool:
+    """Whether a library's module is being imported. It may then probe the system, as it may in a template."""
+    return any(frame.f_code.co_name == "_load_unlocked" for frame, _ in traceback.walk_stack(None))
 
 
 def preload(setup: Setup) -> None:
@@ -86,10 +109,32 @@ def provide_devnull() -> None:
     os.open = for_descriptors
 
 
+def provide_find_library() -> None:
+    """The standard one runs `ldconfig` and a compiler to learn what the loader's cache says."""
+
+    def find_library(name: str) -> str | None:
+        with suppress(OSError), open("/etc/ld.so.cache", "rb") as cache:
+            if found := re.search(rb"(?<=[\0/])lib%s\.so\.[\d.]+" % re.escape(name.encode()), cache.read()):
+                return found[0].decode()
+        return None
+
+    ctypes.util.find_library = find_library
+
+
+def skip_background_threads() -> None:
+    """A progress bar's never starts, nor one that is started on import, which a fork would lose anyway."""
+
+    def start(thread: threading.Thread) -> None:
+        if not (thread.daemon and (type(thread).__module__.startswith(_PROGRESS_BARS) or is_importing())):
+            sys.audit("_thread.start_new_thread")  # Python 3.11 does not.
+            _start_thread(thread)
+
+    threading.Thread.start = start  # type: ignore[method-assign,assignment]
+
+
 def keep_to_one_thread() -> None:
     """For the libraries that no environment variable can tell."""
-    if tqdm := sys.modules.get("tqdm"):
-        tqdm.tqdm.monitor_interval = 0
+    skip_background_threads()
     if futures := sys.modules.get("concurrent.futures"):
         futures.ThreadPoolExecutor.submit = _run_at_once
     if runtime := sys.modules.get("onnxruntime"):

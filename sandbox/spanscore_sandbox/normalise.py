@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from spanscore_sandbox.conventions import in_native_shape
 from spanscore_sandbox.plain_data import (
     MAX_METADATA_DEPTH,
     fields_of,
@@ -60,7 +61,7 @@ def encode_value(value: Any) -> bytes:
             return _encode(((None, value),))
     except (TypeError, ValueError, RecursionError):
         pass
-    return encode_outcome(outcome_of(value))
+    return encode_outcome(outcome_of(in_native_shape(value)))
 
 
 def encode_outcome(outcome: Outcome) -> bytes:
@@ -81,9 +82,21 @@ def _trimmed(result: Result, share: int) -> Result:
 
 def outcome_of(value: Any) -> Outcome:
     if isinstance(value, list | tuple) and fields_of(value) is None:
-        return _several(value)
+        if (fields := _from_tuple(value)) is None:
+            return _several(value)
+        value = fields
     result = _one(value)
     return () if result is None else (result,)
+
+
+def _from_tuple(value: Sequence[Any]) -> dict[str, Any] | None:
+    """The forms that Arize defines."""
+    match list(map(scalar, value)) if isinstance(value, tuple) else None:
+        case [numbers.Number() as score, str(explanation)]:
+            return {"score": score, "explanation": explanation}
+        case [numbers.Number() | None as score, str() | None as label, str() | None as explanation]:
+            return {"score": score, "label": label, "explanation": explanation}
+    return None
 
 
 def _several(values: Sequence[Any]) -> Outcome:

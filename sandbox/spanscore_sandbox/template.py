@@ -60,6 +60,8 @@ def _settle(setup: Setup) -> Jail | NoJail | None:
         libraries.put_packages_first(setup.site_packages)
         if isinstance(jail, Jail):
             libraries.provide_devnull()
+            libraries.provide_find_library()
+            libraries.skip_background_threads()
         if not _obstacle(setup, jail):
             libraries.preload(setup)
     return jail

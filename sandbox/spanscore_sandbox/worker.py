@@ -14,7 +14,8 @@ import msgspec
 from msgspec.structs import replace
 
 from spanscore_sandbox import libraries
-from spanscore_sandbox.conventions import BoundEvaluator, CannotBind, bind_evaluator
+from spanscore_sandbox.conventions import bind_evaluator, words_of_metrics
+from spanscore_sandbox.conventions.convention import BoundEvaluator, CannotBind
 from spanscore_sandbox.failures import failure_of, problem_of
 from spanscore_sandbox.importer import Importer
 from spanscore_sandbox.jail import Jail
@@ -62,7 +63,12 @@ class Worker:
         if jail:
             jail.confine_worker(program.is_builtin)
         if program.language_policy:
-            audit.install({*setup.libraries, *setup.declared} - {*setup.folders}, setup.folders, may_open)
+            audit.install(
+                {*setup.libraries, *setup.declared} - {*setup.folders},
+                setup.folders,
+                may_open,
+                bool(setup.site_packages),
+            )
 
     def run(self, program: Program) -> None:
         self.answer(Loaded())  # The daemon now sets the memory limit and starts the clock.
@@ -74,11 +80,13 @@ class Worker:
 
     def load(self, program: Program) -> tuple[BoundEvaluator | None, Loaded]:
         self._whole_tracebacks = program.whole_tracebacks
+        unreported.clear()
         try:
             module = Importer(program).own_module(program.main)
             params = {name: read_only(value) for name, value in program.params.items()}
             params |= {name: FolderPath(params[name]) for name in program.folder_params}
             bound = bind_evaluator(module, program.entry, program.convention, params)
+            words = words_of_metrics(module)
             if unreported:
                 raise unreported[0]
         except PolicyBroken as broken:
@@ -89,7 +97,8 @@ class Worker:
             problem = problem_of(self.cause_of(error), self._whole_tracebacks)
             return None, Loaded(problems=(replace(problem, text=self._masked(problem.text)),))
         parameters = tuple((each.name, each.required, each.paths) for each in bound.parameters)
-        return bound, Loaded(parameters, bound.takes_any)
+        revision = 0 if program.is_builtin else bound.revision  # A built-in's version follows its code alone.
+        return bound, Loaded(parameters, bound.takes_any, revision=revision, words=words)
 
     def cause_of(self, error: BaseException) -> BaseException:
         """A refusal comes first, since what the evaluator raised may only follow from it."""

@@ -1,7 +1,8 @@
-"""`spanscore install` against wheels and an nltk index that the tests make."""
+"""`spanscore install` against wheels, an nltk index and a model hub that the tests make."""
 
 import hashlib
 import io
+import json
 import stat
 import tarfile
 import threading
@@ -11,6 +12,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from spanscore.config.load import load_config
+from spanscore.config.problems import BadConfig
+from spanscore.evaluators.installing import CannotInstall, installs_for
 from tests.support.evaluation import command, write_config
 
 STOPWORDS = (
@@ -54,21 +58,27 @@ def served(tmp_path):
 
 
 @pytest.fixture
-def spanscore(tmp_path, served):
-    """The command line, with nothing to install from but the served folder."""
-    (tmp_path / "uv.toml").write_text(f"[pip]\nno-index = true\nfind-links = ['{served}']")
+def hub(served):
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield partial(
-            command,
-            tmp_path,
-            HOME=tmp_path,
-            NLTK_DATA="",
-            UV_CONFIG_FILE=tmp_path / "uv.toml",
-            SPANSCORE_CACHE_DIR=tmp_path / "cache",
-            SPANSCORE_NLTK_INDEX=f"http://127.0.0.1:{server.server_port}/index.xml",
-        )
+        yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+@pytest.fixture
+def spanscore(tmp_path, served, hub):
+    """The command line, with nothing to install from but the served folder."""
+    (tmp_path / "uv.toml").write_text(f"[pip]\nno-index = true\nfind-links = ['{served}']")
+    return partial(
+        command,
+        tmp_path,
+        HOME=tmp_path,
+        NLTK_DATA="",
+        HF_ENDPOINT=hub,
+        UV_CONFIG_FILE=tmp_path / "uv.toml",
+        SPANSCORE_CACHE_DIR=tmp_path / "cache",
+        SPANSCORE_NLTK_INDEX=f"{hub}/index.xml",
+    )
 
 
 def write_stopwords_config(folder, data="stopwords"):
@@ -147,6 +157,65 @@ def test_a_bad_download_leaves_nothing(tmp_path, served, spanscore, attributes, 
     done = spanscore("install")
     assert (done.returncode, message in done.stderr) == (1, True), done.stderr
     assert list((tmp_path / "cache" / "nltk_data").iterdir()) == []
+
+
+COMMIT = "c" * 40
+
+
+def write_model(served, files, **listed):
+    """As the hub lists and serves them: a large file with its SHA-256, and others with their git id."""
+    entries = []
+    for name, data in files.items():
+        (path := served / "lab/tiny/resolve" / COMMIT / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        entry = {"type": "file", "path": name, "size": len(data)}
+        entry["oid"] = hashlib.sha1(b"blob %d\0%s" % (len(data), data)).hexdigest()
+        large = {"oid": "a pointer's", "lfs": {"oid": hashlib.sha256(data).hexdigest()}}
+        entries.append(entry | (large if name.endswith(".bin") else {}) | listed)
+    (served / "api/models/lab/tiny/tree").mkdir(parents=True)
+    (served / "api/models/lab/tiny/tree" / COMMIT).write_text(json.dumps(entries))
+
+
+def write_model_config(folder, **model):
+    code = "from pathlib import Path\ndef evaluate(output, model): return len(list(Path(model).rglob('*.*')))"
+    (folder / "counts.py").write_text(code)
+    params = {"model": {"huggingface": "lab/tiny", "revision": COMMIT} | model}
+    examples = [{"given": {"output": ""}, "expect": {"score": 2}}]
+    write_config(folder, {"counts": {"python": "counts.py", "params": params, "examples": examples}})
+
+
+def test_a_models_chosen_files_are_fetched_and_can_be_read(tmp_path, served, spanscore):
+    write_model(served, {"config.json": b"{}", "onnx/weights.bin": b"12", "other.bin": b"3"})
+    write_model_config(tmp_path, files=["*.json", "onnx/*"])
+    assert "not installed: the model lab/tiny; run `spanscore install`" in spanscore("check").stderr
+    assert spanscore("install").returncode == 0
+    done = spanscore("check")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("listed", "model", "message"),
+    [
+        ({"oid": "0"}, {}, "does not match the checksum"),
+        ({"path": "../a.json"}, {}, "outside the model's folder"),
+        ({}, {"files": "*.onnx"}, r"no file like \*.onnx"),
+        ({}, {"revision": "d" * 40}, "HTTP Error 404"),
+        ({}, {"revision": "main"}, "the 40 characters of a commit"),
+    ],
+)
+def test_a_bad_model_leaves_nothing(tmp_path, served, hub, monkeypatch, listed, model, message):
+    monkeypatch.setenv("HF_ENDPOINT", hub)
+    monkeypatch.setenv("SPANSCORE_CACHE_DIR", str(tmp_path / "cache"))
+    write_model(served, {"a.json": b"{}"}, **listed)
+    write_model_config(tmp_path, **model)
+
+    def install():
+        for folder, (_, put_in) in installs_for(load_config(tmp_path / "spanscore.yaml")).items():
+            put_in(folder)
+
+    with pytest.raises((CannotInstall, BadConfig), match=message):
+        install()
+    assert list(tmp_path.glob("cache/models/*")) == []
 
 
 def test_a_bad_declaration_is_a_config_error(tmp_path, spanscore):

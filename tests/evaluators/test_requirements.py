@@ -48,11 +48,38 @@ def source(tmp_path, monkeypatch):
         ("import a", {"pyproject.toml": "[tool.ruff]"}, (), []),
         ("import a", {"pyproject.toml": "project = 1"}, (), []),
         ("", {}, ("local.tar.gz",), ["local-tar-gz"]),
-        ("def broken(", {}, ("a",), ["a"]),
+        ("import opik", {}, ("opik",), ["opik"]),
+        ("from opik.evaluation.metrics import Equals", {"requirements.txt": "opik\narize"}, (), ["opik"]),
+        (
+            "import reward_kit.rewards",
+            {"pyproject.toml": "[project]\ndependencies = ['reward-kit']"},
+            (),
+            ["reward-kit"],
+        ),
     ],
 )
 def test_what_is_declared(source, code, files, listed, expected):
     assert list(declared_requirements(source(code, files, requirements=listed))) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "files", "expected"),
+    [
+        ("import yaml", {"app/pyproject.toml": APPLICATION}, ["pyyaml"]),
+        ("import yaml", {"app/requirements.txt": "-e .\ntorch\npyyaml==6"}, ["pyyaml==6"]),
+        ("import odd_name", {"app/requirements.txt": "a\nb"}, ["a", "b"]),
+        ("try: import ujson\nexcept ImportError: pass", {"app/requirements.txt": "-e ."}, []),
+        ("import a", {"app/checks/requirements.txt": "a==1", "app/requirements.txt": "a==2"}, ["a==1"]),
+        ("import a", {"app/checks/mood/pyproject.toml": "[tool.ruff]", "app/requirements.txt": "a"}, ["a"]),
+        ("import a", {"requirements.txt": "a"}, []),
+    ],
+)
+def test_requirements_are_found_above_it_as_far_as_the_configs_folder(tmp_path, code, files, expected):
+    (tmp_path / "app/checks/mood").mkdir(parents=True)
+    for name, text in (files | {"app/checks/mood/main.py": code}).items():
+        (tmp_path / name).write_text(text)
+    source = PythonSource("mood", tmp_path / "app/checks/mood/main.py", config_folder=tmp_path / "app")
+    assert list(declared_requirements(source)) == expected
 
 
 @pytest.mark.parametrize(
@@ -100,9 +127,7 @@ def test_what_is_missing_is_named_and_nothing_is_installed(source, tmp_path):
 
 
 def test_bundled_packages_need_no_install_unless_their_version_differs(source):
-    assert environment_for(source(requirements=("numpy>=1", "opik"))) == Environment(
-        requirements=("numpy>=1",)
-    )
+    assert environment_for(source(requirements=("numpy>=1",))) == Environment(requirements=("numpy>=1",))
     with pytest.raises(CannotLoad, match="not installed: numpy<1"):
         environment_for(source(requirements=("numpy<1",)))
 

@@ -1,13 +1,17 @@
 """`spanscore check`"""
 
+import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from spanscore.cli.common import DEFAULT_CONFIG, DEFAULT_MAX_CALLS, ConfigOption, MaxCallsOption, run_async
 from spanscore.util.errors import Failed
 from spanscore.util.wording import printable
+
+if TYPE_CHECKING:
+    from spanscore.config.load import Config
 
 
 def check(
@@ -43,6 +47,8 @@ async def _check(path: Path, max_calls: int) -> None:
             report = await run_examples(config, name, evaluator)
             examples = f"{report.passed} of {report.count} examples pass" if report.count else "no examples"
             _say(f"{'FAIL' if report.misses else 'ok  '}  evaluator {name}: {examples}")
+            if note := _without_jail(config, name):
+                _say(f"note  evaluator {name} {note}")
             for line in report.printed.splitlines():
                 _say(f"      | {line}")
             misses += report.misses
@@ -53,6 +59,18 @@ async def _check(path: Path, max_calls: int) -> None:
         _say(f"note  {advice}")
     if misses:
         raise Failed("\n".join(map(str, misses)))
+
+
+def _without_jail(config: "Config", name: str) -> str | None:
+    own = config.settings.evaluators[name].sandbox
+    isolation = own.isolation or config.settings.sandbox.isolation
+    if isolation == "none":
+        given = ", ".join(each if each in os.environ else f"{each} (not set)" for each in own.env)
+        return (
+            "runs with no jail (isolation: none), so it can reach the network and this user's files; "
+            f"it is given {given or 'no environment variable'}"
+        )
+    return "runs with no kernel jail (isolation: language)" if isolation == "language" else None
 
 
 def _say(line: str) -> None:

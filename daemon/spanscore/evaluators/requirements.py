@@ -1,20 +1,19 @@
 """Which third-party packages an evaluator declares. Its code is parsed here, never run."""
 
 import ast
+import os
 import re
-import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from spanscore.evaluators.source import PythonSource
+from spanscore.evaluators.source import EvaluatorFiles, PythonSource
 from spanscore.tasks.evaluator import CannotLoad
 from spanscore_sandbox.conventions import CONVENTIONS
-from spanscore_sandbox.policy.approved import is_provided, nodes_that_run
 
 _VENDOR_SDKS = frozenset(sdk for convention in CONVENTIONS.values() for sdk in convention.sdks)
 _PACKAGE_OF = {"bs4": "beautifulsoup4", "cv2": "opencv", "PIL": "pillow", "sklearn": "scikit-learn"}
@@ -25,13 +24,28 @@ def declared_requirements(source: PythonSource) -> tuple[str, ...]:
     """Normalised and sorted. Each is a name on the package index, with its extras and versions."""
     if source.is_builtin:
         return source.requirements
-    trees, imported = _read_code(source.path)
-    found = [_parse(text, "requirements") for text in source.requirements]
-    for path, tree in trees.items():
-        found += _from_decorators(path, tree)
-    if undeclared := [name for name in imported if not _providers(name, found)]:
-        found += _from_folder(source.path.parent, undeclared)
-    return tuple(sorted({_normalised(requirement) for requirement in found if _applies(requirement)}))
+    code = EvaluatorFiles(source.path, ())
+    listed = [_parse(text, "requirements") for text in source.requirements]
+    found = [each for path, tree in code.trees.items() for each in _from_decorators(path, tree)]
+    for folder in _folders(source):
+        if undeclared := {
+            name: need for name, need in code.missing.items() if not _providers(name, listed + found)
+        }:
+            found += _from_folder(folder, undeclared, is_own=folder == source.path.parent)
+            if folder == source.path.parent and (folder / "requirements.txt").is_file():
+                break
+    # A project lists its platform's SDK as a matter of course, and mostly the stand-ins will do.
+    needed = {each.name for name in code.missing for each in _providers(name, found)}
+    found = [each for each in found if each.name not in _VENDOR_SDKS - needed]
+    applicable = (each for each in listed + found if each.marker is None or each.marker.evaluate())
+    return tuple(sorted(set(map(_normalised, applicable))))
+
+
+def _folders(source: PythonSource) -> Iterator[Path]:
+    """The evaluator's, and those above it as far as the config's."""
+    yield source.path.parent
+    top = Path(os.path.abspath(source.config_folder))
+    yield from (each for each in Path(os.path.abspath(source.path)).parents[1:] if each.is_relative_to(top))
 
 
 def _parse(text: str, place: str, hint: str = "") -> Requirement:
@@ -46,44 +60,9 @@ def _parse(text: str, place: str, hint: str = "") -> Requirement:
     )
 
 
-def _applies(requirement: Requirement) -> bool:
-    marker = requirement.marker
-    return requirement.name not in _VENDOR_SDKS and (marker is None or marker.evaluate())
-
-
 def _normalised(requirement: Requirement) -> str:
     extras = ",".join(sorted(map(canonicalize_name, requirement.extras)))
     return f"{requirement.name}{extras and f'[{extras}]'}{requirement.specifier}"
-
-
-def _read_code(path: Path) -> tuple[dict[Path, ast.Module], set[str]]:
-    """The evaluator and the siblings that it reaches, and the third-party modules that these import."""
-    trees: dict[Path, ast.Module] = {}
-    imported = set()
-    pending = [path]
-    while pending:
-        if (file := pending.pop()) in trees:
-            continue
-        try:
-            trees[file] = ast.parse(file.read_bytes())
-        except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
-            continue  # Loading it reports this, with the line.
-        for name in _imports(trees[file]):
-            if is_provided(name, ()):  # It wins over a file of its name, which may be another evaluator.
-                continue
-            siblings = [*path.parent.glob(f"{name}.py"), *path.parent.glob(f"{name}/**/*.py")]
-            pending += siblings
-            if not (siblings or name in sys.stdlib_module_names):
-                imported.add(name)
-    return trees, imported
-
-
-def _imports(tree: ast.AST) -> Iterator[str]:
-    for node in nodes_that_run(tree):
-        if isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module.partition(".")[0]
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            yield from (alias.name.partition(".")[0] for alias in node.names if alias.name != "*")
 
 
 def _from_decorators(path: Path, tree: ast.Module) -> Iterator[Requirement]:
@@ -102,28 +81,34 @@ def _from_decorators(path: Path, tree: ast.Module) -> Iterator[Requirement]:
             yield from (_parse(text, place) for _, text in _lines(lines))
 
 
-def _from_folder(folder: Path, imported: list[str]) -> list[Requirement]:
+def _from_folder(folder: Path, imported: dict[str, bool], is_own: bool) -> list[Requirement]:
+    """Of a file that may describe a whole application, only what the evaluator imports is taken."""
     path = folder / "requirements.txt"
     try:
         if path.is_file():
-            lines = _lines(path.read_text("utf-8-sig"))
+            lines = list(_lines(path.read_text("utf-8-sig")))
+            named = _named_by(imported, [text for _, text in lines], path)
+            if not is_own and all(
+                _providers(name, named) for name, is_needed in imported.items() if is_needed
+            ):
+                return named
             return [_parse(text, f"{path}:{number}", _OVERRIDE) for number, text in lines]
         path = folder / "pyproject.toml"
-        return _from_project(path, imported) if path.is_file() else []
+        match tomllib.loads(path.read_text("utf-8-sig")) if path.is_file() else None:
+            case {"project": {"dependencies": [*dependencies]}}:
+                return _named_by(imported, list(map(str, dependencies)), path)
+        return []
     except UnicodeDecodeError:
         raise CannotLoad(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise CannotLoad(f"{path} cannot be read: {error}; {_OVERRIDE}") from None
 
 
-def _from_project(path: Path, imported: list[str]) -> list[Requirement]:
-    """Only what the evaluator imports, for the file may well describe a whole application."""
+def _named_by(imported: Iterable[str], texts: list[str], path: Path) -> list[Requirement]:
     listed = []
-    match tomllib.loads(path.read_text("utf-8-sig")):
-        case {"project": {"dependencies": [*dependencies]}}:
-            for text in dependencies:
-                with suppress(InvalidRequirement):
-                    listed.append(Requirement(str(text)))
+    for text in texts:
+        with suppress(InvalidRequirement):
+            listed.append(Requirement(text))
     wanted = [requirement for name in imported for requirement in _providers(name, listed)]
     return [_parse(str(requirement), str(path), _OVERRIDE) for requirement in wanted]
 

@@ -52,6 +52,9 @@ class EvaluatorFiles:
         self.by_module = {PACKAGE: SourceFile("__init__.py", "")}
         self.libraries: set[str] = set()
         self.literals: set[str] = set()
+        self.trees: dict[Path, ast.Module] = {}
+        self.missing: dict[str, bool] = {}
+        """The packages that it imports and nothing provides, and whether it cannot do without each."""
         self._folder = path.parent
         self._extra_modules = extra_modules
         self._add(self.main, path)
@@ -62,6 +65,8 @@ class EvaluatorFiles:
         text, tree = _parse(path)
         self.by_module[module] = SourceFile(path.relative_to(self._folder).as_posix(), text)
         package = module if path.name == "__init__.py" else module.rpartition(".")[0]
+        self.trees[path] = tree
+        tried = {id(inner) for node in ast.walk(tree) if isinstance(node, ast.Try) for inner in node.body}
         for node in nodes_that_run(tree):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 self.literals.add(node.value)
@@ -71,19 +76,24 @@ class EvaluatorFiles:
                 self.literals.add(node.name)  # Platforms name a score after its function.
             elif isinstance(node, ast.Import):
                 for alias in node.names:
-                    self._follow(alias.name, package)
+                    self._follow(alias.name, package, [], id(node) not in tried)
             elif isinstance(node, ast.ImportFrom):
-                self._follow("." * node.level + (node.module or ""), package, *(a.name for a in node.names))
+                name, members = "." * node.level + (node.module or ""), [alias.name for alias in node.names]
+                self._follow(name, package, members, id(node) not in tried)
 
-    def _follow(self, name: str, package: str, *members: str) -> None:
+    def _follow(self, name: str, package: str, members: list[str], is_needed: bool) -> None:
+        top, is_missing = name.partition(".")[0], False
         names = [name, *(f"{name}.{member}" for member in members)]
         if name.startswith("."):
             with suppress(ImportError):  # Above the folder, which the worker refuses at its line.
                 self._add_own(resolve_name(name, package), members)
         elif any(approved.is_provided(each, self._extra_modules) for each in names):
             self.libraries.update(each for each in names if approved.is_approved(each, self._extra_modules))
+            is_missing = approved.stand_in_lacks(name, members) is not None
         else:
-            self._add_own(f"{PACKAGE}.{name}", members)
+            is_missing = not self._add_own(f"{PACKAGE}.{name}", members) and approved.may_be_absent(name)
+        if is_missing:
+            self.missing[top] = is_needed or self.missing.get(top, False)
 
     def _add_own(self, module: str, members: Collection[str] = ()) -> bool:
         if module not in self.by_module:

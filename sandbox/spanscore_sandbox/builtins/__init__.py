@@ -6,9 +6,19 @@ from typing import Any
 BUILTIN_IMPORTS = frozenset({"jsonschema", "pydantic_core", "referencing"})
 """The packages that built-ins take from our own dependencies, so that they need no `spanscore install`."""
 
-BUILTIN_REQUIREMENTS: dict[str, tuple[str, ...]] = {}
+BUILTIN_REQUIREMENTS: dict[str, tuple[str, ...]] = {
+    "semantic_similarity": ("onnxruntime>=1.20,<2", "tokenizers>=0.20,<1")
+}
 """The packages that a built-in needs from `spanscore install`."""
-BUILTIN_PARAMS: dict[str, dict[str, Any]] = {}
+BUILTIN_PARAMS: dict[str, dict[str, Any]] = {
+    "semantic_similarity": {
+        "model": {
+            "huggingface": "Xenova/all-MiniLM-L6-v2",
+            "revision": "751bff37182d3f1213fa05d7196b954e230abad9",
+            "files": ["onnx/model_quantized.onnx", "tokenizer.json"],
+        }
+    }
+}
 """Defaults that name a model, which `spanscore install` has to know of."""
 
 _FOLDER = Path(__file__).parent

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spanscore_sandbox.conventions import code
-from spanscore_sandbox.conventions.arguments import INPUT, OUTPUT, SHARED, reference_paths
+from spanscore_sandbox.conventions.arguments import COLUMNS, INPUT, OUTPUT, SHARED, reference_paths
 from spanscore_sandbox.conventions.binding import Assembled, Fillers, Single, bind_vendor
 from spanscore_sandbox.conventions.convention import (
     Arguments,
     BoundEvaluator,
     CallingConvention,
-    VariableSpec,
     marking_decorator,
     options_of,
 )
@@ -53,17 +52,21 @@ def _dataset_row(arguments: Arguments) -> Arguments:
 
 _FILLERS: Fillers = {
     **SHARED,
-    "dataset_row": Assembled((INPUT, OUTPUT, VariableSpec("attributes")), _dataset_row),
+    "dataset_row": Assembled((INPUT, OUTPUT, COLUMNS), _dataset_row),
+    "experiment_output": Assembled((OUTPUT,), lambda arguments: arguments["output"]),
     "dataset_output": Single(reference_paths("dataset_output")),
 }
 
 
+_PASSED = ("input", "output", "experiment_output", "dataset_output", "metadata", "dataset_row")
+
+
 def _translate(result: Any) -> object:
+    if code.has_base(result, "EvaluationResult", "arize"):
+        texts = {"label": result.label, "explanation": result.explanation}
+        texts = {key: str(text) for key, text in texts.items() if text not in (None, "")}
+        return native(result.score, metadata=dict(result.metadata or {}), **texts)
     match result:
-        case EvaluationResult(score, label, explanation, metadata):
-            texts = {"label": label, "explanation": explanation}
-            texts = {key: str(text) for key, text in texts.items() if text not in (None, "")}
-            return native(score, metadata=dict(metadata or {}), **texts)
         case bool():
             return native(result, label=str(result))
         case (int() | float() | str() as value, str(explanation)):
@@ -72,7 +75,8 @@ def _translate(result: Any) -> object:
 
 
 def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
-    return bind_vendor(*callable_of(entry, params, "evaluate", "async_evaluate"), _FILLERS, _translate)
+    function, params = callable_of(entry, params, "evaluate", "async_evaluate")
+    return bind_vendor(function, params, _FILLERS, _translate, _PASSED)
 
 
 _SDK = {
@@ -86,8 +90,9 @@ _SDK = {
 ARIZE = CallingConvention(
     "arize",
     _bind,
-    owns=lambda entry: issubclass(code.class_of(entry), Evaluator) or options_of(entry, "arize") is not None,
+    owns=lambda entry: code.has_base(entry, "Evaluator", "arize") or options_of(entry, "arize") is not None,
     fits=lambda function: "dataset_row" in code.named_parameters(function),
+    results={("arize", "EvaluationResult"): _translate},
     modules={
         package + module: _SDK
         for package in ("arize.experimental.datasets.experiments", "arize.experiments")

@@ -8,6 +8,7 @@ from keyword import iskeyword
 from typing import Any, TypeAlias
 
 from spanscore_sandbox.conventions import code
+from spanscore_sandbox.conventions.cells import Parser, parsed, parser_for
 from spanscore_sandbox.conventions.convention import (
     Arguments,
     BoundEvaluator,
@@ -26,6 +27,8 @@ class Single:
     convert: Callable[[Any], object] | None = None
     absent: Callable[[], object] | None = None
     """Makes the value that the platform passes when it has none, so that the variable is optional."""
+    parse: Parser | None = None
+    """Reads text, unless the parameter's annotation says how to."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,16 @@ class Assembled:
 
     members: tuple[VariableSpec, ...]
     assemble: Callable[[Arguments], object]
+    takes_any: bool = False
+    """Any other variable that a task maps goes into it too."""
+    applies: Callable[[Arguments], bool] | None = None
+    """Where it is false, the evaluator is not called."""
 
 
 Fillers: TypeAlias = Mapping[str, Single | Assembled]
+
+ALL_COLUMNS = "**"
+"""Among the names that a platform passes to `**kwargs`: every column of the row."""
 
 _OUTPUTS = ("output", "outputs")
 _LEFT_OUT = object()
@@ -44,67 +54,121 @@ _LEFT_OUT = object()
 
 def bind_plain(function: Any, params: Arguments) -> BoundEvaluator:
     variables = tuple(
-        VariableSpec(name, _is_required(name, parameter))
+        VariableSpec(name, _is_required(name, parameter), parse=_parser(function, parameter))
         for name, parameter in _unbound(function, params).items()
     )
-    return BoundEvaluator(variables, bool(code.keywords_name(function)), _caller(function, params))
+    call = _parsing(variables, _caller(function, params))
+    revision = int(any(variable.parse for variable in variables))
+    return BoundEvaluator(variables, bool(code.keywords_name(function)), call, revision=revision)
 
 
 def bind_vendor(
-    function: Any, params: Arguments, fillers: Fillers, translate: Translate | None
+    function: Any,
+    params: Arguments,
+    fillers: Fillers,
+    translate: Translate | None,
+    passed_anyway: tuple[str, ...] = (),
 ) -> BoundEvaluator:
-    variables: dict[str, VariableSpec] = {}
+    """`passed_anyway` names what the platform passes to a `**kwargs` that is passed on or looped over."""
+    passed_anyway = passed_anyway if code.uses_keywords_whole(function) else ()
+    spreads = ALL_COLUMNS in passed_anyway
+    variables = {"attributes": VariableSpec("attributes")} if spreads else {}
     makers: dict[str, Callable[[Arguments], object]] = {}
-    parameters = _unbound(function, params)
+    assembled: list[Assembled] = []
+    parameters = _unbound(function, params, *passed_anyway)
     for name, parameter in parameters.items():
         filler = fillers.get(name, Single())
         if isinstance(filler, Assembled):
             variables = {member.name: member for member in filler.members} | variables
             makers[name] = filler.assemble
+            assembled.append(filler)
         else:
             # Platforms' templates list every argument, and pass None for those that they lack.
             needed = filler.absent is None and code.reads(function, name) and _is_required(name, parameter)
-            variables[name] = VariableSpec(name, needed or name in _OUTPUTS, filler.paths)
+            parse = _parser(function, parameter, filler.parse)
+            variables[name] = VariableSpec(name, needed or name in _OUTPUTS, filler.paths, parse)
             makers[name] = partial(_single_value, parameter, filler)
-    members = variables.keys() - parameters.keys()
+    members, taken = variables.keys() - parameters.keys(), {*parameters, *params, "self"}
+    absorbs = any(each.takes_any for each in assembled)
+    conditions = [each.applies for each in assembled if each.applies]
     invoke = _caller(function, params)
 
     def call(arguments: Arguments) -> object:
-        keywords = {name: value for name, value in arguments.items() if name not in members}
+        if conditions and not all(applies(arguments) for applies in conditions):
+            return None
+        keywords = {} if absorbs else {name: arguments[name] for name in arguments.keys() - members}
+        if spreads:
+            columns = parsed(arguments.get("attributes", {}))
+            keywords = {name: value for name, value in columns.items() if name not in taken} | keywords
         for name, make in makers.items():
             if (value := make(arguments)) is not _LEFT_OUT:
                 keywords[name] = value
         return invoke(keywords)
 
-    return BoundEvaluator(tuple(variables.values()), bool(code.keywords_name(function)), call, translate)
+    specs, words = tuple(variables.values()), code.vocabulary(function)
+    revised = passed_anyway or any(spec.parse for spec in specs if spec.name in {*parameters, *words})
+    takes_any = absorbs or bool(code.keywords_name(function))
+    return BoundEvaluator(specs, takes_any, _parsing(specs, call), translate, int(bool(revised)))
 
 
 def bind_whole(
-    entry: Any, params: Arguments, whole: Assembled, translate: Translate | None
+    entry: Any, params: Arguments, whole: Callable[[set[str]], Assembled], translate: Translate | None
 ) -> BoundEvaluator:
-    """For a platform that passes one positional argument, whatever the function calls it."""
+    """For a platform that passes one argument, whatever its name. It is made to suit the code's words."""
     function, params = callable_of(entry, params, "evaluate")
     if not (names := list(code.named_parameters(function))):
         raise CannotBind(f"{code.name_of(entry)} takes no argument, so it has nothing to score")
-    return bind_vendor(function, params, {names[0]: whole}, translate)
+    return bind_vendor(function, params, {names[0]: whole(code.vocabulary(function))}, translate)
+
+
+def with_parameters(call: Callable[..., Any], fields: Mapping[str, tuple[bool, Any]]) -> Callable[..., Any]:
+    """Gives `call(**keywords)` a signature, from each name's need and annotation."""
+    keyword = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
+    parameters = [
+        keyword(name, annotation=annotation)
+        if required
+        else keyword(name, annotation=annotation, default=_LEFT_OUT)
+        for name, (required, annotation) in fields.items()
+    ]
+    call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return call
 
 
 def _is_required(name: str, parameter: inspect.Parameter) -> bool:
     return name == "output" or parameter.default is parameter.empty
 
 
-def _unbound(function: Any, params: Arguments) -> dict[str, inspect.Parameter]:
+def _unbound(function: Any, params: Arguments, *also: str) -> dict[str, inspect.Parameter]:
     """With those that it takes from `**kwargs`, or `kwargs.get("output", "")` would score all as empty."""
     parameters = code.named_parameters(function)
-    for name in filter(_could_be_parameter, code.keywords_read(function)):
-        parameters.setdefault(
-            name, inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=_LEFT_OUT)
-        )
+    for name in (*code.keywords_read(function), *also):
+        if name.isidentifier() and not iskeyword(name) and name not in parameters:
+            parameters[name] = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=_LEFT_OUT)
     return {name: parameter for name, parameter in parameters.items() if name not in params}
 
 
-def _could_be_parameter(name: str) -> bool:
-    return name.isidentifier() and not iskeyword(name)
+def _parser(function: Any, parameter: inspect.Parameter, default: Parser | None = None) -> Parser | None:
+    annotation = code.annotation_of(function, parameter)
+    if annotation in (parameter.empty, Any):
+        return default
+    return parser_for(annotation, may_be_prose=parameter.name in ("input", *_OUTPUTS))
+
+
+def _parsing(
+    variables: tuple[VariableSpec, ...], call: Callable[[Arguments], object]
+) -> Callable[[Arguments], object]:
+    parsers = [(variable.name, variable.parse) for variable in variables if variable.parse]
+
+    def parse_and_call(arguments: Arguments) -> object:
+        for name, parse in parsers:
+            if type(text := arguments.get(name)) is str:
+                try:
+                    arguments = arguments | {name: parse(text)}
+                except ValueError as error:
+                    raise ValueError(f'{name} must be a list, such as ["a", "b"], but {error}') from None
+        return call(arguments)
+
+    return parse_and_call if parsers else call
 
 
 def _single_value(parameter: inspect.Parameter, filler: Single, arguments: Arguments) -> object:

@@ -1,5 +1,6 @@
-"""What a convention is, and what it makes of an evaluator's file."""
+"""What a calling convention is, what it makes of an evaluator's file, and its stand-in decorators."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -18,16 +19,22 @@ class VariableSpec:
     required: bool = False
     paths: tuple[str, ...] = ()
     """Where to look when the task maps nothing: the first present wins. Empty means by name."""
+    parse: Callable[[str], object] | None = None
+    """Reads it where it arrives as text. Raises ValueError."""
 
 
 @dataclass(frozen=True)
 class BoundEvaluator:
+    """An entry point with its params, ready to be called with variables."""
+
     parameters: tuple[VariableSpec, ...]
     takes_any: bool
     call: Callable[[Arguments], object]
     """Takes the variables that have a value. May return an awaitable."""
     translate: Translate | None = None
     """Turns what the call returned into a native shape."""
+    revision: int = 0
+    """Goes up when a change in how it is called can change its scores, and so changes their version."""
 
 
 def _never(_: object) -> bool:
@@ -40,7 +47,7 @@ class CallingConvention:
 
     name: str
     bind: Callable[[Any, Arguments], BoundEvaluator]
-    """Makes a scorer of an entry point and its params."""
+    """Joins an entry point and its params."""
     owns: Callable[[Any], bool] = _never
     """Whether an object uses this platform's base class or decorator."""
     fits: Callable[[Any], bool] = _never
@@ -51,7 +58,11 @@ class CallingConvention:
     modules: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     """Stand-ins for the platform's SDK, by import path."""
     sdks: tuple[str, ...] = ()
-    """The packages that the stand-ins replace, which are therefore never installed."""
+    """The packages that the stand-ins replace, unless an evaluator needs more of one."""
+    results: Mapping[tuple[str, str], Translate] = field(default_factory=dict)
+    """How to read the platform's result classes, by package and name, whatever evaluator returns them."""
+    revision: int = 0
+    """The least revision of its evaluators."""
     injected: Mapping[str, object] = field(default_factory=dict)
     """Names that the platform defines without an import."""
 
@@ -79,5 +90,5 @@ def tracing_decorator(function: Any = None, /, *_: object, **__: object) -> Any:
 
 def options_of(entry: Any, platform: str) -> dict[str, Any] | None:
     """None if the platform's decorator is not on it."""
-    marks: dict[str, dict[str, Any]] = getattr(entry, _MARK, {})
+    marks: dict[str, dict[str, Any]] = inspect.getattr_static(entry, _MARK, {})
     return marks.get(platform)

@@ -1,6 +1,7 @@
 """Finds a file's entry point, and the convention that it follows."""
 
 import inspect
+import sys
 from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -62,9 +63,16 @@ def convention_of(entry: Any, conventions: Sequence[CallingConvention]) -> Calli
 
 def _likeliest_first(module: ModuleType, conventions: Sequence[CallingConvention]) -> Iterator[Candidates]:
     defined = _definitions(module)
-    entry_names = {convention.entry_name for convention in conventions}
-    named = {name: value for name, value in vars(module).items() if name in entry_names and callable(value)}
-    owned = {name: value for name, value in defined.items() if any(c.owns(value) for c in conventions)}
+    everything = {name: value for name, value in vars(module).items() if not name.startswith("__")}
+    named = {name: value for name, value in everything.items() if _has_entry_name(name, value, conventions)}
+    metrics = {name: value for name, value in everything.items() if any(c.owns(value) for c in conventions)}
+    used = {name for value in defined.values() for name in code.mentions(value)}
+    made = {
+        name: value for name, value in metrics.items() if name not in used and _is_made_here(value, module)
+    }
+    if any(isinstance(value, type) for name, value in metrics.items() if name in defined):
+        made = {}  # Its own class is made afresh, with the params.
+    owned = {name: value for name, value in metrics.items() if name in defined} | made
     public = {name: value for name, value in defined.items() if not name.startswith(("_", "test_"))}
     # A function without parameters is the file's `main`, which calls the evaluator.
     functions = {
@@ -80,6 +88,27 @@ def _likeliest_first(module: ModuleType, conventions: Sequence[CallingConvention
     yield owned | named
     yield functions | {name: value for name, value in public.items() if _has_evaluate(value)}
     yield {name: value for name, value in public.items() if "__call__" in vars(value)}
+    yield {name: value for name, value in metrics.items() if not inspect.isabstract(value)}  # Only imported.
+
+
+def _has_entry_name(name: str, value: Any, conventions: Sequence[CallingConvention]) -> bool:
+    if name == "evaluate" and any(convention.owns(value) for convention in conventions):
+        return True
+    return callable(value) and any(
+        name == each.entry_name and (name == "evaluate" or len(conventions) == 1 or each.fits(value))
+        for each in conventions
+    )
+
+
+def _is_made_here(value: Any, module: ModuleType) -> bool:
+    """Whether it is an instance that the file made, such as `metric = Equals()`, and did not import."""
+    if isinstance(value, type) or _is_function(value):
+        return False
+    package = f"{code.package_of(type(value))}."
+    others = (
+        other for name, other in list(sys.modules.items()) if name.startswith(package) and other is not module
+    )
+    return not any(value is member for other in others for member in vars(other).values())
 
 
 def _definitions(module: ModuleType) -> Candidates:
@@ -87,7 +116,7 @@ def _definitions(module: ModuleType) -> Candidates:
     found: Candidates = {}
     for name, value in vars(module).items():
         own = (isinstance(value, type) or _is_function(value)) and value.__module__ == module.__name__
-        if own and value not in found.values():
+        if own and all(value is not other for other in found.values()):
             found[name] = value
     return found
 
@@ -98,7 +127,7 @@ def _outermost(candidates: Candidates) -> Candidates:
 
     def serves_another(name: str, entry: Any) -> bool:
         return any(
-            name in code.mentions(other) or entry in getattr(other, "__mro__", ())
+            name in code.mentions(other) or any(entry is base for base in code.class_of(other).__mro__)
             for _, other in distinct
             if other is not entry
         )

@@ -4,18 +4,28 @@ from dataclasses import dataclass
 from typing import Any
 
 from spanscore_sandbox.conventions import code
-from spanscore_sandbox.conventions.arguments import INPUT, METADATA, OUTPUT, REFERENCE, SHARED, parsed
+from spanscore_sandbox.conventions.arguments import (
+    INPUT,
+    METADATA,
+    REFERENCE,
+    SHARED,
+    TOOL_CALLS,
+    has_reply,
+    output_for,
+    tool_call,
+)
 from spanscore_sandbox.conventions.binding import Assembled, bind_vendor, bind_whole
+from spanscore_sandbox.conventions.cells import parsed
 from spanscore_sandbox.conventions.convention import (
     Arguments,
     BoundEvaluator,
     CallingConvention,
-    VariableSpec,
     tracing_decorator,
 )
 from spanscore_sandbox.conventions.params import callable_of
 from spanscore_sandbox.conventions.returns import field_of, has_field, native, one_or_several, several
 
+_PASSED = ("input", "output", "expected_output", "metadata")
 _BOOLEANS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
 
@@ -64,12 +74,9 @@ class EvaluationResult:
 
 
 def _context(arguments: Arguments) -> EvaluationContext:
-    calls = [
-        ToolCall(call.get("id", ""), call.get("name", ""), call.get("arguments"), index=index)
-        for index, call in enumerate(arguments.get("tool_calls", ()))
-    ]
+    calls = [ToolCall(**tool_call(call), index=n) for n, call in enumerate(arguments.get("tool_calls", ()))]
     metadata = parsed(arguments.get("metadata", {}))
-    observation = ObservationContext(arguments.get("input"), arguments["output"], metadata, calls)
+    observation = ObservationContext(arguments.get("input"), arguments.get("output"), metadata, calls)
     experiment = ExperimentContext(arguments["reference"], metadata) if "reference" in arguments else None
     return EvaluationContext(observation, experiment)
 
@@ -101,22 +108,30 @@ def _from_sdk(result: Any) -> object:
 
 def _uses_sdk(function: Any) -> bool:
     return (
-        "output" in code.accepted_names(function) and code.module_names(function).get("Evaluation") is Score
+        "output" in code.accepted_names(function)
+        and code.package_of(code.module_names(function).get("Evaluation")) == "langfuse"
     )
 
 
 def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
     if _uses_sdk(entry):
-        return bind_vendor(*callable_of(entry, params), SHARED, one_or_several(_from_sdk))
-    return bind_whole(entry, params, _CONTEXT, _translate)
+        return bind_vendor(*callable_of(entry, params), SHARED, one_or_several(_from_sdk), _PASSED)
+    return bind_whole(entry, params, _whole, _translate)
 
 
 def _takes_context(function: Any) -> bool:
-    annotations = str([parameter.annotation for parameter in code.named_parameters(function).values()][:1])
-    return code.required_names(function) == ["ctx"] or "EvaluationContext" in annotations
+    annotation = code.first_annotation(function)
+    is_another_platforms = "EvaluatorContext" in annotation
+    return "EvaluationContext" in annotation or (
+        code.required_names(function) == ["ctx"] and not is_another_platforms
+    )
 
 
-_CONTEXT = Assembled((INPUT, OUTPUT, METADATA, VariableSpec("tool_calls"), REFERENCE), _context)
+def _whole(words: set[str]) -> Assembled:
+    members = INPUT, output_for(words, "output", "tool_calls"), METADATA, TOOL_CALLS, REFERENCE
+    return Assembled(members, _context, applies=has_reply)
+
+
 _CLASSES = (EvaluationContext, EvaluationResult, ExperimentContext, ObservationContext, Score, ToolCall)
 
 LANGFUSE = CallingConvention(

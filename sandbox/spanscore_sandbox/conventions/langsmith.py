@@ -1,6 +1,7 @@
 """LangSmith: `perform_eval(run)`, and the SDK's `(run, example)` and `(outputs, reference_outputs)`."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,11 +12,12 @@ from spanscore_sandbox.conventions.arguments import (
     METADATA,
     OUTPUT,
     REFERENCE,
+    PlatformObject,
     keyed,
-    parsed,
     reference_paths,
 )
 from spanscore_sandbox.conventions.binding import Assembled, Single, bind_vendor
+from spanscore_sandbox.conventions.cells import parsed, parser_for
 from spanscore_sandbox.conventions.convention import (
     Arguments,
     BoundEvaluator,
@@ -29,15 +31,38 @@ from spanscore_sandbox.conventions.params import callable_of
 from spanscore_sandbox.conventions.returns import field_of, has_field, native, several
 
 _ENTRY = "perform_eval"
+_RUN_NAMES = ("run", "root_run")
+_LISTS = ("tags", "child_run_ids", "child_runs", "events")
+_INPUT = replace(INPUT, paths=("attributes.inputs", "input"))
+_OUTPUT = replace(OUTPUT, paths=("attributes.outputs", "output"))
+_REFERENCE = replace(REFERENCE, paths=reference_paths("reference_outputs"))
+_OTHER_KEYS = """
+    attachments child_run_ids child_runs completion_cost end_time events feedback_stats first_token_time
+    parent_run_id prompt_cost serialized session_id start_time total_cost
+"""
+_FIELD_OF_KEY = {
+    "id": "span_id",
+    "trace_id": "trace_id",
+    "run_type": "span_kind",
+    "prompt_tokens": "input_tokens",
+    "completion_tokens": "output_tokens",
+    "tags": "attributes.tag.tags",
+    **dict.fromkeys(("error", "status", "total_tokens", *_OTHER_KEYS.split()), ""),
+}
+"""A run's further keys. Each comes from the column of its name, or else from this field."""
+_DERIVED_FROM = {
+    "error": ("status_code", "status_message"),
+    "status": ("error", "status_code", "status_message"),
+    "total_tokens": ("prompt_tokens", "completion_tokens"),
+}
 
 
-class Record(dict[str, Any]):
-    """A run or an example: a dict on the platform, and an object in the SDK."""
+class Run(PlatformObject):
+    pass
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(f"there is no `{name}` here, only {', '.join(self)}")
-        return self[name]
+
+class Example(PlatformObject):
+    pass
 
 
 @dataclass(kw_only=True)
@@ -59,23 +84,42 @@ class RunEvaluator:
     pass
 
 
-def _run(arguments: Arguments) -> Record:
+def _further_members(words: set[str]) -> Iterator[VariableSpec]:
+    """Only for the keys that the code names, since each costs a look-up."""
+    for key in sorted(words & _FIELD_OF_KEY.keys()):
+        for name in (key, *_DERIVED_FROM.get(key, ())):
+            paths = filter(None, (f"attributes.{name}", _FIELD_OF_KEY[name])) if name in _FIELD_OF_KEY else ()
+            parse = parser_for(int if name.endswith("_tokens") else list if name in _LISTS else str)
+            yield VariableSpec(name, paths=tuple(paths), parse=parse)
+
+
+def _run(arguments: Arguments) -> Run:
     metadata = parsed(arguments.get("metadata", {}))
-    return Record(
-        name=arguments.get("name"),
-        inputs=keyed("input", arguments.get("input")),
-        outputs=keyed("output", arguments["output"]),
-        metadata=metadata,
-        extra={"metadata": metadata},
-    )
+    failed = arguments.get("status_code") == "ERROR"
+    error = arguments.get("error") or ((arguments.get("status_message") or "error") if failed else None)
+    fields = {
+        "name": arguments.get("name"),
+        "inputs": keyed("input", arguments.get("input")),
+        "outputs": keyed("output", arguments["output"]),
+        "metadata": metadata,
+        "extra": {"metadata": metadata},
+        "error": error,
+        "status": "error" if error else "success",
+        "tags": [],
+    }
+    if "prompt_tokens" in arguments and "completion_tokens" in arguments:
+        fields["total_tokens"] = arguments["prompt_tokens"] + arguments["completion_tokens"]
+    fields |= {key: arguments[key] for key in arguments.keys() & _FIELD_OF_KEY.keys()}
+    if "run_type" in fields:
+        fields["run_type"] = fields["run_type"].lower()
+    return Run(fields, lacking=_FIELD_OF_KEY)
 
 
-def _example(arguments: Arguments) -> Record | None:
+def _example(arguments: Arguments) -> Example | None:
     if "reference" not in arguments:
         return None
-    return Record(
-        inputs=keyed("input", arguments.get("input")), outputs=keyed("output", arguments["reference"])
-    )
+    inputs, outputs = keyed("input", arguments.get("input")), keyed("output", arguments["reference"])
+    return Example({"inputs": inputs, "outputs": outputs, "metadata": parsed(arguments.get("metadata", {}))})
 
 
 def _feedback(result: Any) -> object:
@@ -106,11 +150,16 @@ def _from_sdk(result: Any) -> object:
 
 
 def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
+    if code.has_base(entry, "DynamicRunEvaluator", "langsmith"):  # The real `@run_evaluator`.
+        entry = inspect.unwrap(entry.func)
     function, params = callable_of(entry, params, "evaluate_run")
     needs_example = "example" in code.required_names(function) and code.reads(function, "example")
+    further = _further_members(code.vocabulary(function))
     fillers: dict[str, Single | Assembled] = {
-        "run": Assembled((INPUT, OUTPUT, METADATA, VariableSpec("name")), _run),
-        "example": Assembled((INPUT, replace(REFERENCE, required=needs_example)), _example),
+        **dict.fromkeys(
+            _RUN_NAMES, Assembled((_INPUT, _OUTPUT, METADATA, VariableSpec("name"), *further), _run)
+        ),
+        "example": Assembled((_INPUT, METADATA, replace(_REFERENCE, required=needs_example)), _example),
         "inputs": Single(("attributes.inputs", "input"), partial(keyed, "input")),
         "outputs": Single(("attributes.outputs", "output"), partial(keyed, "output")),
         "reference_outputs": Single(reference_paths("reference_outputs"), partial(keyed, "output")),
@@ -124,7 +173,7 @@ def _fits(function: Any) -> bool:
     names = list(code.named_parameters(function))
     return (
         code.name_of(function) == _ENTRY
-        or names in (["run"], ["run", "example"])
+        or (names[:1] in ([name] for name in _RUN_NAMES) and names[1:] in ([], ["example"]))
         or "reference_outputs" in names
         or _takes_outputs_dict(function)
     )
@@ -151,7 +200,7 @@ LANGSMITH = CallingConvention(
     "langsmith",
     _bind,
     owns=lambda entry: (
-        issubclass(code.class_of(entry), RunEvaluator) or options_of(entry, "langsmith") is not None
+        code.has_base(entry, "RunEvaluator", "langsmith") or options_of(entry, "langsmith") is not None
     ),
     fits=_fits,
     entry_name=_ENTRY,
@@ -159,7 +208,8 @@ LANGSMITH = CallingConvention(
         "langsmith": {"traceable": tracing_decorator, **_EVALUATION},
         "langsmith.evaluation": _EVALUATION,
         "langsmith.evaluation.evaluator": _EVALUATION,
-        "langsmith.schemas": {"Run": Record, "Example": Record},
+        "langsmith.schemas": {"Run": Run, "Example": Example},
     },
     sdks=("langsmith",),
+    revision=1,
 )

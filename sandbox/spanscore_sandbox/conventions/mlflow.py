@@ -79,7 +79,7 @@ class Trace:
 
 
 def _one(result: Any) -> object:
-    feedback = result if isinstance(result, Feedback) else Feedback(value=result)
+    feedback = result if code.has_base(result, "Feedback", "mlflow") else Feedback(value=result)
     value = str(feedback.value) if isinstance(feedback.value, str) else feedback.value
     error = feedback.error
     return native(
@@ -100,13 +100,14 @@ _FILLERS = {
 
 
 def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
+    entry = getattr(entry, "_original_func", None) or entry  # The real `@scorer` makes an object of it.
     function, params = callable_of(entry, params, "__call__")
     for name in _LIVE_OBJECTS.keys() & code.named_parameters(function).keys():
         raise CannotBind(
             f"{code.name_of(entry)} takes `{name}`, a live MLflow object that does not exist here; "
             f"take `inputs` and `outputs`, or `{_LIVE_OBJECTS[name]}` in a task with `scope: {name}`"
         )
-    return bind_vendor(function, params, _FILLERS, one_or_several(_one))
+    return bind_vendor(function, params, _FILLERS, one_or_several(_one), tuple(_FILLERS))
 
 
 _CLASSES = (AssessmentError, AssessmentSource, AssessmentSourceType, Feedback, Trace)
@@ -117,7 +118,7 @@ _JUDGES = {"CategoricalRating": CategoricalRating}
 MLFLOW = CallingConvention(
     "mlflow",
     _bind,
-    owns=lambda entry: issubclass(code.class_of(entry), Scorer) or options_of(entry, "mlflow") is not None,
+    owns=lambda entry: code.has_base(entry, "Scorer", "mlflow") or options_of(entry, "mlflow") is not None,
     fits=lambda function: (
         "Feedback" in code.mentions(function) and "outputs" in code.named_parameters(function)
     ),
@@ -135,5 +136,7 @@ MLFLOW = CallingConvention(
         **_JUDGES,
         "mlflow": SimpleNamespace(entities=SimpleNamespace(**_ENTITIES), genai=SimpleNamespace(**_SCORERS)),
     },
+    results={("mlflow", "Feedback"): one_or_several(_one)},
+    revision=1,
     sdks=("mlflow", "mlflow-skinny", "mlflow-tracing"),
 )

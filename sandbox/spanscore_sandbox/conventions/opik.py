@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from spanscore_sandbox.conventions import code
-from spanscore_sandbox.conventions.arguments import DOCUMENT_TEXTS, SHARED
-from spanscore_sandbox.conventions.binding import Single, bind_vendor
+from spanscore_sandbox.conventions.arguments import CONTEXT, SHARED
+from spanscore_sandbox.conventions.binding import ALL_COLUMNS, Single, bind_vendor
+from spanscore_sandbox.conventions.cells import as_records
 from spanscore_sandbox.conventions.convention import (
     Arguments,
     BoundEvaluator,
@@ -49,13 +50,13 @@ def _thread(turns: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 _FILLERS = SHARED | {
-    "context": Single(("attributes.context", DOCUMENT_TEXTS)),
-    "conversation": Single(convert=_thread),
+    "context": CONTEXT,
+    "conversation": Single(convert=_thread, parse=as_records),
 }
 
 
 def _one(result: Any) -> object:
-    if not isinstance(result, ScoreResult):
+    if not code.has_base(result, "ScoreResult", "opik"):
         return result
     return native(
         result.value,
@@ -68,7 +69,8 @@ def _one(result: Any) -> object:
 
 
 def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
-    return bind_vendor(*callable_of(entry, params, "score", "ascore"), _FILLERS, one_or_several(_one))
+    function, params = callable_of(entry, params, "score", "ascore")
+    return bind_vendor(function, params, _FILLERS, one_or_several(_one), ("input", "output", ALL_COLUMNS))
 
 
 _METRICS = "opik.evaluation.metrics"
@@ -77,8 +79,9 @@ _THREADS = {"ConversationThreadMetric": ConversationThreadMetric}
 OPIK = CallingConvention(
     "opik",
     _bind,
-    owns=lambda entry: issubclass(code.class_of(entry), BaseMetric),
+    owns=lambda entry: code.has_base(entry, "BaseMetric", "opik"),
     choose=min,
+    results={("opik", "ScoreResult"): one_or_several(_one)},
     modules={
         "opik": {"track": tracing_decorator},
         _METRICS: {"BaseMetric": BaseMetric, "ScoreResult": ScoreResult, **_THREADS},

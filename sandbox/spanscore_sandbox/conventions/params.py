@@ -21,6 +21,15 @@ def callable_of(entry: Any, params: Arguments, *methods: str) -> tuple[Any, Argu
     return _method_of(entry, params, method)
 
 
+def instance_of(entry: Any, params: Arguments) -> Any:
+    """For an SDK's metric, which takes its settings only when it is made."""
+    is_class = isinstance(entry, type)
+    if not (is_class and code.keywords_name(entry)):
+        accepted = code.accepted_names(entry) if is_class else []
+        _refuse_unknown([name for name in params if name not in accepted], accepted)
+    return _construct(entry, params) if is_class else entry
+
+
 def _check_params(function: Any, params: Arguments) -> None:
     accepted = code.accepted_names(function)
     unknown = [name for name in params if name not in accepted]

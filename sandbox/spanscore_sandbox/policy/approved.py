@@ -41,14 +41,22 @@ def is_approved(name: str, extra_modules: Collection[str]) -> bool:
     """Whether `name` is a real library that may be imported."""
     parts = name.split(".")
     package = ".".join(parts[:2])
+    if parts[0] in extra_modules and parts[0] not in BUNDLED:
+        return True  # Some packages' own docs import from private modules.
     if package in HIDDEN or any(part.startswith("_") for part in parts[1:]):
         return False
-    return package in STANDARD or any(parts[0] in names for names in (STANDARD, BUNDLED, extra_modules))
+    return package in STANDARD or parts[0] in STANDARD or parts[0] in BUNDLED
 
 
 def is_provided(name: str, extra_modules: Collection[str]) -> bool:
     """Whether importing `name` gives a library or a stand-in, and so never a file beside the evaluator."""
     return stand_in_module(name) is not None or is_approved(name, extra_modules)
+
+
+def stand_in_lacks(name: str, members: Collection[str]) -> str | None:
+    """The first of a module's members that its stand-in does not have."""
+    stand_in = stand_in_module(name)
+    return next((each for each in members if stand_in and each != "*" and not hasattr(stand_in, each)), None)
 
 
 def may_be_absent(name: str) -> bool:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from spanscore_sandbox.libraries import HOME, is_importing
 from spanscore_sandbox.policy.approved import TO_CALL_OUT
 from spanscore_sandbox.refusals import RefusedMissingFile, refuse
 
@@ -30,15 +31,19 @@ _DEEDS = {event: deed for deed, events in _NEVER.items() for event in events.spl
 _WATCHED = frozenset({*_DEEDS, "open", "os.listdir", "os.scandir"})
 
 
-def install(libraries: Iterable[str], folders: Iterable[str], may_open: bool) -> None:
+def install(libraries: Iterable[str], folders: Iterable[str], may_open: bool, has_packages: bool) -> None:
     in_libraries, in_folders = _within(libraries), _within(folders)
 
     def check(event: str, arguments: tuple[Any, ...]) -> None:
         if event not in _WATCHED:
             return
+        if event in ("open", "os.mkdir") and _in_home(arguments[0]):
+            raise RefusedMissingFile(f"file access is not allowed: {arguments[0]}; an evaluator has no home")
         if event in _DEEDS:
             deed = _DEEDS[event]
-            refuse(f"{deed} is not allowed ({event}){f'; {TO_CALL_OUT}' if deed == 'network access' else ''}")
+            if has_packages and (deed == "loading native code" or is_importing()):
+                return
+            refuse(f"{deed} is not allowed ({event}){_detail(deed, arguments)}")
         if isinstance(arguments[0], int):  # A descriptor, which was checked when it was opened.
             return
         if (path := os.fsdecode(arguments[0] or ".")) == os.devnull:
@@ -55,6 +60,17 @@ def install(libraries: Iterable[str], folders: Iterable[str], may_open: bool) ->
         refuse(message)
 
     sys.addaudithook(check)
+
+
+def _in_home(path: object) -> bool:
+    """Libraries keep caches and ids there, and do without them on a read-only system."""
+    return isinstance(path, str | os.PathLike) and os.fsdecode(path).startswith(HOME)
+
+
+def _detail(deed: str, arguments: tuple[Any, ...]) -> str:
+    if deed == "network access":
+        return f"; {TO_CALL_OUT}"
+    return f": {arguments[0]}" if deed in ("changing files", "loading native code") else ""
 
 
 def _within(folders: Iterable[str]) -> Callable[[str], bool]:

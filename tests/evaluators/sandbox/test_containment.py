@@ -232,6 +232,61 @@ for attempt in (
     assert verdicts(await evaluator.evaluate(calls("text"))) == [4]
 
 
+async def test_libraries_harmless_probes_work_and_open_nothing_else(
+    new_sandbox, source, tmp_path, monkeypatch
+):
+    monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path / "cache"))
+    (installed := packages_folder(("probing",))).mkdir(parents=True)
+    (installed / "probing.py").write_text("""
+import os, threading
+from concurrent.futures import ThreadPoolExecutor
+threading.Thread(target=int, daemon=True).start()
+open(os.devnull, "wb").close()
+
+def run(probe):
+    try:
+        return bool(eval(probe))
+    except OSError:
+        return False
+""")
+    probes = {
+        "open(os.devnull, 'w').write('x') and open(os.devnull).read() == ''": 1,
+        "os.cpu_count() and open('/proc/cpuinfo').read()": 1,
+        "os.dup(1)": 1,
+        "list(ThreadPoolExecutor().map(abs, [-1])) == [1]": 1,
+        "open('/proc/self/environ').read()": 0,
+        "os.makedirs(os.path.expanduser('~/.cache'))": 0,
+        "open('/proc/../etc/passwd')": "refused",
+        "threading.Thread(target=int, daemon=True).start()": "refused",
+    }
+    written = source(
+        "import probing\ndef evaluate(output): return probing.run(output)", requirements=("probing",)
+    )
+    evaluator = await (await new_sandbox()).load(written)
+    assert verdicts(await evaluator.evaluate(calls(*probes))) == list(probes.values())
+
+
+@pytest.mark.parametrize("language_policy", [True, False])
+async def test_it_reads_its_folder_and_nothing_beside_it(new_sandbox, source, language_policy):
+    code = "def evaluate(output, model): return len(open(model / output).read())"
+    files = {"model/deep/weights": "123", "model2/weights": SECRET, "secret": SECRET}
+    written = source(code, files, params={"model": {"folder": "model"}})
+    (written.path.parent / "model/link").symlink_to("../secret")
+    sandbox = await new_sandbox(language_policy=language_policy)
+    evaluator, other = (
+        await sandbox.load(written),
+        await sandbox.load(source("import io\ndef evaluate(output): io.open(output)")),
+    )
+
+    evaluated = await evaluator.evaluate(calls("deep/weights", "link", "../secret", "../model2/weights"))
+
+    assert verdicts(evaluated) == [3, "refused", "refused", "refused"]
+    assert not language_policy or "a link that leaves its folder" in evaluated.outcomes[1][0].error.message
+    assert verdicts(await other.evaluate(calls(str(written.path.parent / "model/deep/weights")))) == [
+        "refused"
+    ]
+
+
 @pytest.mark.parametrize(
     ("missing", "needs", "cause"),
     [("seccomp prctl", {}, "no seccomp"), (NO_LANDLOCK, {"params": {"f": {"folder": "."}}}, "no Landlock")],

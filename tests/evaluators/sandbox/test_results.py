@@ -87,7 +87,7 @@ BAD = {
     "b'x'": "of type bytes",
     "Odd()": "of type Odd",
     "np.ones(2)": "of type ndarray",
-    "(1, 'good')": "a tuple of bare values",
+    "(1, 2)": "a tuple of bare values",
     "'x' * 10**6": "over 1000 characters",
     "[{'name': str(n), 'score': 1} for n in range(101)]": "at most 100",
 }

@@ -1,6 +1,6 @@
 import pytest
 
-from spanscore_sandbox.builtins import builtin_names
+from spanscore_sandbox.builtins import BUILTIN_REQUIREMENTS, builtin_names
 from tests.support.evaluation import command, write_config
 
 TOOL = {"span_kind": "TOOL", "name": "search", "tool_name": "search", "input": "{}"}
@@ -51,7 +51,7 @@ def checked(tmp_path_factory):
     return command(folder, "check", SPANSCORE_CACHE_DIR=folder / "empty")
 
 
-@pytest.mark.parametrize("name", builtin_names())
+@pytest.mark.parametrize("name", [name for name in builtin_names() if name not in BUILTIN_REQUIREMENTS])
 def test_runs_in_the_sandbox_with_nothing_installed(name, checked):
     assert f"evaluator {name}: 2 of 2 examples pass" in checked.stdout, checked.stderr
 

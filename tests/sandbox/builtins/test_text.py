@@ -5,7 +5,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from spanscore_sandbox.builtins._patterns import searcher
-from spanscore_sandbox.conventions import CannotBind
+from spanscore_sandbox.conventions.convention import CannotBind
 from tests.support.builtin import builtin
 
 CITY = {

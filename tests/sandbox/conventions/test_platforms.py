@@ -22,7 +22,12 @@ SPAN = {
     "metadata": '{"plan": "pro"}',
     "tenant": "acme",
 }
-PARAMS = {"arize_platform": {"terms": ["Par.s", "Lyon"]}, "arize_row": {"limit": 2}}
+PARAMS = {
+    "arize_platform": {"terms": ["Par.s", "Lyon"]},
+    "arize_row": {"limit": 2},
+    "promptfoo_assertion": {"limit": 5},
+    "pydantic_evaluator": {"limit": 20},
+}
 
 EXPECTED = {
     "arize_platform": {
@@ -33,6 +38,7 @@ EXPECTED = {
             "metadata": {"found": ["Par.s"]},
         }
     },
+    "arize_sdk": {"arize_sdk": {"score": 12, "label": "long", "explanation": QUESTION}},
     "arize_row": {"arize_row": {"score": 0, "label": "acme"}},
     "braintrust_handler": {"city": {"score": 0.5, "metadata": {"plan": "pro"}}},
     "langfuse_context": {
@@ -53,43 +59,61 @@ EXPECTED = {
         "lengths": {"score": 12, "explanation": QUESTION},
         "broken": {"error": {"type": "exception", "message": "no model"}},
     },
-    "orq_log": {"orq_log": {"score": 2}},
+    "openai_grader": {"openai_grader": {"score": 0.75}},
+    "promptfoo_assertion": {
+        "promptfoo_assertion": {"score": 0.5, "label": "fail", "explanation": "acme"},
+        "asked": {"score": 20},
+    },
+    "pydantic_evaluator": {
+        "short": {"score": 1, "label": "true", "explanation": QUESTION},
+        "plan": {"label": "pro"},
+    },
+    "langsmith_sdk": {"kind": {"score": 12, "explanation": "llm"}},
+    "orq_log": {"orq_log": {"score": 1}},
     "phoenix_client": {
         "phoenix_client": {"score": 1, "label": "True", "explanation": "looked for the city by name"}
     },
     "phoenix_server": {"polite": {"label": "True"}, "plan": {"label": "pro"}, "length": {"score": 12}},
-    "reward_kit_dicts": {"reward_kit_dicts": {"score": 1, "explanation": ANSWER}},
+    "reward_kit_dicts": {"x": {"score": 1, "explanation": ANSWER}},
     "reward_kit_typed": {
-        "reward_kit_typed": {"score": 2, "explanation": "assistant"},
+        "overall": {"score": 2, "explanation": "assistant"},
         "brevity": {"score": 0.25, "explanation": "brief"},
         "tool": {"score": 1, "explanation": "map"},
-        "style": {"error": {"type": "exception", "message": "no style guide"}},
+        "style": {"score": 0, "explanation": "no style guide"},
     },
 }
 NAMES = sorted(path.stem for path in FILES.glob("*.py"))
 
 
-@pytest.fixture(scope="module")
-def lines(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("platforms")
-    write_config(folder, {n: {"python": str(FILES / f"{n}.py"), "params": PARAMS.get(n, {})} for n in NAMES})
+def write_project(folder, names, **settings):
+    write_config(
+        folder, {n: {"python": str(FILES / f"{n}.py"), "params": PARAMS.get(n, {})} | settings for n in names}
+    )
     silent = {key: value for key, value in SPAN.items() if not key.startswith(REPLY)}
     spans = [make_span(SPAN, span_id=b"answered"), make_span(silent, span_id=b"silent!!")]
     (folder / "spans.json").write_bytes(as_json(make_request(spans)))
+
+
+@pytest.fixture(scope="module")
+def lines(tmp_path_factory):
+    write_project(folder := tmp_path_factory.mktemp("platforms"), NAMES)
     done = command(folder, "eval", "spans.json", "--format", "jsonl")
     assert done.stdout, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_runs_unchanged(name, lines):
+def scores_of(name, lines):
     keys = ("score", "label", "explanation", "metadata", "error")
-    scores = {
+    return {
         line["name"]: {key: line[key] for key in keys if line[key] not in (None, {})}
         for line in lines
         if line["evaluator"] == name and line["span_id"] == b"answered".hex()
     }
-    assert scores == EXPECTED[name]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_runs_unchanged(name, lines):
+    assert scores_of(name, lines) == EXPECTED[name]
 
 
 def test_a_span_without_a_reply_is_never_scored_as_empty(lines):

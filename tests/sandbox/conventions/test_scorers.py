@@ -8,7 +8,8 @@ from types import ModuleType
 
 import pytest
 
-from spanscore_sandbox.conventions import CannotBind, bind_evaluator, injected_globals, stand_in_module
+from spanscore_sandbox.conventions import bind_evaluator, injected_globals, stand_in_module
+from spanscore_sandbox.conventions.convention import CannotBind
 
 ARIZE = "from arize.experiments.evaluators.base import *\n"
 MLFLOW = "from mlflow.genai.scorers import scorer, Scorer\n"
@@ -208,6 +209,128 @@ def test_variables_are_found_behind_kwargs_a_partial_or_a_decorator(load, source
     scorer = load(source)
     assert [(p.name, p.required) for p in scorer.parameters] == [("output", True), ("tone", False)]
     assert run(scorer, output="x") == "x!"
+
+
+@pytest.mark.parametrize(
+    ("annotation", "cell", "expected"),
+    [
+        ("list[str]", '["a, b", "c"]', ["a, b", "c"]),
+        ("List[str]", """['a', "it's"]""", ["a", "it's"]),
+        ("'Sequence[str] | None'", "['a' 'b'\n 'c']", ["a", "b", "c"]),
+        ("Optional[list]", " [] ", []),
+        ("list[str]", "[1] Paris is the capital", ["[1] Paris is the capital"]),
+        ("list[str]", "One passage, with a comma", ["One passage, with a comma"]),
+        ("list[float]", "[ 1.  -2.5]", [1, -2.5]),
+        ("'list[OnlyForTypeCheckers]'", "[{'a': None}\n {'a': True}]", [{"a": None}, {"a": True}]),
+        ("set[str]", "('a', 'a')", {"a"}),
+        ("str | list[str]", '["a"]', ["a"]),
+        ("str | list[str]", "[a]", "[a]"),
+        ("str", '["a"]', '["a"]'),
+        ("dict", "{'a': [1]}", {"a": [1]}),
+        ("int", "3", 3),
+        ("bool", "FALSE", False),
+    ],
+)
+def test_text_is_read_as_the_annotation_says(load, annotation, cell, expected):
+    scorer = load(f"from typing import *\ndef evaluate(cell: {annotation}): return cell")
+    assert run(scorer, cell=cell) == expected
+    assert scorer.revision == (annotation != "str")
+
+
+@pytest.mark.parametrize("cell", ['["a", "b', "['a' ... 'z']", "[a, b]", "[" * 5000 + "]" * 5000])
+def test_a_list_that_cannot_be_read_is_refused_by_name(load, cell):
+    with pytest.raises(ValueError, match="contexts must be a list"):
+        run(load("def evaluate(contexts: list[str]): return len(contexts)"), contexts=cell)
+
+
+USER, REPLY = {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}
+CALL = {"name": "find", "arguments": '{"q": 1}'}
+OPIK = "from opik.evaluation.metrics import BaseMetric\nclass M(BaseMetric):\n "
+
+
+@pytest.mark.parametrize(
+    ("source", "arguments", "expected"),
+    [
+        ("def f(log): return log['messages']", {"messages": [USER, REPLY], "output": "Hello"}, [USER]),
+        ("def f(log): return log['messages']", {"messages": [USER, REPLY], "input": "More?"}, [USER, REPLY]),
+        ("def f(log): return log['expected_output']", {"reference": "r"}, "r"),
+        (
+            "def f(log): return log['tool_calls'][0]['tool_arguments']",
+            {"tool_calls": [{"function": CALL}]},
+            {"q": 1},
+        ),
+        (
+            "def f(ctx): return ctx.observation.tool_calls[0].name",
+            {"tool_calls": str([{"function": CALL}])},
+            "find",
+        ),
+        (
+            "def f(run, example): return run.outputs == example.outputs",
+            {"output": '{"a":1}', "reference": "{'a': 1}"},
+            True,
+        ),
+        (
+            "KEY = 'error'\ndef f(run): return run.get(KEY)",
+            {"status_code": "ERROR", "status_message": "down"},
+            "down",
+        ),
+        ("def f(run): return run['total_tokens']", {"prompt_tokens": "2", "completion_tokens": "3"}, 5),
+        (
+            OPIK + "def score(self, output, **k): return [*k]",
+            {"attributes": {"output": "x", "tone": 1}},
+            ["tone"],
+        ),
+        (OPIK + "def score(self, context, **k): return context", {"context": "['a', 'b']"}, ["a", "b"]),
+        (ARIZE + "class E(CodeEvaluator):\n def evaluate(self, **k): return dict(k)['output']", {}, "x"),
+        (
+            REWARD + "@reward_function\ndef f(**k): return [k[n] for n in 'ab']",
+            {"attributes": {"a": 1, "b": 2}},
+            [1, 2],
+        ),
+        (
+            REWARD + "@reward_function\ndef f(**k): return k.get('gold-answer')",
+            {"attributes": {"gold-answer": 1}},
+            1,
+        ),
+        ("def get_assert(text, context): return context['vars']['topic']", {"topic": "mapped"}, "mapped"),
+        ("def grade(sample, item): return item['answer']", {"attributes": {"item": '{"answer": 4}'}}, 4),
+        ("def grade(sample, item): return sample['output_json']", {"output": "[1]"}, [1]),
+        ("def grade(text): return 1\ndef top(output): return grade(output) + 1", {}, 2),
+    ],
+)
+def test_it_gets_what_its_platform_would_pass(load, source, arguments, expected):
+    scorer = load(source)
+    given = {"output": "x"} | arguments
+    taken = {variable.name for variable in scorer.parameters} | ({"topic"} if scorer.takes_any else set())
+    assert scorer.call({name: value for name, value in given.items() if name in taken}) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        ("def perform_eval(run): return len(run.get('child_runs') or [])", "child_runs"),
+        ("def get_assert(output, context): return not hasattr(context, 'trace')", "trace"),
+        ("def f(log): return log['tool_calls'][0].get('response', {})", "response"),
+        ("def f(ctx: 'EvaluatorContext'): return ctx.span_tree", "span_tree"),
+    ],
+)
+def test_what_only_the_platform_has_is_refused_by_name(load, source, name):
+    scorer = load(source)
+    given = {"output": "x"} | ({"tool_calls": [CALL]} if "log" in source else {})
+    with pytest.raises(PermissionError, match=f"would pass `{name}`"):
+        scorer.call(given)
+
+
+def test_a_check_of_tool_calls_needs_no_text_but_needs_a_reply(load):
+    scorer = load("def evaluate(log): return len(log['tool_calls'])")
+    assert required(scorer) == set()
+    assert [run(scorer, tool_calls=[CALL]), run(scorer, output="x"), run(scorer, input="x")] == [1, 0, None]
+
+
+def test_only_those_whose_meaning_changed_have_a_new_version(load):
+    changed = ["def f(log): ...", "def perform_eval(run): ...", REWARD + "@reward_function\ndef f(**_): ..."]
+    same = ["def f(output: str, **k): ...", "def f(ctx): ...", "def handler(output, metadata): ..."]
+    assert [load(source).revision for source in changed + same] == [1, 1, 1, 0, 0, 0]
 
 
 def test_params_reach_a_class_that_reads_them_from_kwargs(load):

@@ -81,7 +81,7 @@ class Sandbox:
             )
         if limits.isolation != "kernel" or not linux.has_landlock():
             linux.hide_memory()
-        template = self._templates.setdefault(snapshot.template, Template(snapshot.template.setup))
+        template = self._templates.setdefault(snapshot.template, Template(snapshot.template))
         weight = self._capacity.weight(limits.memory, settings.memory) if settings.workers == "auto" else 1
         evaluator = SandboxedEvaluator(snapshot, template, self._pool, weight, self._forget)
         self._evaluators.add(evaluator)

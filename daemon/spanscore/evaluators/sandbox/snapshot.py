@@ -89,7 +89,7 @@ def take_snapshot(
         options.whole_tracebacks,
         language_policy,
     )
-    texts = ("true", "false", *code.literals, *_texts_in(params.values))
+    texts = ("true", "false", "pass", "fail", *code.literals, *_texts_in(params.values))
     return Snapshot(
         source,
         _encode(program, source.path),

@@ -10,7 +10,7 @@ import zoneinfo
 from collections import deque
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,7 +27,7 @@ from spanscore_sandbox.protocol import FORK, NOT_FORKED, NUMBER, Isolation, Setu
 _OUR_PACKAGES = ("spanscore_sandbox", "msgspec", "RestrictedPython", *sorted(BUNDLED))
 _SYSTEM = (
     *("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache"),
-    *("/etc/localtime", *zoneinfo.TZPATH),
+    *("/dev/urandom", "/etc/localtime", *zoneinfo.TZPATH),
     *("/proc/cpuinfo", "/sys/devices/system/cpu"),  # Libraries choose their instructions by these.
 )
 _INHERITED = (
@@ -35,7 +35,6 @@ _INHERITED = (
     *("PYTHONTZPATH", "TZ"),
 )
 _FIXED = {
-    "HOME": "/nonexistent",
     "PYTHONHASHSEED": "0",  # Every replica orders a set alike, so a replay gives the same score.
     "PYTHONUTF8": "1",
 }
@@ -47,6 +46,8 @@ class TemplateSpec:
     setup: Setup
     inodes: tuple[int, ...]
     """Of its folders. Landlock's rules do not pass to a new folder at the same path."""
+    submodules: tuple[str, ...] = field(compare=False)
+    """Preloaded too if this evaluator starts the template. Others import theirs in each worker."""
 
 
 def template_spec(
@@ -56,8 +57,8 @@ def template_spec(
     isolation: Isolation,
     env: Collection[str],
 ) -> TemplateSpec:
-    preload = {*BUNDLED, "asyncio"} & {name.partition(".")[0] for name in imported}
-    preload |= {name for name in imported if name.partition(".")[0] in environment.modules}
+    preload = {*BUNDLED, *environment.modules, "asyncio"} & {name.partition(".")[0] for name in imported}
+    submodules = sorted(name for name in imported if name.partition(".")[0] in environment.modules)
     packages = str(environment.site_packages) if environment.site_packages else None
     setup = Setup(
         isolation,
@@ -68,7 +69,7 @@ def template_spec(
         _library_folders(),
         tuple(sorted(env)),
     )
-    return TemplateSpec(setup, tuple(os.stat(folder).st_ino for folder in folders))
+    return TemplateSpec(setup, tuple(os.stat(folder).st_ino for folder in folders), tuple(submodules))
 
 
 def _variables(setup: Setup) -> dict[str, str]:
@@ -218,8 +219,8 @@ class TemplateProcess:
 class Template:
     """Starts its process on first use, and again after it dies."""
 
-    def __init__(self, setup: Setup) -> None:
-        self._setup = setup
+    def __init__(self, spec: TemplateSpec) -> None:
+        self._setup = msgspec.structs.replace(spec.setup, preload=(*spec.setup.preload, *spec.submodules))
         self._process: TemplateProcess | None = None
 
     async def process(self) -> TemplateProcess:
