@@ -43,7 +43,10 @@ async def load_plan(
         await all_of(map(load, names))
         if problems:
             raise BadConfig([problems[name] for name in names if name in problems])
-        return compile_plan(config, {name: loaded[name] for name in names})
+        budgets = {
+            name: judging.call_budget(name, each.budget) for name, each in names.items() if each.budget
+        }
+        return compile_plan(config, {name: loaded[name] for name in names}, budgets)
     except BaseException:
         await close_all(each for each in loaded.values() if each not in running.values())
         raise
