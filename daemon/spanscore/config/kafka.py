@@ -36,6 +36,12 @@ def _topic(name: str) -> str:
     return name
 
 
+def _region(name: str) -> str:
+    if not re.fullmatch(r"[a-z]+(-[a-z]+)+-\d+", name):
+        raise ValueError("write an AWS region, such as eu-west-1")
+    return name
+
+
 Topic = Annotated[str, AfterValidator(_topic)]
 _COMMAS = BeforeValidator(_split_on_commas, json_schema_input_type=str | list[str])
 
@@ -47,17 +53,38 @@ class OAuth(Section):
     client_id: str
     client_secret: SecretStr
     scope: str | None = None
+    extensions: dict[str, str] = {}
+    """Sent with the token. Confluent Cloud needs `logicalCluster` and `identityPoolId`."""
+
+    @field_validator("extensions")
+    @classmethod
+    def _fit_the_protocol(cls, extensions: dict[str, str]) -> dict[str, str]:
+        for name, value in extensions.items():
+            if not re.fullmatch(r"[A-Za-z]+", name) or name == "auth":
+                raise ValueError("an extension's name has only letters, and is not auth")
+            if not re.fullmatch(r"[ -~]+", value):
+                raise ValueError(f"write {name} in printable ASCII, on one line")
+        return extensions
 
 
 class Sasl(Section):
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
     username: str | None = None
     password: SecretStr | None = None
     oauth: OAuth | None = None
+    region: Annotated[str, AfterValidator(_region)] | None = None
+    """Of the cluster, for AWS_MSK_IAM."""
+
+    @property
+    def uses_tokens(self) -> bool:
+        return self.mechanism in ("OAUTHBEARER", "AWS_MSK_IAM")
 
     @model_validator(mode="after")
     def _has_credentials(self) -> Self:
-        if self.mechanism == "OAUTHBEARER":
+        if self.mechanism == "AWS_MSK_IAM":
+            if not self.region or self.oauth or self.username or self.password:
+                raise ValueError("AWS_MSK_IAM takes only a region, such as region: eu-west-1")
+        elif self.mechanism == "OAUTHBEARER":
             if not self.oauth:
                 raise ValueError("OAUTHBEARER needs oauth: {token_url, client_id, client_secret}")
         elif self.username is None or self.password is None:
@@ -71,13 +98,20 @@ class Cluster(Section):
     brokers: Annotated[tuple[Annotated[str, AfterValidator(_broker)], ...], _COMMAS, Field(min_length=1)]
     """HOST:PORT of one or more brokers."""
     tls: Tls | None = None
-    """`true` trusts the system's authorities."""
+    """`true` trusts the system's authorities, and is the default for AWS_MSK_IAM."""
     sasl: Sasl | None = None
 
     @field_validator("tls", mode="before", json_schema_input_type=Tls | bool | None)
     @classmethod
     def _switch(cls, written: Any) -> Any:
         return {"true": {}, "false": None}.get(str(written).lower(), written)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _msk_uses_tls(cls, written: Any) -> Any:
+        sasl = written.get("sasl") if isinstance(written, dict) else None
+        is_msk = isinstance(sasl, dict) and sasl.get("mechanism") == "AWS_MSK_IAM"
+        return {"tls": True} | written if is_msk else written
 
 
 class Kafka(Cluster):
