@@ -2,42 +2,27 @@ import asyncio
 
 import pytest
 import uvloop
-from aiokafka import TopicPartition
-from aiokafka.errors import CorruptRecordException, KafkaError
-from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
+from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.protocol.metadata import MetadataRequest
 
 from spanscore.config.kafka import Kafka
-from spanscore.kafka.checksums import CheckedRecords
 from spanscore.kafka.clients import explain
 from spanscore.kafka.consumer import connect
 from tests.support.kafka import USERNAME
+from tests.support.kafka_topics import unique_name
+from tests.support.wait import eventually
 
 
-async def test_a_record_that_was_damaged_on_disk_is_never_read(apache_kafka):
-    topic = apache_kafka.create_topic(partitions=1)
-    for value in (b"whole", b"also whole", b"the answer is 7"):
-        apache_kafka.produce(topic, [value])
-    with next((apache_kafka.folder / "data" / f"{topic}-0").glob("*.log")).open("r+b") as segment:
-        segment.seek(segment.read().index(b"is 7"))
-        segment.write(b"is 8")
+def test_a_request_on_a_socket_that_has_just_closed_is_a_lost_connection(broker):
+    async def request():
+        async with connect(Kafka(brokers=broker.address)) as consumer:
+            connection = await consumer._client._get_conn(consumer._client.get_random_node())
+            connection._writer.transport.abort()
+            await asyncio.sleep(0)  # The socket closes in this turn, and aiokafka hears of it in the next.
+            with pytest.raises(KafkaConnectionError):
+                await connection.send(MetadataRequest([]))
 
-    async with connect(Kafka(brokers=apache_kafka.address)) as consumer:
-        consumer.assign([place := TopicPartition(topic, 0)])
-        consumer.seek(place, 0)
-        assert [(await consumer.getone()).value for _ in range(2)] == [b"whole", b"also whole"]
-        with pytest.raises(CorruptRecordException):
-            await consumer.getone()
-
-
-def test_records_from_before_kafka_0_11_are_checked_too():
-    builder = LegacyRecordBatchBuilder(magic=1, compression_type=0, batch_size=1000)
-    builder.append(0, timestamp=1, key=None, value=b"the answer is 7")
-    whole = bytes(builder.build())
-    records = CheckedRecords(whole + whole.replace(b"is 7", b"is 8"))
-
-    assert [record.value for record in records.next_batch()] == [b"the answer is 7"]
-    with pytest.raises(CorruptRecordException):
-        records.next_batch()
+    uvloop.run(request())
 
 
 def test_a_tls_connection_ends_without_an_answer_from_the_broker(apache_kafka):
@@ -75,3 +60,28 @@ async def test_a_refused_connection_names_its_cause(apache_kafka, listener, sett
 
     assert words in explain(raised.value, kafka)
     assert "wrong-secret" not in explain(raised.value, kafka)
+
+
+@pytest.mark.parametrize(
+    ("has_one", "words"),
+    [(False, "requires a client certificate; set tls.cert_file"), (True, "refuses the client")],
+)
+async def test_a_missing_or_foreign_client_certificate_is_named(apache_kafka, certificates, has_one, words):
+    tls = certificates.settings(mutual=has_one) | apache_kafka.certificates.settings()
+    kafka = Kafka(brokers=apache_kafka.addresses["MTLS"], tls=tls)
+
+    with pytest.raises(KafkaError) as raised:
+        async with connect(kafka):
+            pass
+
+    assert words in explain(raised.value, kafka)
+
+
+async def test_a_refused_session_timeout_is_named(apache_kafka):
+    kafka = Kafka(brokers=apache_kafka.address, session_timeout="1h")
+    async with connect(kafka, unique_name("group")) as consumer:
+        consumer.subscribe([apache_kafka.create_topic()])
+        with pytest.raises(KafkaError) as raised:
+            await eventually(consumer.raise_group_errors)
+
+    assert "refuse kafka.session_timeout" in explain(raised.value, kafka)

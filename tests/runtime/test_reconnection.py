@@ -65,7 +65,7 @@ async def drain(broker, topic, stage, break_connection=lambda consumer: None):
 
 
 def stop_fetching(consumer: Consumer):
-    consumer._fetcher._get_actions_per_node = lambda _assignment: ([], {}, 1, False, [])
+    consumer.fetcher.ask = lambda: None
 
 
 async def test_a_healthy_connection_is_kept(apache_kafka, topic):

@@ -4,12 +4,13 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 
 from spanscore.config.kafka import Kafka
 from spanscore.kafka.clients import Reconnect
 from spanscore.kafka.consumer import Consumer, connect
 from spanscore.kafka.reader import ReadCounts
+from spanscore.kafka.stage import ConsumerRecord
 from spanscore.util.waiting import now_ms
 
 _PATIENCE_SECONDS = 30
@@ -18,7 +19,7 @@ _LOOK_BACK = 4
 
 
 class Gone(Reconnect):
-    """Retention has deleted the records."""
+    """Retention has deleted the records, or they cannot be read."""
 
 
 async def bounds(consumer: Consumer, partition: TopicPartition) -> tuple[int, int]:
@@ -31,14 +32,16 @@ async def bounds(consumer: Consumer, partition: TopicPartition) -> tuple[int, in
 
 
 async def read_range(
-    consumer: Consumer, partition: TopicPartition, start: int, end: int
+    consumer: Consumer, partition: TopicPartition, start: int, end: int, *, skip_unreadable: bool = False
 ) -> AsyncIterator[list[ConsumerRecord]]:
     """From `start` up to, and without, `end`. The partition must be assigned. Raises Gone."""
     reader, moved_at = consumer.reader(ReadCounts()), time.monotonic()
     reader.start_at({partition: start})
     while start < end:
         batch = await reader.read()
-        if batch.lost:
+        if (bad := batch.unreadable) and bad[0].offset < end and not skip_unreadable:
+            raise Gone(f"{partition.topic}[{partition.partition}] cannot be read at offset {bad[0].offset}")
+        if batch.lost and not bad:
             raise Gone(f"records of {partition.topic} were deleted while they were read")
         if batch.positions[partition] != start:  # A transaction marker moves it too, and yields no record.
             start, moved_at = batch.positions[partition], time.monotonic()
