@@ -128,7 +128,7 @@ def test_unpacking_stops_at_the_limit_and_the_neighbours_are_read(packer, monkey
 
 
 def test_a_last_record_that_is_too_large_is_not_unpacked_at_all():
-    assert list(entries(batch(0, [bytes(8 * MB)], "zstd"))) == [Unreadable(PARTITION, 0, "too_large"), 1]
+    assert list(entries(batch(0, [bytes(8 * MB)], "zstd"))) == [Unreadable(*PARTITION, 0, "too_large"), 1]
 
 
 @pytest.mark.parametrize("packer", ["gzip", "snappy", "lz4", "zstd"])

@@ -1,8 +1,6 @@
 import asyncio
 import itertools
-import os
 from collections import Counter
-from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -51,18 +49,6 @@ def batches_of(broker, *batches):
             producer.produce(topic, value, partition=0)
         producer.flush()
     return topic
-
-
-@contextmanager
-def flipped(broker, topic, place):
-    """One bit of the log on disk, at `place(log)`."""
-    with next((broker.folder / "data" / f"{topic}-0").glob("*.log")).open("r+b", buffering=0) as segment:
-        at = place(log := segment.read())
-        os.pwrite(segment.fileno(), bytes([log[at] ^ 1]), at)
-        try:
-            yield
-        finally:
-            os.pwrite(segment.fileno(), log[at : at + 1], at)
 
 
 @pytest.mark.parametrize("version", range(4, 11))
@@ -222,7 +208,7 @@ async def test_an_offset_that_is_not_there_is_told(apache_kafka, kafka, start, l
 )
 async def test_a_corrupt_batch_is_read_again_and_then_passed_over(apache_kafka, kafka, place, requests):
     topic = batches_of(apache_kafka, [b"before"], [b"the answer is 7", b"beside it"], [b"after"], [b"last"])
-    with flipped(apache_kafka, topic, place):
+    with apache_kafka.flipped(topic, place):
         async with reading(kafka, topic) as opened:
             await opened.to_the_end()
 
@@ -235,7 +221,7 @@ async def test_a_corrupt_batch_is_read_again_and_then_passed_over(apache_kafka, 
 async def test_a_batch_that_was_damaged_on_its_way_is_not_lost(apache_kafka, kafka):
     topic = batches_of(apache_kafka, [b"before"], [b"the answer is 7"])
     async with reading(kafka, topic) as opened:
-        with flipped(apache_kafka, topic, lambda log: log.index(b"is 7")):
+        with apache_kafka.flipped(topic, lambda log: log.index(b"is 7")):
             while not opened.records:
                 await opened.read()
         await opened.to_the_end()
@@ -252,7 +238,7 @@ async def test_a_range_with_a_corrupt_batch_is_gone_unless_it_may_be_skipped(
     async def values(end, **how):
         return [record.value async for some in read_range(consumer, place, 0, end, **how) for record in some]
 
-    with flipped(apache_kafka, place.topic, lambda log: log.index(b"is 7")):
+    with apache_kafka.flipped(place.topic, lambda log: log.index(b"is 7")):
         async with connect(kafka) as consumer:
             await bounds(consumer, place)
             assert await values(1) == [b"before"]

@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from confluent_kafka import KafkaException, TopicPartition
@@ -153,6 +153,17 @@ class ApacheKafka(_Administered):
     def restart(self):
         self.stop()
         self.start()
+
+    @contextmanager
+    def flipped(self, topic, place):
+        """One bit of partition 0 on disk, in the byte at `place(log)`."""
+        with next((self.folder / "data" / f"{topic}-0").glob("*.log")).open("r+b") as segment:
+            at = place(log := segment.read())
+            os.pwrite(segment.fileno(), bytes([log[at] ^ 1]), at)
+            try:
+                yield
+            finally:
+                os.pwrite(segment.fileno(), log[at : at + 1], at)
 
     def _launch(self):
         with (self.folder / "log").open("ab") as log:

@@ -141,7 +141,7 @@ class FetchedBatches:
             if (end := start + size) > len(data):
                 if size > max_size or offset < position:
                     if offset >= position:
-                        yield Unreadable(self.partition, offset, "too_large")
+                        yield Unreadable(topic, number, offset, "too_large")
                     if left > 1:
                         data, at = (yield from without(end, data, chunks)), 0
                     continue

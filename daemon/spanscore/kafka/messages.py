@@ -42,7 +42,7 @@ def read_message(
         elif (offset := base + inner[0]) < position:
             continue
         elif inner[1] is None:
-            yield Unreadable(partition, offset, "too_large")
+            yield Unreadable(topic, number, offset, "too_large")
         else:
             _, created, key, content = _fields(inner[1])
             stamp = time if attributes & APPEND_TIME else created

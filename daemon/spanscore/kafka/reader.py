@@ -155,7 +155,9 @@ class Reader:
         offset = self._fetcher.positions[partition]
         end = max(end, offset + 1)
         log.error("passed over a corrupt batch", **partition._asdict(), offset=offset, lost=end - offset)
-        taken.unreadable.append(Unreadable(partition, offset, "corrupt", end - offset))
+        taken.unreadable.append(
+            Unreadable(partition.topic, partition.partition, offset, "corrupt", end - offset)
+        )
         taken.lost.append(partition)
         self._move(partition, end, taken)
 

@@ -30,7 +30,8 @@ class ConsumerRecord(Struct, gc=False):
 class Unreadable(Struct, frozen=True):
     """A batch that stayed corrupt when it was read again, or a record that was too large to unpack."""
 
-    partition: TopicPartition
+    topic: str
+    partition: int
     offset: int
     reason: Literal["corrupt", "too_large"]
     count: int = 1
