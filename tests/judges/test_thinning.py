@@ -119,11 +119,3 @@ async def test_replicas_of_a_python_evaluator_share_one_cap(clock, pace):
     assert 100 < len(kept) <= 220 if pace else len(kept) == 2000
     assert math.fsum(1 / t.sample_rate for t in kept) == pytest.approx(3000 if pace else 2000, rel=0.4)
     assert {target.sample_rate for batch in batches for target in batch} == {1}
-
-
-async def test_calls_that_were_admitted_and_not_made_serve_later_ones(clock):
-    await asyncio.sleep(2 * HOUR)
-    budget = LeasedCalls(QuotaLease("e", LaggingLog({})), Limits(calls=5, pace=False))
-    assert sum(map(bool, await budget.admit([Target(b"")] * 9))) == 5
-    budget.release(2)
-    assert sum(map(bool, await budget.admit([Target(b"")] * 9))) == 2

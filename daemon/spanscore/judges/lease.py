@@ -21,7 +21,6 @@ _CALLS_AVERAGED = 50
 _MOST_QUEUED, _LEAST_QUEUED = 0.25, 1000
 """The jobs that are worth queueing in DEMAND_SECONDS: this share of a day's calls, and at least so many."""
 _ADMITTED_AT_ONCE = 32
-_LONGEST_ADMITTED = 3600
 
 
 class QuotaLease:
@@ -120,15 +119,15 @@ class QuotaLease:
     def release(self, charge: Amounts, used: Amounts, reserved_at: float) -> None:
         """What a call did not use serves later calls of the same day."""
         self._in_flight, self._unfinished_calls = self._in_flight.minus(charge), self._unfinished_calls - 1
-        self.restore(Amounts(0, charge.tokens - used.tokens), reserved_at)
+        self._add_credit(Amounts(0, charge.tokens - used.tokens), reserved_at)
         if used.tokens:
             self._calls_averaged = min(self._calls_averaged + 1, _CALLS_AVERAGED)
             self._tokens_a_call += (used.tokens - self._tokens_a_call) / self._calls_averaged
         self._wake()
 
-    def restore(self, unused: Amounts, reserved_at: float) -> None:
+    def _add_credit(self, amounts: Amounts, reserved_at: float) -> None:
         if reserved_at // DAY == time.time() // DAY:
-            self._credit = self._credit_today().plus(unused)
+            self._credit = self._credit_today().plus(amounts)
 
     async def give_back(self, limits: Limits) -> None:
         """Refunds spare tokens once the process is idle, for other replicas and the next start."""
@@ -145,7 +144,7 @@ class QuotaLease:
             await asyncio.sleep(0)  # Lets callers that started together share the reservation.
             wanted = self._queued.minus(self._credit_today())
             reservation = Reservation(self._evaluator, time.time(), limits, wanted)
-            self.restore(await self._enter(reservation), reservation.at)
+            self._add_credit(await self._enter(reservation), reservation.at)
 
     async def _enter(self, reservation: Reservation) -> Amounts:
         """The log enforces only the cap. Pacing is left to thinning, which refuses at random."""
@@ -196,10 +195,6 @@ class LeasedCalls:
                 ]
             admitted += [task.result() for task in tasks]
         return admitted
-
-    def release(self, unused: int, /) -> None:
-        # Soon after midnight, they may have been counted for the day before.
-        self.lease.restore(Amounts(unused), time.time() - _LONGEST_ADMITTED)
 
     async def _admit(self, target: Target) -> Target | None:
         charge = self.limits.charge(0)

@@ -7,6 +7,7 @@ from prometheus_client.core import Metric
 from spanscore.judges.budget import Limits
 from spanscore.judges.evaluator import Judge
 from spanscore.judges.executor import JudgeExecutor
+from spanscore.judges.lease import LeasedCalls
 from spanscore.tasks.plan import Plan
 from spanscore.util.prometheus import counter, gauge
 
@@ -26,16 +27,13 @@ def judge_metrics(executor: JudgeExecutor, plan: Plan) -> Iterator[Metric]:
         ([name], s.cost) for name, s in spent if s.cost or (name in judges and judges[name].config.price)
     ]
     yield counter("judge_cost", "In the currency of the judge's price.", costs, ["evaluator"])
-    yield from _budgets(executor, budgets_of(plan))
+    of_code = {b.origin.evaluator: b.budget.limits for b in plan.bindings() if isinstance(b.budget, LeasedCalls)}
+    yield from _budgets(executor, {name: judge.config.limits for name, judge in judges.items()} | of_code)
     yield from _students(executor, judges)
     failing = [([name], limiter.is_failing) for name, limiter in executor.limiters.items()]
     yield gauge("provider_failing", "1 while the provider's calls fail.", failing, ["provider"])
     active = [([name], executor.calls_in_flight[name]) for name in executor.providers]
     yield gauge("provider_calls_in_flight", "Calls under way.", active, ["provider"])
-
-
-def budgets_of(plan: Plan) -> dict[str, Limits]:
-    return {name: e.config.limits for name, e in plan.evaluators.items() if isinstance(e, Judge)}
 
 
 def _budgets(executor: JudgeExecutor, budgets: dict[str, Limits]) -> Iterator[Metric]:
