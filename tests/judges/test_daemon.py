@@ -157,3 +157,21 @@ def test_no_call_begins_while_paid_results_cannot_be_recorded(project, provider)
         project.broker.start()
     project.drain()
     assert (project.scored_ids(evaluator="judged"), len(provider.calls)) == (sent, 108)
+
+
+def test_a_python_evaluators_budget_holds_across_a_restart_with_no_provider(tmp_path, apache_kafka):
+    (tmp_path / "paid.py").write_text("def paid(output):\n    return 1.0\n")
+    paid = {
+        "python": "paid.py",
+        "sandbox": {"isolation": "none"},
+        "budget": {"calls_per_day": 25, "pace": False},
+    }
+    with Project(tmp_path, apache_kafka) as project:
+        project.configure(evaluators={"paid": paid}, tasks={"all": {"evaluators": ["paid"]}})
+        project.send(20)
+        project.drain()
+        project.send(20)
+        daemon = project.start()
+        wait_until(lambda: daemon.metric("skipped_total", reason="budget") == 15)
+        assert daemon.metric("judge_budget_used", evaluator="paid") == 25
+        wait_until(lambda: len(project.scored_ids(evaluator="paid")) == 25)

@@ -9,6 +9,8 @@ from collections import Counter
 import pytest
 
 from spanscore.judges.evaluator import load_judge
+from spanscore.judges.metrics import judge_metrics
+from tests.judges.teaching import cases, student_file, teacher
 from tests.support.daemon import answer
 from tests.support.memory_kafka import MemoryKafka
 from tests.support.otlp import make_request
@@ -140,3 +142,42 @@ async def test_a_short_budget_keeps_the_lowest_draws_and_states_each_probability
     assert Counter(target.sample_rate == 0.5 for target in targets)[True] > 150
     assert sum(1 / target.sample_rate for target in targets) == pytest.approx(3000, rel=0.25)
     assert replicas[0].topology.judges.lease("j").kept_share < 0.1
+
+
+async def test_a_students_answers_need_no_job_and_a_thinned_audit_leaves_one_standing(deployment):
+    (deployment.folder / "j.student").write_bytes(student_file())
+    deployment.provider.default = teacher
+    replica = deployment.start(student="j.student", audit="20%", budget={"calls_per_day": 1000})
+    deployment.send([text for text, _ in cases(1500, seed=3)])
+    await deployment.until(lambda: len(deployment.scores) + deployment.skipped(replica, "budget") == 1500)
+    by_student = [t for t, result in deployment.scores if result.metadata == {"answered_by": "student"}]
+    audits = [
+        (t, result.metadata["audit_rate"])
+        for t, result in deployment.scores
+        if "audit_rate" in result.metadata
+    ]
+    assert {target.sample_rate for target in by_student} | {target.sample_rate for target, _ in audits} == {1}
+    assert (max(rate for _, rate in audits), min(rate for _, rate in audits) < 0.1) == (0.2, True)
+    assert len(deployment.provider.calls) <= 100 < 1100 < len(by_student)
+    assert sum(len(log) for (topic, _), log in deployment.cluster.logs.items() if ".jobs." in topic) < 600
+
+
+async def test_a_student_that_has_drifted_stays_stopped_after_a_restart(deployment):
+    (deployment.folder / "j.student").write_bytes(student_file())
+    deployment.provider.default = Answer({"label": "bad"})
+    first = deployment.start(student="j.student")
+    deployment.send(["sure gladly certainly"] * 200)
+    await deployment.until(lambda: len(deployment.scores) == 200)
+    await first.stop()
+    second = deployment.start(student="j.student")
+    deployment.send(["sure gladly certainly"] * 20)
+    await deployment.until(lambda: len(deployment.scores) == 220)
+    assert {(r.label, *r.metadata.items()) for _, r in deployment.scores[200:]} == {
+        ("bad", ("answered_by", "model"))
+    }
+    metrics = {
+        m.name: m.samples for m in judge_metrics(second.topology.judges, second.topology.plans.current)
+    }
+    assert [
+        sample.value for sample in metrics["spanscore_student_stopped"] + metrics["spanscore_student_audits"]
+    ] == [1, 0, 20]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 from xxhash import xxh3_128_digest
 
 from spanscore.config.judges import Provider
@@ -23,7 +23,7 @@ from spanscore.judges.verdicts import VerdictLog
 from spanscore.kafka.consumer import connect
 from spanscore.kafka.internal_topics import InternalTopic, InternalTopics
 from spanscore.kafka.producer import TooLarge
-from spanscore.kafka.stage import Abandoned, Batch, Checkpoint, Work
+from spanscore.kafka.stage import Abandoned, Batch, Checkpoint, ConsumerRecord, Work
 from spanscore.spans.subject import Target
 from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.funnel import HANDED_ON, Skip, Skipped
@@ -151,7 +151,7 @@ class JobStage:
         jobs, verdicts, logs = self._topics.jobs, self._topics.verdicts, {}
         if verdicts.partitions < jobs.partitions:
             raise BadInput(f"{verdicts.name} needs as many partitions as {jobs.name}: {jobs.partitions}")
-        async with connect(self._kafka, poll_ms=5) as consumer:
+        async with connect(self._kafka) as consumer:
             for (_, number), checkpoint in checkpoints.items():
                 logs[number] = VerdictLog(verdicts, number, _REMEMBERED_JOBS // len(checkpoints))
                 await logs[number].restore(consumer, checkpoint)

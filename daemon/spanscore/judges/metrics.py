@@ -27,7 +27,9 @@ def judge_metrics(executor: JudgeExecutor, plan: Plan) -> Iterator[Metric]:
         ([name], s.cost) for name, s in spent if s.cost or (name in judges and judges[name].config.price)
     ]
     yield counter("judge_cost", "In the currency of the judge's price.", costs, ["evaluator"])
-    of_code = {b.origin.evaluator: b.budget.limits for b in plan.bindings() if isinstance(b.budget, LeasedCalls)}
+    of_code = {
+        b.origin.evaluator: b.budget.limits for b in plan.bindings() if isinstance(b.budget, LeasedCalls)
+    }
     yield from _budgets(executor, {name: judge.config.limits for name, judge in judges.items()} | of_code)
     yield from _students(executor, judges)
     failing = [([name], limiter.is_failing) for name, limiter in executor.limiters.items()]

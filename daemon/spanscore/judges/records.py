@@ -172,7 +172,7 @@ def _pair(amounts: Amounts) -> tuple[int, int]:
 async def read_all(
     consumer: Consumer, partition: TopicPartition, start: int, end: int, kind: type[_T]
 ) -> AsyncIterator[tuple[int, _T]]:
-    """Each record's offset and content, from `start` up to `end`."""
-    async for records in read_range(consumer, partition, start, end):
+    """Each record's offset and content, from `start` up to `end`. A corrupt batch is logged and skipped."""
+    async for records in read_range(consumer, partition, start, end, skip_unreadable=True):
         for record in records:
             yield record.offset, FORMAT.decode(record, kind)

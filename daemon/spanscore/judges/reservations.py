@@ -57,20 +57,18 @@ class TopicLog:
         first, end = await bounds(consumer, self._partition)
         self._position = first
         if end > first:
-            records = read_all(consumer, self._partition, end - 1, end, ReservationRecord)
-            (last,) = [record async for _, record in records]
-            self.meters = {judge: meter.load() for judge, meter in last.meters.items()}
-            self._position = max(first, last.meters_before)
+            self.meters = {}  # If the last record is corrupt, the whole log is replayed.
+            async for _, last in read_all(consumer, self._partition, end - 1, end, ReservationRecord):
+                self.meters = {judge: meter.load() for judge, meter in last.meters.items()}
+                self._position = max(first, last.meters_before)
         await self._read_to(consumer, end)
         self._consumer = consumer
         return consumer
 
     async def _read_to(self, consumer: Consumer, end: int) -> Amounts:
-        """Returns what the last reservation that it read was granted."""
-        granted = Amounts()
-        async for offset, record in read_all(
-            consumer, self._partition, self._position, end, ReservationRecord
-        ):
-            granted = settle(self.meters, record.claim.load())
+        """Returns what the reservation just before `end` was granted."""
+        granted, records = {}, read_all(consumer, self._partition, self._position, end, ReservationRecord)
+        async for offset, record in records:
+            granted = {offset: settle(self.meters, record.claim.load())}
             self._position = offset + 1
-        return granted
+        return granted.get(end - 1, Amounts())
