@@ -8,7 +8,8 @@ from spanscore.util.errors import BadInput, Failed
 __all__ = ["BadInput", "Evaluation", "Failed", "Score", "Summary", "evaluate", "evaluate_async"]
 
 if TYPE_CHECKING:
-    from spanscore.analysis.results import Evaluation, Score, Summary
+    from spanscore.analysis.results import Evaluation, Summary
+    from spanscore.analysis.score_lines import Score
     from spanscore.commands.api import evaluate, evaluate_async
 else:
 
@@ -16,5 +17,5 @@ else:
         """The API is imported on first use, so that every command starts quickly."""
         if name not in __all__:
             raise AttributeError(f"module 'spanscore' has no attribute {name!r}")
-        module = "spanscore.commands.api" if name.islower() else "spanscore.analysis.results"
-        return getattr(import_module(module), name)
+        module = "commands.api" if name.islower() else "analysis.results"
+        return getattr(import_module(f"spanscore.{module}"), name)

@@ -108,7 +108,8 @@ def test_what_only_always_lets_in_stays_out_of_the_mean(folder):
         (["text"], {"fail_under": {"echo": 0}}, "no numeric score"),
         (["1", "raise", None], {"fail_under": {"echo": 0}, "max_unscored": 1}, "2 unscored"),
         (["1", "pass", "raise"], {"fail_under": {"echo": 0}, "max_unscored": "50%"}, None),
-        (["raise"], {}, "nothing was scored"),
+        (["raise"] * 2, {}, r"nothing was scored: 2 calls failed, the first at row 1: .*ValueError: \[red"),
+        (["pass", None], {}, "nothing was scored: the evaluator returned None.* for 1 of 2"),
     ],
 )
 def test_gates(outputs, gates, failure):
@@ -117,6 +118,13 @@ def test_gates(outputs, gates, failure):
     if failure:
         with pytest.raises(Failed, match=failure):
             result.raise_for_failures()
+
+
+def test_nothing_scored_names_the_filter_or_the_lack_of_sessions(folder):
+    (folder / "a.pb").write_bytes(make_request([answer(attributes={"openinference.span.kind": "TOOL"})]))
+    assert "the filter did not match 1 of 1" in evaluate("a.pb").failures[0]
+    edit_task(folder, scope="session")
+    assert "no trace has a session id" in evaluate("a.pb").failures[0]
 
 
 def test_a_failed_call_counts_against_each_named_score(folder):
@@ -148,6 +156,50 @@ def test_csv_output_is_safe_in_a_spreadsheet(folder):
     with (folder / "out.csv").open(encoding="utf-8-sig", newline="") as file:
         cells = [(row["score"], row["explanation"]) for row in csv.DictReader(file)]
     assert cells == [("", "'=1+1"), ("", "' @x"), ("-2.0", "'-2"), ("", "Größe")]
+
+
+def test_csv_output_has_each_value_under_its_own_column_and_may_carry_the_rows(folder):
+    edit_task(folder, group_by="attributes.model")
+    data = [{"id": "a", "output": "raise", "model": "=m"}, {"id": "b", "output": "1", "tags": ["x"]}]
+    evaluate(data, output="out.csv", with_columns=True)
+    with (folder / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+        failed, scored = csv.DictReader(file)
+    assert (failed["error_type"], failed["closed_by"], failed["group"]) == (
+        "exception",
+        "",
+        '{"attributes.model":"=m"}',
+    )
+    assert (failed["row.id"], failed["model"], scored["output"], scored["tags"]) == ("a", "'=m", "1", '["x"]')
+    assert [score.columns for score in evaluate(data, with_columns=True).scores] == data
+
+
+def test_a_summary_has_groups_and_counts_a_sessions_rows_as_one_unit(folder):
+    edit_task(folder, group_by="attributes.model")
+    data = [{"output": str(n % 2), "model": f"m{n % 2}", "session_id": n % 10} for n in range(500)]
+    summary = evaluate(data)["echo"]
+    assert [(g.group, g.count, g.mean, g.units) for g in summary.groups] == [
+        ("m0", 250, 0, 5),
+        ("m1", 250, 1, 5),
+    ]
+    assert (summary.unit, summary.interval) == ("session", pytest.approx((0.21, 0.79), abs=0.01))
+
+
+def test_compare_fails_a_run_that_is_clearly_worse_in_the_evaluators_own_direction(folder):
+    evaluate(rows(*["1"] * 20), output="run.jsonl")
+    gate = {"compare": "run.jsonl", "fail_if_worse": True}
+    assert evaluate(rows("0", *["1"] * 19), **gate).passed
+    assert (
+        "main/echo: worse than the earlier run by 0.6"
+        in evaluate(rows(*"0" * 12, *"1" * 8), **gate).failures[0]
+    )
+    assert "12 unscored" in evaluate(rows(*["raise"] * 12, *"1" * 8), **gate).failures[0]
+    config = json.loads((folder / "spanscore.yaml").read_text())
+    config["evaluators"]["echo"]["better"] = "lower"
+    (folder / "spanscore.yaml").write_text(json.dumps(config))
+    result = evaluate(rows(*"0" * 20), **gate)
+    assert (result.passed, result["echo"].change.verdict) == (True, "better")
+    with pytest.raises(BadInput, match="add --compare"):
+        evaluate(rows("1"), fail_if_worse=True)
 
 
 def test_an_output_replaces_no_input_and_a_failed_run_leaves_the_good_file(folder):

@@ -1,8 +1,9 @@
 import json
+import subprocess
 
 import pytest
 
-from tests.support.daemon import answer, spanscore
+from tests.support.daemon import COMMAND, answer, spanscore
 from tests.support.evaluation import command
 from tests.support.otlp import make_request, make_span
 
@@ -27,6 +28,18 @@ def test_eval_fails_a_gate_after_its_summary(folder):
     assert done.returncode == 1
     assert "every score is the same" in done.stdout
     assert "echo: the mean, 0.5, is under 0.9" in done.stderr
+
+
+def test_eval_debug_stops_at_a_breakpoint_and_shows_a_whole_traceback(folder):
+    (folder / "a.csv").write_text("output\nsecret\n")
+    (folder / "echo.py").write_text(
+        "import json\ndef evaluate(output):\n    breakpoint()\n    json.loads(output)\n"
+    )
+    done = subprocess.run(
+        [*COMMAND, "eval", "a.csv", "--debug"], input="p output.upper()\nc\n", capture_output=True, text=True
+    )
+    assert "'SECRET'" in done.stdout
+    assert "in raw_decode" in done.stdout
 
 
 def test_eval_names_the_columns_when_a_variable_finds_none(folder):

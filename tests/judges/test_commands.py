@@ -1,3 +1,4 @@
+import csv
 import json
 
 import pytest
@@ -40,6 +41,17 @@ def test_eval_stops_at_max_calls_says_so_and_fails_a_gate(folder, provider):
     assert (result.returncode, len(lines), len(provider.calls)) == (1, 7, 7)
     assert lines[0]["usage"]["cost"] == 0.1
     assert "--max-calls" in result.stderr
+
+
+def test_eval_fails_if_it_judged_only_some_rows_and_writes_their_usage_to_csv(folder, provider):
+    result = spanscore(
+        "eval", "spans.pb", "--max-calls", "7", "-o", "out.csv", cwd=folder, env={"URL": provider.url}
+    )
+    assert (result.returncode, "7 of 16" in result.stdout) == (1, True)
+    assert "only 7 of 16 were scored" in result.stderr
+    with (folder / "out.csv").open(encoding="utf-8-sig") as file:
+        judged = [row for row in csv.DictReader(file) if row["name"] == "judged"]
+    assert [json.loads(row["usage"])["cost"] for row in judged] == [0.1] * 7
 
 
 def test_eval_never_falls_back_to_another_host_for_want_of_a_variable(folder):

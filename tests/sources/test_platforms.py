@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from spanscore import evaluate
+from spanscore import BadInput, evaluate
 from spanscore.sources.rows import Row
 
 CHAT = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]
@@ -69,7 +69,10 @@ def test_the_right_answer_reaches_an_evaluator(reference, tmp_path, monkeypatch)
     assert evaluate([{"outputs.answer": "a"} | reference], evaluator="same.py")["same"].mean == 1
 
 
-def test_runs_in_json_lines_are_rows_and_not_a_refused_export_of_traces(tmp_path):
+def test_root_runs_are_rows_but_a_tree_of_runs_is_refused_by_name(tmp_path):
     run = {"run_type": "chain", "dotted_order": "1", "inputs": {"q": "q"}, "outputs": {"output": "{}"}}
     (tmp_path / "runs.jsonl").write_text(json.dumps(run))
     assert evaluate(tmp_path / "runs.jsonl", evaluator="json_parseable")["json_parseable"].mean == 1
+    (tmp_path / "runs.jsonl").write_text(json.dumps(run | {"parent_run_id": "1"}))
+    with pytest.raises(BadInput, match="an export from LangSmith"):
+        evaluate(tmp_path / "runs.jsonl", evaluator="json_parseable")

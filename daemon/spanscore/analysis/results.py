@@ -1,42 +1,70 @@
-"""What an evaluation gives back."""
+"""What `eval`, `backfill` and `report` give back."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 from msgspec import Struct, field
 
-from spanscore.tasks.scores import Usage
+from spanscore.analysis.estimates import Interval, Verdict
+from spanscore.analysis.score_lines import Score
+from spanscore.tasks.quality import Better
 from spanscore.util.errors import Failed
-from spanscore_sandbox.results import Failure
 
 
-class Score(Struct, kw_only=True, gc=False):
-    """One line of the JSONL output."""
+class TrendPoint(Struct, frozen=True):
+    time: float
+    """When its step starts, in epoch seconds."""
+    count: int
+    mean: float
+    interval: Interval | None
 
-    format: int
-    id: str
-    time: str | None = None
+
+class Statistics(Struct, kw_only=True, omit_defaults=True):
+    """Means and shares weigh each score by 1/sample_rate, and leave out what only `always` let in."""
+
+    count: int
+    mean: float | None
+    interval: Interval | None
+    """Holds the true mean with 95% confidence."""
+    units: int
+    """The sessions, traces or rows behind the mean."""
+    labels: dict[str, int]
+    label_shares: dict[str, float]
+    bad_share: float | None
+    always: int
+    errors: dict[str, int]
+    """By type."""
+    unscored: int
+    """What should have had a score. Score files hold the errors; a run also knows what it skipped."""
+    unscored_share: float
+    trend: list[TrendPoint] = []
+
+
+class GroupStatistics(Statistics, omit_defaults=False):
+    group: str
+    difference: float | None = None
+    """Its mean minus the baseline's."""
+    difference_interval: Interval | None = None
+    verdict: Verdict | None = None
+
+
+class ScoreStatistics(Statistics):
+    """One score of one task, from one version of its evaluator."""
+
     task: str
+    name: str
     evaluator: str
     version: str
-    name: str
-    scope: str
-    trace_id: str | None = None
-    span_id: str | None = None
-    session_id: str | None = None
-    row: int | None = None
-    key: str | None = None
-    sample_rate: float = 1.0
-    always: bool = False
-    score: float | None = None
-    label: str | None = None
-    explanation: str | None = None
-    metadata: dict[str, Any] = field(default_factory=dict)
-    group: dict[str, str | None] | None = None
-    error: Failure | None = None
-    closed_by: str | None = None
-    incomplete: bool = False
-    item: int | None = None
-    usage: Usage | None = None
+    unit: str
+    """What counts as one observation: `session`, `trace` or `row`."""
+    better: Better
+    group_by: tuple[str, ...]
+    groups: list[GroupStatistics]
+    notes: list[str]
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.task}/{self.name}"
 
 
 class Bin(Struct, frozen=True):
@@ -63,39 +91,27 @@ class Change(Struct, frozen=True):
     """Scores of this run that the earlier one lacks."""
     earlier_mean: float | None
     difference: float | None
-    interval: tuple[float, float] | None
+    interval: Interval | None
     higher: int
     lower: int
+    verdict: Verdict
+    other_version: bool
+    """The earlier scores came from another version of the evaluator."""
 
 
-class Summary(Struct, frozen=True, kw_only=True):
-    """One score of one task. What only `always` let in is counted in `always`, and is in no statistic."""
+class Summary(ScoreStatistics, kw_only=True):
+    """A score's statistics, with what only the run that made it knows."""
 
-    task: str
-    name: str
-    count: int
-    mean: float | None
-    interval: tuple[float, float] | None
-    """Holds the true mean with 95% confidence."""
     histogram: list[Bin]
-    labels: dict[str, int]
     all_same: bool
-    always: int
-    errors: dict[str, int]
-    """By type."""
     first_errors: dict[str, Case]
     skipped: dict[str, int]
     """By reason."""
     why_missing: str | None
-    unscored: int
-    """What should have had a score: errors, missing variables, bad or partial input, calls not made."""
+    why_no_score: str | None
     lowest: list[Case]
     highest: list[Case]
     change: Change | None = None
-
-    @property
-    def full_name(self) -> str:
-        return f"{self.task}/{self.name}"
 
 
 class Evaluation(Struct, frozen=True, kw_only=True):
@@ -128,5 +144,21 @@ class Evaluation(Struct, frozen=True, kw_only=True):
             raise Failed("\n".join(self.failures))
 
 
-def named(name: str, summaries: list[Summary]) -> list[Summary]:
-    return [summary for summary in summaries if name in (summary.name, summary.full_name)]
+class ScoreReport(Struct, kw_only=True):
+    """What `report --format json` prints."""
+
+    scores: list[ScoreStatistics]
+    source: str
+    first: str | None
+    last: str | None
+    """The times of the earliest and the latest score."""
+    baseline: str | None
+    passed_over: dict[str, int]
+    failures: list[str]
+
+
+_S = TypeVar("_S", bound=ScoreStatistics)
+
+
+def named(name: str, scores: Sequence[_S]) -> list[_S]:
+    return [score for score in scores if name in (score.name, score.full_name)]

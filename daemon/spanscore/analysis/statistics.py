@@ -1,89 +1,126 @@
-"""The mean, its interval and a histogram of any number of scores, in flat memory."""
+"""Turns a table's totals into the figures that `eval`, `backfill` and `report` show."""
 
-import math
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from spanscore.analysis.results import Bin
-
-_Z = 1.959964
-_T_OF_FEW = (12.706, 4.303, 3.182, 2.776, 2.571)
-_BINS = 5
-_MAX_DISTINCT = 4096
-_COARSE_STEPS = 2000
-_NUDGE = 1e-9
-"""0.6 / 0.2 is just under 3."""
+from spanscore.analysis.estimates import Interval, difference_interval, verdict_of
+from spanscore.analysis.results import GroupStatistics, ScoreStatistics, TrendPoint
+from spanscore.analysis.table import SeriesKey, SeriesTotals, Totals
+from spanscore.tasks.quality import Quality
 
 
-class Statistics:
-    def __init__(self) -> None:
-        self.count = 0
-        self.minimum, self.maximum = math.inf, -math.inf
-        self._total = 0.0
-        self._squares = 0.0
-        """The sum of squared distances from the mean."""
-        self._values: Counter[float] = Counter()
+@dataclass(frozen=True)
+class ScoreMeaning:
+    """How to read an evaluator's scores."""
 
-    def add(self, values: Sequence[float]) -> None:
-        if not values:
-            return
-        total = sum(values)
-        own_mean = total / len(values)
-        self._squares += sum([(value - own_mean) * (value - own_mean) for value in values])
-        if self.count:
-            gap = own_mean - self._total / self.count
-            self._squares += gap * gap * self.count * len(values) / (self.count + len(values))
-        self.count += len(values)
-        self._total += total
-        self.minimum, self.maximum = min(self.minimum, *values), max(self.maximum, *values)
-        self._values.update(values)
-        if len(self._values) > _MAX_DISTINCT:
-            self._coarsen()
+    quality: Quality = field(default_factory=Quality)
+    scale: Interval = (0.0, 1.0)
+    is_assumed: bool = False
+    """No config has the evaluator."""
 
-    @property
-    def mean(self) -> float | None:
-        # Rounding could otherwise put the mean of equal scores beside them.
-        return min(max(self._total / self.count, self.minimum), self.maximum) if self.count else None
 
-    def interval(self) -> tuple[float, float] | None:
-        """Wilson's for scores of 0 and 1, which holds up near the ends. Otherwise Student's."""
-        mean, count = self.mean, self.count
-        if mean is None or not self._values.keys() <= {0, 1}:
-            return self.student_interval()
-        pull = _Z * _Z / count
-        centre = (mean + pull / 2) / (1 + pull)
-        margin = math.sqrt(pull * mean * (1 - mean) + pull * pull / 4) / (1 + pull)
-        return max(0.0, min(mean, centre - margin)), min(1.0, max(mean, centre + margin))
+@dataclass(frozen=True)
+class Baseline:
+    group: str
+    candidates: Collection[str] = ()
+    """The groups to compare with it. None means all."""
 
-    def student_interval(self) -> tuple[float, float] | None:
-        mean, freedom = self.mean, self.count - 1
-        if mean is None or not freedom:
-            return None
-        t = _T_OF_FEW[freedom - 1] if freedom <= len(_T_OF_FEW) else _Z + 2.37 / freedom + 3.2 / freedom**2
-        margin = t * math.sqrt(self._squares / freedom / self.count)
-        return mean - margin, mean + margin
+    def compares(self, series: SeriesTotals) -> list[str]:
+        if self.group not in series.groups or not series.whole.sums.units:
+            return []
+        return [g for g in series.groups if g != self.group and (g in self.candidates or not self.candidates)]
 
-    def histogram(self) -> list[Bin]:
-        """A bin for each value if they are few. Otherwise equal bins with round edges."""
-        if len(self._values) <= _BINS:
-            return [Bin(value, value, count) for value, count in sorted(self._values.items())]
-        width = self._round_step(_BINS + 1)
-        first, last = math.floor(self.minimum / width), math.ceil(self.maximum / width) - 1
-        counts: Counter[int] = Counter()
-        for value, count in self._values.items():
-            counts[max(first, min(last, math.floor(value / width + _NUDGE)))] += count
-        return [Bin(width * index, width * (index + 1), counts[index]) for index in range(first, last + 1)]
 
-    def _coarsen(self) -> None:
-        """A round step keeps each score on its side of a bin's edge."""
-        step = self._round_step(_COARSE_STEPS)
-        coarse: Counter[float] = Counter()
-        for value, count in self._values.items():
-            coarse[math.floor(value / step + _NUDGE) * step] += count
-        self._values = coarse
+def describe_all(
+    totals: Mapping[SeriesKey, SeriesTotals], meanings: Mapping[str, ScoreMeaning], baseline: Baseline | None
+) -> list[ScoreStatistics]:
+    """In order of task and name, and the latest version first. A task's comparisons share one error rate."""
+    comparisons = dict.fromkeys((key.task for key in totals), 0)
+    for key, series in totals.items():
+        comparisons[key.task] += len(baseline.compares(series)) if baseline else 0
+    return [
+        describe(
+            key,
+            totals[key],
+            meanings.get(key.evaluator, ScoreMeaning(is_assumed=True)),
+            baseline,
+            comparisons[key.task],
+        )
+        for key in sorted(totals, key=lambda key: (key.task, key.name, -totals[key].latest))
+    ]
 
-    def _round_step(self, steps: int) -> float:
-        """The least of 1, 2 or 5 times a power of ten that covers the scores in so many steps."""
-        least = max(self.maximum / steps - self.minimum / steps, abs(self.maximum) / 1e12, 1e-300)
-        power = 10.0 ** math.floor(math.log10(least))
-        return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
+
+def describe(
+    key: SeriesKey,
+    series: SeriesTotals,
+    meaning: ScoreMeaning,
+    baseline: Baseline | None = None,
+    comparisons: int = 1,
+) -> ScoreStatistics:
+    passed, failed = (sums.mean for sums in series.sums_by_badness)
+    if meaning.is_assumed and passed is not None and failed is not None and failed > passed:
+        meaning = replace(meaning, quality=Quality("lower"))
+    whole = series.whole.sums
+    lacks_threshold = series.needs_threshold and meaning.quality.needs_threshold(whole.lowest, whole.highest)
+    knows_bad = bool(whole.units) and not lacks_threshold
+    scale, sign = (meaning.scale, meaning.quality.sign) if series.has_scores else ((0.0, 1.0), 1)
+    compared, groups = baseline.compares(series) if baseline else [], []
+    for name, totals in sorted(series.groups.items(), key=lambda item: (-item[1].count, item[0])):
+        groups.append(group := GroupStatistics(name, **_figures(totals, series, scale, knows_bad)))
+        if baseline and name in compared:
+            own, base = totals.sums, series.groups[baseline.group].sums
+            group.difference = None if own.mean is None or base.mean is None else own.mean - base.mean
+            group.difference_interval = difference_interval(own, base, scale, comparisons)
+            group.verdict = verdict_of(group.difference_interval, sign)
+    return ScoreStatistics(
+        *key,
+        **_figures(series.whole, series, scale, knows_bad),
+        unit=" or ".join(sorted(series.units)),
+        better=meaning.quality.better,
+        group_by=series.group_by,
+        groups=groups,
+        notes=list(_notes(key, series, meaning, lacks_threshold, bool(compared))),
+    )
+
+
+def _figures(totals: Totals, series: SeriesTotals, scale: Interval, knows_bad: bool) -> dict[str, Any]:
+    has_scores, attempted = series.has_scores, totals.weight + totals.error_weight
+    return {
+        "count": totals.count,
+        "mean": totals.sums.mean if has_scores else None,
+        "interval": totals.sums.interval(scale) if has_scores else None,
+        "units": totals.sums.units,
+        "labels": dict(totals.labels.most_common()),
+        "label_shares": {k: totals.label_weights[k] / totals.weight for k, _ in totals.labels.most_common()},
+        "bad_share": totals.bad_weight / totals.weight if knows_bad and totals.weight else None,
+        "always": totals.always,
+        "errors": dict(totals.errors.most_common()),
+        "unscored": totals.errors.total(),
+        "unscored_share": totals.error_weight / attempted if attempted else float(bool(totals.errors)),
+        "trend": [
+            TrendPoint(time, sums.count, sums.mean, sums.interval(scale))
+            for time, sums in sorted(totals.trend.items())
+            if sums.mean is not None
+        ],
+    }
+
+
+def _notes(
+    key: SeriesKey, series: SeriesTotals, meaning: ScoreMeaning, lacks_threshold: bool, is_compared: bool
+) -> Iterator[str]:
+    better, sums = meaning.quality.better, series.whole.sums
+    if meaning.is_assumed and series.has_scores:
+        why = ", as its `fail` labels show" if better == "lower" else ""
+        limit = ", and under 0.5 to be bad" if series.needs_threshold and not lacks_threshold else ""
+        yield f"no config has the evaluator {key.evaluator}, so {better} is taken to be better{why}{limit}"
+    if lacks_threshold:
+        yield (
+            f"its scores run from {sums.lowest:g} to {sums.highest:g}, so what is bad is not known; "
+            f"give the evaluator {key.evaluator} a `threshold`"
+        )
+    if "trace" in series.units and sums.units:
+        some = "some of its" if "session" in series.units else "its"
+        yield f"{some} scores have no session id; if traces share sessions, the interval may be too narrow"
+    if is_compared and not series.has_scores:
+        yield "it has no numbers, so the groups are compared on their share of `pass`"

@@ -1,21 +1,26 @@
-"""Sums scores up as they pass, in flat memory."""
+"""Sums up the scores of a run as they pass, with the cases and the skips that only a run knows."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from heapq import nlargest, nsmallest
 from operator import attrgetter
 
+from msgspec.structs import asdict
+
+from spanscore.analysis.histogram import ScoreHistogram
 from spanscore.analysis.results import Case, Summary
-from spanscore.analysis.statistics import Statistics
-from spanscore.commands.pipeline import Results
+from spanscore.analysis.statistics import ScoreMeaning, describe
+from spanscore.analysis.table import ScoreTable, SeriesKey, SeriesTotals
 from spanscore.spans.subject import Scope, Target
 from spanscore.tasks.funnel import Funnel, Funnels, Skip
 from spanscore.tasks.plan import Binding, Plan
-from spanscore.tasks.selection import Calls
+from spanscore.tasks.selection import Calls, subject_identity
 from spanscore.util.errors import Failed
-from spanscore_sandbox.results import Result
+from spanscore.util.wording import plural
+from spanscore_sandbox.results import Outcome, Result
 
 _CASES = 3
+_MAX_NAMES = 1000
 _SHOULD_HAVE_SCORED = (
     Skip.MISSING_VARIABLE,
     Skip.BAD_SPAN,
@@ -24,96 +29,107 @@ _SHOULD_HAVE_SCORED = (
     Skip.BUDGET,
     Skip.MAX_CALLS,
 )
-_MAX_LABELS = 200
-_MAX_NAMES = 1000
-_OTHER_LABELS = "(others)"
+_WHY_NO_SCORE = {
+    Skip.NOT_APPLICABLE: "the evaluator returned None, which means that it does not apply, for {}",
+    Skip.MAX_CALLS: "--max-calls allowed no call for {}",
+    Skip.BUDGET: "the budget allowed no call for {}",
+    Skip.CONDITION: "`when` did not hold for {}",
+    Skip.INCOMPLETE: "it passed over {} as incomplete; `incomplete: score` on the task scores them",
+    Skip.TOO_LARGE: "it passed over {} as too large",
+    Skip.FILTERED: "the filter did not match {}; `spanscore preview` shows why",
+    Skip.BAD_SPAN: "{} could not be read",
+    Skip.UNFINISHED: "{} had not ended",
+    Skip.NOT_SAMPLED: "the sample left out {}",
+}
+"""The later a subject fell out, the more its reason tells."""
 
 
 class Summaries:
-    def __init__(self, plan: Plan) -> None:
-        self._tallies = {binding: defaultdict[str, _Tally](_Tally) for binding in plan.bindings()}
+    """Close it to free its file."""
 
-    def add(self, results: Results) -> None:
+    def __init__(self, plan: Plan) -> None:
+        self._table = ScoreTable()
+        self._cases = {binding: defaultdict[str, _Cases](_Cases) for binding in plan.bindings()}
+
+    def add(self, results: Iterable[tuple[Calls, Sequence[Outcome]]]) -> None:
         for calls, outcomes in results:
-            tallies, origin = self._tallies[calls.binding], calls.binding.origin
+            cases, origin = self._cases[calls.binding], calls.binding.origin
             by_name: dict[str | None, list[tuple[int, Result]]] = defaultdict(list)
             for index, outcome in enumerate(outcomes):
                 for result in outcome:
                     by_name[result.name].append((index, result))
             for found in by_name.values():
-                tallies[origin.score_name(found[0][1])].add(calls, found)
-            if len(tallies) > _MAX_NAMES:
+                name = origin.score_name(found[0][1])
+                cases[name].add(calls, found)
+                self._tabulate(calls, name, found)
+            if len(cases) > _MAX_NAMES:
                 fix = "put what varies in the label or the metadata"
                 raise Failed(f"{origin.entry} gave its scores over {_MAX_NAMES} different names; {fix}")
 
     def summaries(self, funnels: Funnels) -> Iterator[Summary]:
         """A call that failed or was skipped counts against each score that the evaluator gives."""
-        for binding, tallies in self._tallies.items():
-            own = tallies[binding.origin.entry]
-            others = {name: tally for name, tally in tallies.items() if tally is not own}
-            shown = tallies if own.count or own.always or not others else others
-            for name, tally in shown.items():
-                yield tally.summary(binding, name, funnels.of(binding.origin), own)
+        totals = self._table.totals()
+        for binding, cases in self._cases.items():
+            entry = binding.origin.entry
+            for name in [name for name in cases if _key(binding, name) in totals] or [entry]:
+                series = totals.get(_key(binding, name)) or SeriesTotals()
+                first_errors = cases.get(entry, _Cases()).first_errors | cases[name].first_errors
+                yield _summary(binding, name, series, cases[name], first_errors, funnels.of(binding.origin))
+
+    def close(self) -> None:
+        self._table.close()
+
+    def _tabulate(self, calls: Calls, name: str, found: list[tuple[int, Result]]) -> None:
+        key, is_bad = _key(calls.binding, name), calls.binding.quality.is_bad
+        targets, results = [calls.targets[index] for index, _ in found], [result for _, result in found]
+        kinds = [
+            (
+                key,
+                t.group and tuple(t.group.items()),
+                r.label,
+                r.error and r.error.type,
+                t.forced,
+                "session" if t.session_id else "trace" if t.trace_id else "row",
+                r.score is not None,
+                is_bad(r.score, r.label),
+            )
+            for t, r in zip(targets, results, strict=True)
+        ]
+        units = [
+            t.session_id.encode() if t.session_id else t.trace_id or subject_identity(t) for t in targets
+        ]
+        self._table.add(kinds, units, [r.score for r in results], [t.sample_rate for t in targets])
 
 
-class _Tally:
+class _Cases:
+    """The most extreme scores of one name, and its first error of each type."""
+
     def __init__(self) -> None:
-        self.count = 0
-        self.always = 0
-        self.errors: Counter[str] = Counter()
+        self.histogram = ScoreHistogram()
         self.first_errors: dict[str, Case] = {}
-        self._statistics = Statistics()
-        self._labels: Counter[str] = Counter()
-        self._lowest: list[Case] = []
-        self._highest: list[Case] = []
+        self.lowest: list[Case] = []
+        self.highest: list[Case] = []
 
     def add(self, calls: Calls, found: list[tuple[int, Result]]) -> None:
         """Each result comes with the index of its call."""
-        scores, scored, labels = [], [], self._labels
+        scores, scored = [], []
         for index, result in found:
-            if error := result.error:
-                self.errors[error.type] += 1
-                if error.type not in self.first_errors:
-                    self.first_errors[error.type] = _case(calls, index, result)
-            elif calls.targets[index].forced:
-                self.always += 1
-            else:
-                self.count += 1
-                if (label := result.label) is not None:
-                    labels[label if label in labels or len(labels) < _MAX_LABELS else _OTHER_LABELS] += 1
-                if result.score is not None:
-                    scores.append(result.score)
-                    scored.append((index, result))
-        self._statistics.add(scores)
-        for kept, choose in ((self._lowest, nsmallest), (self._highest, nlargest)):
+            if result.error:
+                if result.error.type not in self.first_errors:
+                    self.first_errors[result.error.type] = _case(calls, index, result)
+            elif result.score is not None and not calls.targets[index].forced:
+                scores.append(result.score)
+                scored.append((index, result))
+        self.histogram.add(scores)
+        for kept, choose in ((self.lowest, nsmallest), (self.highest, nlargest)):
             cases = [
                 _case(calls, *scored[at]) for at in choose(_CASES, range(len(scores)), scores.__getitem__)
             ]
             kept[:] = choose(_CASES, kept + cases, attrgetter("score"))
 
-    def summary(self, binding: Binding, name: str, funnel: Funnel, whole_calls: "_Tally") -> Summary:
-        statistics = self._statistics
-        errors = self.errors if whole_calls is self else self.errors + whole_calls.errors
-        skipped = +funnel.skipped
-        varies = statistics.minimum < statistics.maximum or len(self._labels) > 1
-        return Summary(
-            task=binding.origin.task,
-            name=name,
-            count=self.count,
-            mean=statistics.mean,
-            interval=statistics.interval(),
-            histogram=statistics.histogram(),
-            labels=dict(self._labels.most_common()),
-            all_same=self.count > 1 and not varies,
-            always=self.always,
-            errors=dict(errors.most_common()),
-            first_errors=whole_calls.first_errors | self.first_errors,
-            skipped={reason.value: count for reason, count in skipped.items()},
-            why_missing=funnel.last_missing,
-            unscored=errors.total() + sum(skipped[reason] for reason in _SHOULD_HAVE_SCORED),
-            lowest=[case for case in self._lowest if case.score != statistics.maximum],
-            highest=[case for case in self._highest if case.score != statistics.minimum],
-        )
+
+def meaning_of(binding: Binding) -> ScoreMeaning:
+    return ScoreMeaning(binding.quality, (binding.buckets[0], binding.buckets[-1]))
 
 
 def where(target: Target, scope: Scope) -> str:
@@ -122,7 +138,61 @@ def where(target: Target, scope: Scope) -> str:
     return subject if target.item is None else f"{subject} item {target.item}"
 
 
+def why_no_score(funnel: Funnel, scope: Scope, first_errors: Mapping[str, Case] = {}) -> str:
+    """The cause, for an evaluator that scored nothing."""
+    if funnel.failed:
+        first = next(iter(first_errors.values()), None)
+        message = first and (first.explanation or "").partition("\n")[0]
+        return f"{plural(funnel.failed, 'call')} failed" + (
+            f", the first at {first.where}: {message}" if first else ""
+        )
+    if funnel.last_missing and not funnel.skipped[Skip.NOT_APPLICABLE]:
+        return funnel.last_missing
+    if reason := next(filter(funnel.skipped.get, _WHY_NO_SCORE), None):
+        return _WHY_NO_SCORE[reason].format(f"{funnel.skipped[reason]:,} of {funnel.seen:,}")
+    if scope == "session":
+        return (
+            "no trace has a session id; set session.id in the application, or map session_id under `fields`"
+        )
+    return "there was nothing to score"
+
+
+def _key(binding: Binding, name: str) -> SeriesKey:
+    """With the binding's name in place of the evaluator's, so that each error finds its own scores."""
+    return SeriesKey(binding.origin.task, name, binding.origin.entry, binding.origin.version)
+
+
+def _summary(
+    binding: Binding,
+    name: str,
+    series: SeriesTotals,
+    cases: _Cases,
+    first_errors: dict[str, Case],
+    funnel: Funnel,
+) -> Summary:
+    origin, skipped, histogram = binding.origin, +funnel.skipped, cases.histogram
+    statistics = describe(
+        _key(binding, name)._replace(evaluator=origin.evaluator), series, meaning_of(binding)
+    )
+    statistics.unscored += sum(skipped[reason] for reason in _SHOULD_HAVE_SCORED)
+    scored = statistics.count + statistics.always
+    statistics.unscored_share = statistics.unscored / (scored + statistics.unscored or 1)
+    return Summary(
+        **asdict(statistics),
+        histogram=histogram.bins(),
+        all_same=statistics.count > 1
+        and histogram.minimum >= histogram.maximum
+        and len(statistics.labels) < 2,
+        first_errors=first_errors,
+        skipped={reason.value: count for reason, count in skipped.items()},
+        why_missing=funnel.last_missing,
+        why_no_score=None if scored else why_no_score(funnel, origin.scope, first_errors),
+        lowest=[case for case in cases.lowest if case.score != histogram.maximum],
+        highest=[case for case in cases.highest if case.score != histogram.minimum],
+    )
+
+
 def _case(calls: Calls, index: int, result: Result) -> Case:
     explanation = result.error.message if result.error else result.explanation
-    place = where(calls.targets[index], calls.binding.origin.scope)
-    return Case(place, result.score, result.label, explanation, calls.arguments[index])
+    subject = where(calls.targets[index], calls.binding.origin.scope)
+    return Case(subject, result.score, result.label, explanation, calls.arguments[index])

@@ -1,6 +1,7 @@
 """What the commands share: options, exit statuses and the way they end."""
 
-from collections.abc import Coroutine, Iterator
+import json
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated, Any, NoReturn, TypeVar
 
 import typer
 
+from spanscore.util.errors import BadInput, Failed
 from spanscore.util.wording import printable
 
 _T = TypeVar("_T")
@@ -22,6 +24,10 @@ MaxCallsOption = Annotated[
 ]
 DEFAULT_MAX_CALLS = 100
 SendOption = Annotated[bool, typer.Option("--send", help="Deliver the scores to the config's sinks too.")]
+
+
+def option(name: str, metavar: str, words: str, *aliases: str, **checks: Any) -> Any:
+    return typer.Option(name, *aliases, metavar=metavar, help=words, show_default=False, **checks)
 
 
 def _show_version(asked: bool) -> None:
@@ -43,11 +49,16 @@ def give_up(message: object, status: int = BAD_INPUT) -> NoReturn:
     raise typer.Exit(status)
 
 
+def end_with_gates(failures: Sequence[str], has_gates: bool) -> None:
+    if failures:
+        give_up("".join(f"\nFAIL  {printable(failure)}" for failure in failures), FAILED)
+    if has_gates:
+        typer.echo("\nPASS  every gate is met", err=True)
+
+
 @contextmanager
 def reporting_errors() -> Iterator[None]:
     """Ends with a message and a status, not a traceback, for what the user can mend."""
-    from spanscore.util.errors import BadInput, Failed
-
     try:
         yield
     except* (BadInput, Failed) as errors:
@@ -81,3 +92,37 @@ SampledOption = Annotated[
     bool, typer.Option("--sampled", help="Apply each task's sample, as the daemon does.")
 ]
 FormatOption = Annotated[OutputFormat, typer.Option("--format", help="What goes to stdout.")]
+OptionalConfigOption = Annotated[
+    Path | None, option("--config", "FILE", "The config: spanscore.yaml by default.", "-c")
+]
+MapOption = Annotated[
+    list[str] | None, option("--map", "VARIABLE=COLUMN", "Where --evaluator finds a variable.")
+]
+ParamOption = Annotated[
+    list[str] | None, option("--param", "NAME=VALUE", "A param of --evaluator, in JSON or as text.")
+]
+
+
+def pairs(option: str, written: list[str] | None, parse: Callable[[str], _T]) -> dict[str, _T]:
+    examples = {"--map": "output=answer", "--param": "ignore_case=true"}
+    found = {}
+    for pair in written or ():
+        name, _, value = (part.strip() for part in pair.partition("="))
+        if name in found:
+            raise BadInput(f"{option} names {name} twice; keep one")
+        try:
+            if not name or not value:
+                raise ValueError
+            found[name] = parse(value)
+        except ValueError:
+            raise BadInput(
+                f"{option} is {pair}; write it like {examples.get(option, 'policy=0.9')}"
+            ) from None
+    return found
+
+
+def json_or_text(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -12,9 +12,10 @@ from typing import Any, ParamSpec, TypeVar
 import structlog
 
 from spanscore.analysis.gates import Gates
-from spanscore.analysis.results import Evaluation, Score
+from spanscore.analysis.results import Evaluation
+from spanscore.analysis.score_lines import Score
 from spanscore.commands.choice import Choice
-from spanscore.commands.evaluate import Ends, run_evaluation
+from spanscore.commands.evaluate import Outputs, run_evaluation
 from spanscore.commands.pipeline import Listener
 from spanscore.sources.inputs import Data, Inputs, PathLike
 from spanscore.sources.score_files import decode_scores
@@ -38,10 +39,14 @@ async def evaluate_async(
     output: PathLike | None = None,
     compare: PathLike | None = None,
     key: str | None = None,
+    with_columns: bool = False,
     fail_under: Mapping[str, float] | None = None,
     fail_over: Mapping[str, float] | None = None,
+    fail_if_worse: bool = False,
     max_unscored: int | str = 0,
     max_calls: int = 100,
+    traceback: bool = False,
+    debug: bool = False,
     keep_scores: bool = True,
 ) -> Evaluation:
     """Scores `data`: one or more paths, dicts, or a pandas or Arrow table.
@@ -53,12 +58,14 @@ async def evaluate_async(
     scores: list[Score] = []
     names = [tasks] if isinstance(tasks, str) else tasks
     lone = None if evaluator is None else str(evaluator)
-    choice = Choice(_path(config), names, sampled, lone, variables or {}, params or {}, max_calls)
+    choice = Choice(
+        _path(config), names, sampled, lone, variables or {}, params or {}, max_calls, traceback, debug
+    )
     writers = [lambda lines: scores.extend(decode_scores(lines))] if keep_scores else []
-    ends = Ends(send, _path(output), _path(compare), key, writers)
-    gates = Gates(fail_under or {}, fail_over or {}, max_unscored)
+    outputs = Outputs(send, _path(output), _path(compare), key, with_columns, writers)
+    gates = Gates(fail_under or {}, fail_over or {}, max_unscored, fail_if_worse)
     with _logging_quietly():
-        evaluation = await run_evaluation(Inputs(data), choice, ends, gates, _Log())
+        evaluation = await run_evaluation(Inputs(data), choice, outputs, gates, _Log())
     evaluation.scores.extend(scores)
     return evaluation
 

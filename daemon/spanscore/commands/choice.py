@@ -36,6 +36,9 @@ class Choice:
     params: Mapping[str, Any] = field(default_factory=dict)
     max_calls: int = 0
     """The most calls that judges may make."""
+    traceback: bool = False
+    debug: bool = False
+    """Evaluators run in this process."""
 
     @property
     def path(self) -> Path:
@@ -52,7 +55,12 @@ class Choice:
     async def open_plan(self, config: Config, *, rows: bool = False) -> AsyncIterator[Plan]:
         """The plan to run, with its sandbox and its judges' connections."""
         async with (
-            Sandbox(config.settings.sandbox, capture_prints=True) as sandbox,
+            Sandbox(
+                config.settings.sandbox,
+                capture_prints=True,
+                whole_tracebacks=self.traceback or self.debug,
+                in_process=self.debug,
+            ) as sandbox,
             JudgeExecutor(config.settings.providers, self.max_calls) as judging,
         ):
             plan = await self.configured_plan(config, sandbox, judging, rows=rows)

@@ -1,17 +1,16 @@
-"""Scores files and datasets: the daemon's selection and scoring between other ends."""
+"""`spanscore eval`: scores files and datasets with the daemon's selection and scoring."""
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from spanscore.analysis.comparison import Comparison
 from spanscore.analysis.gates import Gates
 from spanscore.analysis.results import Evaluation, Summary
-from spanscore.analysis.summaries import Summaries, where
+from spanscore.analysis.summaries import Summaries, meaning_of, where
 from spanscore.commands.choice import Choice
 from spanscore.commands.pipeline import Listener, Pipeline, Results, has_sinks, open_sinks
 from spanscore.commands.replay import Replay
@@ -21,11 +20,13 @@ from spanscore.runtime.scorer import Deliver
 from spanscore.sources.inputs import Inputs
 from spanscore.sources.rows import Row, column_or_path
 from spanscore.sources.score_files import WriteLines, decode_scores, lines_of, open_output
-from spanscore.spans.subject import Subject
+from spanscore.sources.scores import read_score_file
+from spanscore.spans.subject import Subject, Value
 from spanscore.spans.values import as_text
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.paths import parse_path
 from spanscore.tasks.plan import Binding, Plan
+from spanscore.tasks.selection import Calls, subject_identity
 from spanscore.tasks.variables import Variable
 from spanscore.util.errors import BadInput
 from spanscore.windows.session import needs_spans
@@ -33,36 +34,38 @@ from spanscore.windows.stored import StoredWindows
 
 
 @dataclass(frozen=True)
-class Ends:
+class Outputs:
     """Where the scores go, beside the summary."""
 
     send: bool = False
     output: Path | None = None
     compare: Path | None = None
     key: str | None = None
+    with_columns: bool = False
     writers: Sequence[WriteLines] = ()
 
 
 async def run_evaluation(
-    inputs: Inputs, choice: Choice, ends: Ends, gates: Gates, listener: Listener
+    inputs: Inputs, choice: Choice, outputs: Outputs, gates: Gates, listener: Listener
 ) -> Evaluation:
-    config = _read_config(choice, ends.send, inputs.are_rows)
+    if gates.if_worse and not outputs.compare:
+        raise BadInput("--fail-if-worse needs an earlier run; add --compare FILE")
+    if outputs.with_columns and not inputs.are_rows:
+        raise BadInput("--with-columns goes with a dataset; for spans, `spanscore export` writes their text")
+    config = _read_config(choice, outputs.send, inputs.are_rows)
     async with AsyncExitStack() as stack:
-        writers, comparison = list(ends.writers), None
-        if ends.output:
-            writers.append(stack.enter_context(open_output(ends.output, inputs.files)))
-        if ends.compare:
-            comparison = stack.enter_context(closing(Comparison(ends.key)))
-            comparison.read(ends.compare)
-            writers.append(partial(_compare, comparison))
-        deliver = (
-            await stack.enter_async_context(open_sinks(config.settings, listener)) if ends.send else None
-        )
+        writers, comparison, deliver = list(outputs.writers), None, None
+        if outputs.output:
+            writers.append(stack.enter_context(open_output(outputs.output, inputs.files)))
+        if outputs.compare:
+            comparison = stack.enter_context(closing(Comparison(outputs.key)))
+            earlier = chain.from_iterable(read_score_file(outputs.compare, inputs.passed_over))
+            comparison.remember(earlier, str(outputs.compare))
+            writers.append(lambda lines: comparison.add(decode_scores(lines), config.settings.tasks))
+        if outputs.send:
+            deliver = await stack.enter_async_context(open_sinks(config.settings, listener))
         plan = await stack.enter_async_context(choice.open_plan(config, rows=inputs.are_rows))
-        if comparison:
-            comparison.tasks_now = {task.name for task in plan.tasks}
-        run = _Run(plan, config.settings.windows, ends.key, writers, listener)
-        stack.callback(run.replay.close)
+        run = stack.enter_context(closing(_Run(plan, config.settings.windows, outputs, writers, listener)))
         await run.score(inputs, deliver)
         summaries = run.summaries(comparison)
     return Evaluation(
@@ -70,12 +73,8 @@ async def run_evaluation(
         spans=run.replay.spans,
         rows=run.replay.rows,
         passed_over=dict(run.replay.passed_over + inputs.passed_over),
-        failures=list(gates.failures(summaries)),
+        failures=gates.failures(summaries, calls_judges=bool(choice.max_calls)),
     )
-
-
-def _compare(comparison: Comparison, lines: bytes) -> None:
-    comparison.add(decode_scores(lines))
 
 
 def _read_config(choice: Choice, send: bool, rows: bool) -> Config:
@@ -98,58 +97,76 @@ def _why_no_column(row: Row, variable: Variable) -> str:
 
 class _Run:
     def __init__(
-        self, plan: Plan, windows: Windows, key: str | None, writers: Sequence[WriteLines], listener: Listener
+        self,
+        plan: Plan,
+        windows: Windows,
+        outputs: Outputs,
+        writers: Sequence[WriteLines],
+        listener: Listener,
     ) -> None:
-        self._tallies = Summaries(plan)
+        self._summaries = Summaries(plan)
         self._writers = writers
         self._listener = listener
-        self._key = parse_path(column_or_path(key)) if key else None
+        self._with_columns = outputs.with_columns
+        self._key = parse_path(column_or_path(outputs.key)) if outputs.key else None
         keeps_spans = self._key is not None and needs_spans(self._key)
-        self.replay = Replay(
-            plan, StoredWindows(plan, windows.rules, self._observer, keeps_spans=keeps_spans)
-        )
-        self._keys: dict[bytes, str] = {}
-        """Of the batch that is being selected."""
-        self._columns: dict[tuple[str, str], str] = {}
-        """For a binding whose variable finds no column, the columns that there are."""
+        self.replay = Replay(plan, StoredWindows(plan, windows.rules, self._observe, keeps_spans=keeps_spans))
+        self._more_fields: dict[bytes, dict[str, Value]] = {}
+        """For the score lines of each subject in the batch that is being selected."""
+        self._why_missing: dict[Binding, str] = {}
+        """With the columns that there are, where a variable finds none."""
 
     async def score(self, inputs: Inputs, deliver: Deliver | None) -> None:
-        replay = self.replay
-        async with Pipeline(replay.funnels, self._listener, deliver) as pipeline:
+        async with Pipeline(self.replay.funnels, self._listener, deliver) as pipeline:
             with closing(inputs.batches()) as batches:
                 for batch in batches:
-                    self._keys = {}
-                    work = replay.add(batch)
-                    count = replay.rows + replay.spans
-                    await pipeline.add(work, partial(self._record, self._keys, batch.share_read, count))
-            self._keys = {}
-            for work in replay.finish():
-                keys, self._keys = self._keys, {}
-                await pipeline.add(work, partial(self._record, keys, None, replay.spans))
+                    await self._submit(pipeline, self.replay.add(batch), batch.share_read)
+            for work in self.replay.finish():
+                await self._submit(pipeline, work, None)
 
     def summaries(self, comparison: Comparison | None) -> list[Summary]:
-        for name, columns in self._columns.items():
-            self.replay.funnels[name].last_missing = columns
-        summaries = self._tallies.summaries(self.replay.funnels)
-        return [replace(s, change=comparison and comparison.change(s.task, s.name)) for s in summaries]
+        for binding, why in self._why_missing.items():
+            self.replay.funnels.of(binding.origin).last_missing = why
+        summaries = list(self._summaries.summaries(self.replay.funnels))
+        meanings = {binding.origin.evaluator: meaning_of(binding) for binding in self.replay.plan.bindings()}
+        if comparison:
+            for each in summaries:
+                each.change = comparison.change(each.task, each.name, each.version, meanings[each.evaluator])
+        return summaries
 
-    def _observer(self, binding: Binding, subject: Subject, filled: Arguments | Variable) -> None:
+    def close(self) -> None:
+        self.replay.close()
+        self._summaries.close()
+
+    async def _submit(self, pipeline: Pipeline, work: list[Calls], share: float | None) -> None:
+        more_fields, self._more_fields = self._more_fields, {}
+        await pipeline.add(
+            work, partial(self._record, more_fields, share, self.replay.rows + self.replay.spans)
+        )
+
+    def _observe(self, binding: Binding, subject: Subject, filled: Arguments | Variable) -> None:
         if isinstance(filled, Variable):
-            name = binding.origin.task, binding.origin.entry
-            if isinstance(subject, Row) and name not in self._columns:
-                self._columns[name] = _why_no_column(subject, filled)
-        elif self._key:
+            if isinstance(subject, Row) and binding not in self._why_missing:
+                self._why_missing[binding] = _why_no_column(subject, filled)
+        elif self._key or self._with_columns:
             target = subject.target()
-            if (key := as_text(self._key.read(subject))) is None:
-                raise BadInput(
-                    f"{where(target, binding.origin.scope)} has no value for --key {self._key.text}"
-                )
-            self._keys[target.identity] = key
+            more = self._more_fields[target.identity] = {}
+            if self._key:
+                more["key"] = as_text(self._key.read(subject))
+                if more["key"] is None:
+                    raise BadInput(
+                        f"{where(target, binding.origin.scope)} has no value for --key {self._key.text}"
+                    )
+            if self._with_columns and isinstance(subject, Row):
+                more["columns"] = subject.cells
 
-    def _record(self, keys: dict[bytes, str], share: float | None, count: int, results: Results) -> None:
-        self._tallies.add(results)
+    def _record(
+        self, more_fields: dict[bytes, dict[str, Value]], share: float | None, count: int, results: Results
+    ) -> None:
+        self._summaries.add(results)
         if self._writers:
-            lines = lines_of(results, keys)
+            more = (lambda target: more_fields[subject_identity(target)]) if more_fields else None
+            lines = b"".join([lines_of(calls.scores(outcomes), more) for calls, outcomes in results])
             for write in self._writers:
                 write(lines)
         self._listener.progressed(share, count)

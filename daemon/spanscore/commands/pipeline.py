@@ -1,4 +1,4 @@
-"""Scores several batches at once, and hands their results on in the order in which they came."""
+"""Scores several batches at once, and reports their results in the order of the input."""
 
 import asyncio
 from collections import deque
@@ -20,7 +20,7 @@ from spanscore.util.errors import Failed
 from spanscore_sandbox.results import Outcome
 
 Results: TypeAlias = list[tuple[Calls, list[Outcome]]]
-"""One batch's calls, each side by side with its outcomes."""
+"""One batch's calls, with an outcome for each."""
 
 _IN_FLIGHT = 4
 
@@ -45,29 +45,29 @@ class Pipeline:
         self._funnels = funnels
         self._listener = listener
         self._deliver = deliver or _discard
-        self._flying: deque[tuple[asyncio.Task[Results], Callable[[Results], None]]] = deque()
+        self._in_flight: deque[tuple[asyncio.Task[Results], Callable[[Results], None]]] = deque()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, error_type: object, *_: object) -> None:
         try:
-            while self._flying and error_type is None:
-                await self._land()
+            while self._in_flight and error_type is None:
+                await self._finish_oldest()
         finally:
-            for task, _done in self._flying:
+            for task, _done in self._in_flight:
                 task.cancel()
-            await asyncio.gather(*(task for task, _done in self._flying), return_exceptions=True)
+            await asyncio.gather(*(task for task, _done in self._in_flight), return_exceptions=True)
 
     async def add(self, work: list[Calls], done: Callable[[Results], None]) -> None:
         """`done` is called once this batch, and each before it, is delivered."""
-        self._flying.append((asyncio.create_task(self._score(work)), done))
+        self._in_flight.append((asyncio.create_task(self._score(work)), done))
         await asyncio.sleep(0)  # Gives the workers this batch while the next is read.
-        while self._flying and (len(self._flying) >= _IN_FLIGHT or self._flying[0][0].done()):
-            await self._land()
+        while self._in_flight and (len(self._in_flight) >= _IN_FLIGHT or self._in_flight[0][0].done()):
+            await self._finish_oldest()
 
-    async def _land(self) -> None:
-        task, done = self._flying.popleft()
+    async def _finish_oldest(self) -> None:
+        task, done = self._in_flight.popleft()
         done(await task)
 
     async def _score(self, work: list[Calls]) -> Results:
@@ -98,7 +98,7 @@ async def _discard(_scores: Scores) -> None:
 
 @asynccontextmanager
 async def open_sinks(settings: Settings, listener: Listener, patience: float = 60) -> AsyncIterator[Deliver]:
-    async with Delivery(settings.sinks, settings.kafka) as delivery:
+    async with Delivery(settings.sinks, settings.kafka, settings.page.trace_url) as delivery:
         try:
             yield partial(_deliver, delivery, patience)
         except ExceptionGroup as errors:

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 
 from spanscore.config.windows import Windows
 from spanscore.sources.inputs import InputBatch
-from spanscore.sources.payloads import RepeatFilter, decode_payloads
+from spanscore.sources.payloads import RepeatFilter
 from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.subject import Subject
 from spanscore.tasks.funnel import Funnels
 from spanscore.tasks.plan import Plan
 from spanscore.tasks.sampling import Sampler
-from spanscore.tasks.selection import Calls, Observer, Selection
+from spanscore.tasks.selection import Calls, Selection
 from spanscore.tasks.span_selection import SpanSelection
 from spanscore.windows.gaps import keeper, wanted_traces
-from spanscore.windows.stored import StoredWindows, WindowObserver
+from spanscore.windows.stored import StoredWindows
 
 if TYPE_CHECKING:
-    from aiokafka import ConsumerRecord
+    from spanscore.kafka.stage import ConsumerRecord
 
 
 def unsampled(plan: Plan) -> Plan:
@@ -29,11 +29,9 @@ def unsampled(plan: Plan) -> Plan:
 class Replay:
     """Applies a plan to stored data as the daemon would. Close it to free its temporary files."""
 
-    def __init__(self, plan: Plan, windows: StoredWindows | Observer | None = None) -> None:
+    def __init__(self, plan: Plan, windows: StoredWindows | None = None) -> None:
         self.plan = plan
-        self.windows = (
-            windows if isinstance(windows, StoredWindows) else StoredWindows(plan, Windows().rules, windows)
-        )
+        self.windows = windows or StoredWindows(plan, Windows().rules)
         self.funnels = Funnels()
         self.spans = 0
         self.rows = 0
@@ -73,10 +71,8 @@ class Replay:
 
     def _select_spans(self, groups: Sequence[SpanGroup]) -> list[Calls]:
         """The assembler drops repeats itself, since it must keep the copy with the earliest time."""
-        selection, dropped = (
-            SpanSelection(self.plan.in_scope("span"), self.windows.observer),
-            self._repeats.dropped,
-        )
+        selection = SpanSelection(self.plan.in_scope("span"), self.windows.observer, self.plan.fields)
+        dropped = self._repeats.dropped
         selection.add(self._repeats.without_repeats(groups))
         work = selection.finish(self.funnels)
         self.spans += selection.seen
@@ -91,17 +87,3 @@ class Replay:
             selection.offer(row)
         self.rows += selection.seen
         return selection.finish(self.funnels)
-
-    # Until commands/preview has switched.
-
-    def gather_windows(self, settings: Windows, window_observer: WindowObserver) -> None:
-        self.windows.close()
-        self.windows = StoredWindows(self.plan, settings.rules, self.windows.observer, window_observer)
-
-    def select_spans(self, groups: Sequence[SpanGroup]) -> list[Calls]:
-        return self.add(InputBatch(groups))
-
-    select_rows, select_windows = _select_rows, finish
-
-
-shallow_decode_records = decode_payloads

@@ -20,6 +20,7 @@ _OTLP_SUFFIXES = frozenset({".pb", ".binpb", ".otlp", ".proto"})
 _NOT_DATA = re.compile(r"(dataset_infos?|dataset_dict|state)\.json|cache-\w+\.arrow|~\$.*")
 """What Hugging Face keeps beside a dataset, and Excel beside a workbook that is open."""
 _ROWS_TRIED = 100
+_TREE_COLUMNS = ("observations", "child_runs", "parent_run_id")
 _HINT = f"give OTLP traces, or a dataset whose name ends in one of {', '.join(FORMS)}"
 
 
@@ -93,10 +94,12 @@ def _is_otlp(path: Path) -> bool:
 
 
 def _is_table_of_spans(path: Path) -> bool:
-    """Another platform's export of traces is no OTLP, but is a dataset if its rows have answers."""
+    """Another platform's export of traces is no OTLP, but is a dataset if it is flat and has answers."""
     with opened(path) as stream:
         if not (form_of(path) and refusal_of(stream.read(HEAD_BYTES))):
             return False
-    with suppress(BadInput), closing(DatasetFile(path, Counter()).rows()) as rows:
-        return any(Row(1, cells).field("output") is not None for cells in islice(rows, _ROWS_TRIED))
+    with suppress(BadInput), closing(DatasetFile(path, Counter()).rows()) as cells:
+        rows = [Row(1, each) for each in islice(cells, _ROWS_TRIED)]
+        is_tree = any(row.cell(column) for row in rows for column in _TREE_COLUMNS)
+        return not is_tree and any(row.field("output") is not None for row in rows)
     return False

@@ -19,6 +19,7 @@ from spanscore.util.errors import BadInput
 Cells: TypeAlias = dict[str, Value]
 
 _COLUMNS_SHOWN = 12
+_LONGEST_SESSION_ID = 256
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -102,7 +103,14 @@ class Row:
         return any(str(value).strip().casefold() == column.casefold() for value in self.cells.values())
 
     def target(self) -> Target:
-        return Target(self._identity, row=self.number)
+        session = self.field("session_id")
+        # LangSmith's runs have their project's id in that column.
+        is_session = type(session) in (str, int) and not self.has_column("run_type")
+        return Target(
+            self._identity,
+            session_id=str(session)[:_LONGEST_SESSION_ID] if is_session else None,
+            row=self.number,
+        )
 
 
 def for_rows(plan: Plan, mapped_by_hand: Collection[str] = ()) -> Plan:

@@ -1,42 +1,41 @@
-"""Writes scores to a file, which appears whole or not at all."""
+"""Writes scores and other output to files, each of which appears whole or not at all."""
 
 import csv
 import io
 import os
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import IO, BinaryIO, TypeAlias
 
 import msgspec
 
-from spanscore.analysis.results import Score
-from spanscore.commands.pipeline import Results
+from spanscore.analysis.score_lines import Score
 from spanscore.sinks.lines import encode_lines
+from spanscore.sources.exports import without_formula
+from spanscore.spans.subject import Target, Value
 from spanscore.tasks.scores import Scores
-from spanscore.tasks.selection import subject_identity
 from spanscore.util.errors import BadInput, Failed
 
 WriteLines: TypeAlias = Callable[[bytes], object]
 
 decode_scores = msgspec.json.Decoder(Score).decode_lines
 
-_COLUMNS = (*(name for name in Score.__struct_fields__ if name != "error"), "error_type", "error_message")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+_FIELDS = tuple(name for name in Score.__struct_fields__ if name not in ("error", "columns"))
+_COLUMNS = (*_FIELDS, "error_type", "error_message")
+_BATCH_BYTES = 2**20
 
 
-def lines_of(results: Results, keys: Mapping[bytes, str]) -> bytes:
-    """The file sink's lines, each with the key of its subject if there are keys."""
-    each = (calls.scores(outcomes) for calls, outcomes in results)
-    return b"".join([_with_keys(scores, keys) if keys else encode_lines(scores) for scores in each])
-
-
-def _with_keys(scores: Scores, keys: Mapping[bytes, str]) -> bytes:
+def lines_of(scores: Scores, more_fields: Callable[[Target], Mapping[str, Value]] | None) -> bytes:
+    """The file sink's lines, with more fields for each subject."""
+    if more_fields is None:
+        return encode_lines(scores)
     pairs = zip(scores.targets, scores.outcomes, strict=True)
-    ends = (msgspec.json.encode(keys[subject_identity(target)]) for target, outcome in pairs for _ in outcome)
+    ends = (msgspec.json.encode(more_fields(target)) for target, outcome in pairs for _ in outcome)
     lines = zip(encode_lines(scores).splitlines(), ends, strict=True)
-    return b"".join([b'%s,"key":%s}\n' % (line[:-1], key) for line, key in lines])
+    return b"".join([b"%s,%s\n" % (line[:-1], end[1:]) for line, end in lines])
 
 
 @contextmanager
@@ -54,7 +53,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         with suppress(FileNotFoundError):
             draft.chmod(target.stat().st_mode)
         yield file
-        with _writing(path):
+        with writing(path):
             file.flush()
             os.fsync(file.fileno())
             if file.tell():
@@ -65,49 +64,61 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-@contextmanager
-def open_output(path: Path, inputs: Iterable[Path]) -> Iterator[WriteLines]:
+def check_output(path: Path, inputs: Iterable[Path]) -> bool:
+    """Returns whether it is to be CSV."""
     if path.exists() and any(map(path.samefile, inputs)):
-        raise BadInput(f"--output {path} is also an input; write the scores elsewhere")
+        raise BadInput(f"--output {path} is also an input; write to another file")
     if (suffix := path.suffix.lower()) not in (".jsonl", ".ndjson", ".csv"):
         raise BadInput(f"--output is {path}; give it a name that ends in .jsonl or .csv")
-    with replacing(path) as file:
-
-        def write(lines: bytes) -> None:
-            with _writing(path):
-                file.write(
-                    _as_csv(lines, with_header=not file.tell()) if suffix == ".csv" and lines else lines
-                )
-
-        yield write
+    return suffix == ".csv"
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def open_output(path: Path, inputs: Iterable[Path]) -> Iterator[WriteLines]:
+    """CSV is written at the end, when all the rows' own columns are known."""
+    is_csv = check_output(path, inputs)
+    with replacing(path) as file, tempfile.TemporaryFile() as lines:
+
+        def write(more: bytes) -> None:
+            with writing(path):
+                (lines if is_csv else file).write(more)
+
+        yield write
+        with writing(path):
+            if lines.tell():
+                own = list({column: None for score in _scores_in(lines) for column in score.columns or ()})
+                header = [*_COLUMNS, *(f"row.{c}" if c.strip().lower() in _COLUMNS else c for c in own)]
+                write_csv(file, header, (_cells(score, own) for score in _scores_in(lines)))
+
+
+def write_csv(file: BinaryIO, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    # Excel takes a file with no byte-order mark for a legacy code page.
+    text = io.TextIOWrapper(file, "utf-8-sig", newline="")
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(map(without_formula, header))
+    writer.writerows(rows)
+    text.detach()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise Failed(f"{path} cannot be written: {error.strerror}") from None
 
 
-def _as_csv(lines: bytes, with_header: bool) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    if with_header:
-        writer.writerow(_COLUMNS)
-    for score in decode_scores(lines):
-        *values, error = msgspec.structs.astuple(score)
-        writer.writerow(map(_cell, (*values, error and error.type, error and error.message)))
-    # Excel takes a file with no byte-order mark for a legacy code page.
-    return text.getvalue().encode("utf-8-sig" if with_header else "utf-8")
+def _scores_in(lines: IO[bytes]) -> Iterator[Score]:
+    lines.seek(0)
+    while batch := lines.readlines(_BATCH_BYTES):
+        yield from decode_scores(b"".join(batch))
 
 
-def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    if isinstance(value, dict):
-        return msgspec.json.encode(value).decode() if value else None
-    if isinstance(value, str) and (
-        value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r"))
-    ):
-        return "'" + value
-    return value
+def _cells(score: Score, own_columns: Sequence[str]) -> Iterator[object]:
+    error, own = score.error, score.columns or {}
+    values = [*(getattr(score, name) for name in _FIELDS), error and error.type, error and error.message]
+    for value in (*values, *map(own.get, own_columns)):
+        if isinstance(value, dict | list | msgspec.Struct):
+            yield msgspec.json.encode(value).decode() if value != {} else None
+        else:
+            yield without_formula(value) if isinstance(value, str) else value

@@ -1,10 +1,10 @@
 """Reads ranges of offsets from topics, as a member of no consumer group."""
 
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from spanscore.config.kafka import Kafka
 from spanscore.kafka.clients import Reconnect, explain
 from spanscore.kafka.consumer import Consumer, connect
 from spanscore.kafka.reader import ReadCounts, Reader
+from spanscore.kafka.stage import ConsumerRecord
 from spanscore.sources.period import in_words
 from spanscore.util.errors import BadInput, Failed
 
@@ -38,9 +39,16 @@ def length_of(ranges: Iterable[OffsetRange]) -> int:
 
 class TopicRanges:
     def __init__(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self.counts = ReadCounts()
+        self._counts = ReadCounts()
         self._consumer = consumer
         self._partitions = partitions
+
+    def losses(self) -> Iterator[str]:
+        """What was asked for and could not be read."""
+        if lost := self._counts.lost_records:
+            yield f"retention deleted {lost:,} records of the range before they were read"
+        if unreadable := self._counts.unreadable_records:
+            yield f"{unreadable:,} records of the range are corrupt, or unpack past kafka.max_record_size"
 
     async def retained(self) -> list[OffsetRange]:
         starts = await self._consumer.beginning_offsets(self._partitions)
@@ -84,7 +92,7 @@ class TopicRanges:
         """Each batch of records, with the ranges that are left after it."""
         if not (left := [each for each in ranges if each.start < each.end]):
             return
-        reader, assigned = self._consumer.reader(self.counts), {each.key for each in left}
+        reader, assigned = self._consumer.reader(self._counts), {each.key for each in left}
         self._consumer.assign(list(assigned))
         reader.start_at({each.key: each.start for each in left})
         while left:

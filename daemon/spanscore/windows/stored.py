@@ -31,8 +31,9 @@ from spanscore.windows.state import State
 from spanscore.windows.store import BODIES_IN_MEMORY, Store
 
 if TYPE_CHECKING:
-    from aiokafka import ConsumerRecord, TopicPartition
+    from aiokafka import TopicPartition
 
+    from spanscore.kafka.stage import ConsumerRecord
     from spanscore.windows.stream.router import Progress
 
 WindowObserver: TypeAlias = Callable[[Scope, Subject], None]

@@ -1,13 +1,25 @@
-"""The summary of a run."""
+"""The terminal's view of a run's summary and of a report."""
 
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
+from typing import TypeAlias
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from spanscore.analysis.results import Bin, Case, Change, Evaluation, Summary
+from spanscore.analysis.estimates import Interval
+from spanscore.analysis.results import (
+    Bin,
+    Case,
+    Change,
+    Evaluation,
+    GroupStatistics,
+    ScoreReport,
+    ScoreStatistics,
+    Summary,
+)
 from spanscore.cli.display.text import (
     facts,
     indented,
@@ -15,30 +27,83 @@ from spanscore.cli.display.text import (
     one_line,
     plain,
     read_in_words,
+    share,
+    signed,
     value_of,
+    with_passed_over,
 )
-from spanscore.util.wording import plural
+from spanscore.util.wording import plural, printable
+
+_Facts: TypeAlias = Iterator[tuple[str, RenderableType]]
 
 _BAR_WIDTH = 24
 _LABELS_SHOWN = 8
+_GROUPS_SHOWN = 20
+_VERDICT_STYLES = {"worse": "bold red", "better": "bold green", "undecided": ""}
 
 
-def summary_of(evaluation: Evaluation, high_is_bad: Collection[str] = ()) -> Group:
+def groups_to_show(score: ScoreStatistics, baseline: str | None, most: int) -> list[GroupStatistics]:
+    """The baseline, each group that clearly differs from it, and the largest others."""
+    ranks = {"worse": 1, "better": 2}
+    ranked = sorted(score.groups, key=lambda g: 0 if g.group == baseline else ranks.get(g.verdict or "", 3))
+    return [group for index, group in enumerate(ranked) if index < most or group.verdict in ranks]
+
+
+def summary_of(evaluation: Evaluation, high_is_bad: Collection[str] = (), tracebacks: bool = False) -> Group:
     parts: list[RenderableType] = [read_in_words(evaluation.spans, evaluation.rows, evaluation.passed_over)]
     for summary in evaluation.summaries:
-        table = facts()
-        for label, fact in _facts(summary, summary.name in high_is_bad or summary.full_name in high_is_bad):
-            table.add_row(label, fact)
-        task = "" if summary.task == summary.name else f"{summary.task} / "
-        parts += ["", Text.assemble(task, plain(summary.name, "bold")), indented(table)]
+        shows_highest = summary.better == "lower" or not {summary.name, summary.full_name}.isdisjoint(
+            high_is_bad
+        )
+        parts += _section(summary, "", _run_facts(summary, shows_highest, tracebacks))
     return Group(*parts)
 
 
-def _facts(summary: Summary, high_is_bad: bool) -> Iterator[tuple[str, RenderableType]]:
-    always = f", and {summary.always:,} let in by `always` and kept apart" if summary.always else ""
-    yield "scored", Text(f"{summary.count:,}{always}", "" if summary.count or always else "red")
-    if summary.mean is not None:
-        yield "mean", Text.assemble((number(summary.mean), "bold"), (_interval(summary.interval), "dim"))
+def report_of(report: ScoreReport) -> Group:
+    heading = Text(
+        f"Read {report.source}" + (f", from {report.first} to {report.last}" if report.first else ""), "dim"
+    )
+    parts: list[RenderableType] = [with_passed_over(heading, report.passed_over)]
+    versions = Counter(score.full_name for score in report.scores)
+    for score in report.scores:
+        version = f"  version {score.version}" if versions[score.full_name] > 1 else ""
+        parts += _section(score, version, _report_facts(score, report.baseline))
+    return Group(*parts)
+
+
+def _section(score: ScoreStatistics, remark: str, rows: _Facts) -> list[RenderableType]:
+    table = facts()
+    for label, fact in rows:
+        table.add_row(label, fact)
+    task = "" if score.task == score.name else f"{score.task} / "
+    return [
+        "",
+        Text.assemble(
+            plain(task) + (" " if task else ""), plain(score.name, "bold"), (printable(remark), "dim")
+        ),
+        indented(table),
+    ]
+
+
+def _headline(score: ScoreStatistics) -> _Facts:
+    of_all = f" of {score.count + score.unscored:,}" if score.unscored else ""
+    units = (
+        f" in {plural(score.units, score.unit)}"
+        if score.units and (score.unit, score.units) != ("row", score.count)
+        else ""
+    )
+    always = f", and {score.always:,} let in by `always` and kept apart" if score.always else ""
+    yield "scored", Text(f"{score.count:,}{of_all}{units}{always}", "" if score.count or always else "red")
+    if score.mean is not None:
+        direction = "; lower is better" if score.better == "lower" else ""
+        yield (
+            "mean",
+            Text.assemble((number(score.mean), "bold"), (_interval(score.interval) + direction, "dim")),
+        )
+
+
+def _run_facts(summary: Summary, shows_highest: bool, tracebacks: bool) -> _Facts:
+    yield from _headline(summary)
     if summary.change and summary.mean is not None:
         yield "change", _change(summary.change)
     if summary.all_same:
@@ -46,39 +111,90 @@ def _facts(summary: Summary, high_is_bad: bool) -> Iterator[tuple[str, Renderabl
     if len(summary.histogram) > 1:
         yield "scores", _bars({_range(each): each.count for each in summary.histogram})
     if summary.labels:
-        yield "labels", _labels(summary.labels)
+        yield "labels", _labels({label: f"{count:,}" for label, count in summary.labels.items()})
+    if summary.groups:
+        yield "groups", _groups(summary, None)
     if summary.errors:
+        errors = summary.errors.items()
         yield (
             "errors",
-            Group(*(_error(kind, n, summary.first_errors[kind]) for kind, n in summary.errors.items())),
+            Group(*(_error(kind, n, summary.first_errors[kind], tracebacks) for kind, n in errors)),
         )
     if summary.skipped:
         yield "skipped", Group(*(_skip(reason, count, summary) for reason, count in summary.skipped.items()))
-    if cases := summary.highest if high_is_bad else summary.lowest:
-        yield "highest" if high_is_bad else "lowest", Group(*(line for case in cases for line in _case(case)))
+    if cases := summary.highest if shows_highest else summary.lowest:
+        yield "highest" if shows_highest else "lowest", Group(*(line for c in cases for line in _case(c)))
 
 
-def _interval(interval: tuple[float, float] | None, sign: bool = False) -> str:
-    show = _signed if sign else number
-    return f"  95% CI {show(interval[0])} to {show(interval[1])}" if interval else ""
+def _report_facts(score: ScoreStatistics, baseline: str | None) -> _Facts:
+    yield from _headline(score)
+    if score.bad_share is not None:
+        yield "bad", Text(share(score.bad_share))
+    if score.labels:
+        yield "labels", _labels({label: share(part) for label, part in score.label_shares.items()})
+    if score.errors:
+        errors = ", ".join(f"{count:,} {kind}" for kind, count in score.errors.items())
+        yield "unscored", plain(f"{share(score.unscored_share)}: {errors}", "red")
+    if score.groups:
+        yield "groups", _groups(score, baseline)
+    yield from (("note", plain(note, "yellow")) for note in score.notes)
 
 
-def _signed(value: float) -> str:
-    return f"+{number(value)}" if value > 0 else number(value)
+def _groups(score: ScoreStatistics, baseline: str | None) -> RenderableType:
+    shown = groups_to_show(score, baseline, _GROUPS_SHOWN)
+    columns: dict[str, Callable[[GroupStatistics], Text | str | None]] = {
+        "scored": lambda g: f"{g.count:,}",
+        "mean": lambda g: None if g.mean is None else Text(number(g.mean), "bold"),
+        "95% CI": lambda g: g.interval and _between(g.interval),
+        "bad": lambda g: None if g.bad_share is None else share(g.bad_share),
+        "unscored": lambda g: share(g.unscored_share) if g.unscored else None,
+        "difference": lambda g: (
+            None
+            if g.difference is None
+            else f"{signed(g.difference)} ({_between(g.difference_interval, signed)})"
+        ),
+        "verdict": lambda g: (
+            Text(g.verdict, _VERDICT_STYLES[g.verdict])
+            if g.verdict
+            else "baseline"
+            if g.group == baseline
+            else None
+        ),
+    }
+    cells = {title: [read(group) for group in shown] for title, read in columns.items()}
+    cells = {title: column for title, column in cells.items() if any(column)}
+    table = Table(box=None, padding=(0, 1), pad_edge=False, header_style="dim")
+    table.add_column(plain(", ".join(score.group_by)), overflow="fold", max_width=40)
+    for title in cells:
+        table.add_column(title, justify="left" if title == "verdict" else "right", overflow="fold")
+    for group, *row in zip(shown, *cells.values(), strict=True):
+        table.add_row(plain(group.group), *row)
+    hidden = len(score.groups) - len(shown)
+    return Group(table, Text(f"and {hidden:,} smaller groups", "dim")) if hidden else table
+
+
+def _between(interval: Interval | None, show: Callable[[float], str] = number) -> str:
+    return f"{show(interval[0])} to {show(interval[1])}" if interval else "too few scores"
+
+
+def _interval(interval: Interval | None, show: Callable[[float], str] = number) -> str:
+    return f"  95% CI {_between(interval, show)}" if interval else ""
 
 
 def _change(change: Change) -> Text:
     if change.difference is None or change.earlier_mean is None:
         return Text("no score pairs with one of the earlier run", "yellow")
-    is_clear = change.interval is not None and not change.interval[0] <= 0 <= change.interval[1]
     moves = f"{plural(change.pairs, 'pair')}: {change.higher:,} higher, {change.lower:,} lower"
+    is_clear = change.verdict != "undecided"
     return Text.assemble(
-        (_signed(change.difference), "bold"),
+        (signed(change.difference), "bold"),
         f" from {number(change.earlier_mean)}",
-        (_interval(change.interval, sign=True), "dim"),
+        (_interval(change.interval, signed), "dim"),
+        (f"  {change.verdict}" if is_clear else "", _VERDICT_STYLES[change.verdict]),
         f"\n{moves}",
         f"; {change.unpaired:,} unpaired" if change.unpaired else "",
         "; within chance" if change.difference and not is_clear else "",
+        ("; the earlier run had another version of the evaluator" if change.other_version else "", "yellow"),
     )
 
 
@@ -96,19 +212,22 @@ def _bars(counts: dict[str, int]) -> Table:
     return table
 
 
-def _labels(labels: dict[str, int]) -> Text:
+def _labels(labels: dict[str, str]) -> Text:
     shown = [
-        Text.assemble(plain(label[:40]), (f" {n:,}", "dim"))
-        for label, n in islice(labels.items(), _LABELS_SHOWN)
+        Text.assemble(plain(label[:40]), (f" {amount}", "dim"))
+        for label, amount in islice(labels.items(), _LABELS_SHOWN)
     ]
     return Text(", ").join([*shown, Text("…")] if len(labels) > _LABELS_SHOWN else shown)
 
 
-def _error(kind: str, count: int, first: Case) -> Text:
+def _error(kind: str, count: int, first: Case, tracebacks: bool) -> Text:
+    message, _, rest = (first.explanation or "").partition("\n")
+    traceback = "\n" + printable(rest, keep_lines=True) if tracebacks and rest else ""
     return Text.assemble(
         (f"{count:,} {kind}", "red"),
-        f", first at {first.where}: ",
-        plain((first.explanation or "").partition("\n")[0]),
+        f", first at {printable(first.where)}: ",
+        plain(message),
+        (traceback, "dim"),
     )
 
 
@@ -123,7 +242,7 @@ def _skip(reason: str, count: int, summary: Summary) -> Text:
 
 def _case(case: Case) -> Iterator[Text]:
     said = "  ".join(filter(None, [case.label, case.explanation]))
-    yield one_line((Text(number(case.score or 0), "bold")), f"  {case.where}  ", plain(said))
+    yield one_line((Text(number(case.score or 0), "bold")), f"  {printable(case.where)}  ", plain(said))
     # What was answered tells more than what was asked.
     for name in ["output"] if "output" in case.variables else list(case.variables)[:2]:
         yield one_line(Text.assemble("   ", plain(name), ": ", value_of(case.variables[name]), style="dim"))

@@ -48,10 +48,28 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.{4 if abs(value) >= 1 else 3}g}"
 
 
+def signed(value: float) -> str:
+    return f"+{number(value)}" if value > 0 else number(value)
+
+
+def share(part: float) -> str:
+    """Rounds nothing to none, and nothing to all."""
+    return (
+        "<0.1%" if 0 < part < 0.001 else ">99.9%" if 0.999 < part < 1 else f"{part:.1%}".replace(".0%", "%")
+    )
+
+
 def read_in_words(spans: int, rows: int, passed_over: Mapping[str, int]) -> Text:
-    text = Text(f"Read {plural(rows, 'row') if rows else plural(spans, 'span')}", "dim")
+    return with_passed_over(
+        Text(f"Read {plural(rows, 'row') if rows else plural(spans, 'span')}", "dim"), passed_over
+    )
+
+
+def with_passed_over(text: Text, passed_over: Mapping[str, int]) -> Text:
     if passed_over:
-        text.append("; passed over " + ", ".join(f"{what}: {count:,}" for what, count in passed_over.items()))
+        text.append(
+            printable("; passed over " + ", ".join(f"{what}: {n:,}" for what, n in passed_over.items()))
+        )
     return text
 
 

@@ -30,7 +30,7 @@ async def estimate_work(
     samples, records = _samples_of(ranges), 0
     for sample in samples:
         async for batch, _ in topics.read(sample):
-            payloads = [record.value or b"" for record in batch if record.timestamp in period]
+            payloads = [record.value for record in batch if record.timestamp in period]
             records += len(payloads)
             replay.add(InputBatch(decode_payloads(payloads, replay.passed_over, max_size)))
     windows = sum(1 for _ in replay.finish())  # Those at the edges are cut, so this is never exact.

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import aclosing
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 from msgspec.structs import replace
 
 from spanscore.commands.replay import Replay
 from spanscore.config.load import Config
+from spanscore.kafka.stage import ConsumerRecord
 from spanscore.sources.payloads import decode_payloads
 from spanscore.sources.period import Period
 from spanscore.sources.topics import OffsetRange, TopicRanges, length_of
@@ -101,7 +102,7 @@ class RangeReplay:
 
         if not self._assemblers:
             records = list(filter(is_in_range, records))
-        decoded = [decode_payloads([record.value or b""], replay.passed_over, max_size) for record in records]
+        decoded = [decode_payloads([record.value], replay.passed_over, max_size) for record in records]
         yield from replay.add_records(records, decoded, is_in_range)
         if records and self._progress.keys() <= positions.keys():
             return

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import astuple, replace
 
+from spanscore.analysis.gates import nothing_scored
 from spanscore.analysis.results import Evaluation
 from spanscore.analysis.summaries import Summaries
 from spanscore.commands.backfill.bookmark import Bookmark, StoredPeriod, StoredRange, digest_of, read_bookmark
@@ -61,11 +62,11 @@ class Backfill:
         bookmark = await self._resume_or_begin()
         period, left = Period(*astuple(bookmark.period)), [OffsetRange(*astuple(r)) for r in bookmark.left]
         reading = RangeReplay(self._config, self._plan, period, left, bookmark.closed_before)
-        with closing(await reading.start(self._topics)) as replay:
+        with closing(self._summaries), closing(await reading.start(self._topics)) as replay:
             await self._score(bookmark, reading, replay)
-        if lost := self._topics.counts.lost_records:
-            self._listener.noted(f"retention deleted {lost:,} records of the range before they were read")
-        summaries, failures = list(self._summaries.summaries(replay.funnels)), []
+            summaries, failures = list(self._summaries.summaries(replay.funnels)), []
+        for loss in self._topics.losses():
+            self._listener.noted(loss)
         if _is_out_of_calls(replay):
             failures.append(
                 "stopped at --max-calls; with a higher one the same command goes on, "
@@ -73,8 +74,10 @@ class Backfill:
             )
         else:
             self._state.unlink(missing_ok=True)
-            if not any(s.count or s.always for s in summaries) and not any(bookmark.taken.values()):
-                failures.append(f"nothing was scored from {period}")
+            if (nothing := nothing_scored(summaries)) and not any(bookmark.taken.values()):
+                failures.append(
+                    nothing if replay.spans else f"nothing was scored: there is no span from {period}"
+                )
         return Evaluation(
             summaries=summaries,
             spans=replay.spans,

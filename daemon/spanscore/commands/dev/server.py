@@ -75,7 +75,7 @@ async def open_dev_server(
             _connect_judges(config, started[0])
         return config
 
-    async with open_daemon(read_with_keys, [ticker], max_calls, PacedWriter) as daemon:
+    async with open_daemon(read_with_keys, [ticker], max_calls, PacedWriter, capture_prints=True) as daemon:
         started.append(daemon)
         read_with_keys()
         ingest.feed.ready.set()
