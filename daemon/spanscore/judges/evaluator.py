@@ -38,6 +38,7 @@ class Judge:
     student: "Student | None" = None
     audit_rate: float = 0.0
     suspended = False
+    seconds_per_call = 0.0
 
     @cached_property
     def signature(self) -> Signature:
@@ -103,7 +104,7 @@ class Judge:
             request, texts={name: as_text(redacted(value, kinds)) for name, value in arguments.items()}
         )
 
-    async def evaluate(self, calls: Sequence[Arguments], /) -> Evaluated:
+    async def evaluate(self, calls: Sequence[Arguments], /, wait: float | None = None) -> Evaluated:
         outcomes: list[Outcome] = [()] * len(calls)
         waiting = iter(enumerate(calls))
 
