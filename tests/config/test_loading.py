@@ -216,7 +216,6 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, saved):
             "evaluators: [{use: e, variables: {outpt: output}}]",
             "e takes no such variable; did you mean output?",
         ),
-        ("evaluators: [{use: e, variables: {output: {path: output, pick: all}}}]", "from and pick choose"),
         ("evaluators: [{use: e, variables: {output: spans}}]", "spans needs a task with `scope: trace`"),
         ("evaluators: [e], filter: any(name = 'a')", "range over the spans"),
     ],

@@ -22,7 +22,7 @@ from tests.support.replicas import MemorySink, Replica, use_evaluators
 
 CONFIG = {
     "kafka": {"brokers": "unused", "topics": ["t"], "group": "g", "start": "earliest", "buffer": "1MB"},
-    "windows": {"trace_quiet": "1s", "session_idle": "1s"},
+    "windows": {"trace_quiet": "1s", "trace_idle": "1s", "session_idle": "1s"},
     "evaluators": {name: {"builtin": "length"} for name in ("quick", "slow", "slower")},
     "tasks": {"healthy": {"sample": "100%", "evaluators": ["quick"]}},
 }

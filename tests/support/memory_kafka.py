@@ -39,6 +39,11 @@ class MemoryKafka:
         for number in range(self.partitions.pop(topic)):
             self.logs.pop(TopicPartition(topic, number), None)
         self.groups[topic].committed.clear()
+        self._rebalance(topic)
+
+    def _rebalance(self, group):
+        for member in self.groups[group].members[:1]:
+            member.rebalance()
 
     def committed(self, group):
         return {
@@ -47,6 +52,8 @@ class MemoryKafka:
 
     async def write(self, topic, value, *, partition):
         while True:
+            while topic not in self.partitions:  # noqa: ASYNC110
+                await asyncio.sleep(1)
             await self.delay()
             offset = self.append(topic, partition, value)
             await self.delay()
@@ -61,6 +68,7 @@ class MemoryKafka:
             raise BadInput("not authorised")
         for need in () if only_asks else needs:
             self.partitions.setdefault(need.name, 2)
+            self._rebalance(need.name)
 
 
 class Group:
@@ -176,7 +184,7 @@ class Connection:
                 break
             await asyncio.sleep(0.05)
         size = sum(len(record.value) for taken in records.values() for record in taken)
-        counts = {topic: self.cluster.partitions[topic] for topic in self.subscribed}
+        counts = {topic: self.cluster.partitions.get(topic, 0) for topic in self.subscribed}
         return Batch(records, size, self.positions(), partition_counts=counts)
 
     def _take(self, limit):

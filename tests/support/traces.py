@@ -21,12 +21,19 @@ def evaluate(conversation):
 def make_trace(
     question="q", answer="a", *, children=2, session=None, start_ns=START_NS, trace_id=None, **root
 ):
-    """Children first and the root last, as an SDK sends them. Only the root names the session."""
+    """Children first and the root last, as an SDK sends them. Only the root names the session.
+
+    The first child is the model call.
+    """
     trace_id, root_id = trace_id or os.urandom(16), os.urandom(8)
     step = {"openinference.span.kind": "TOOL", "tool.name": "search", "input.value": "x"}
     steps = [
         make_span(
-            step, trace_id=trace_id, parent_id=root_id, start_ns=start_ns + 1 + n, end_ns=start_ns + 2 + n
+            step if n else {"openinference.span.kind": "LLM"},
+            trace_id=trace_id,
+            parent_id=root_id,
+            start_ns=start_ns + 1 + n,
+            end_ns=start_ns + 2 + n,
         )
         for n in range(children)
     ]

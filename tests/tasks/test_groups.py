@@ -2,11 +2,14 @@ import json
 
 import pytest
 
+from spanscore.config.compile import compile_plan
+from spanscore.config.problems import BadConfig
 from spanscore.spans.otlp import shallow_decode
 from spanscore.spans.span import Span
 from spanscore.tasks.groups import group_value, leads_into_content
 from spanscore.tasks.paths import parse_path
 from tests.support.otlp import TRACES
+from tests.support.plans import InProcess, config_from
 
 CONTENT = """
     output.status  messages[0].content  tool_calls[0].name  events[0].attributes.x  status_message
@@ -53,3 +56,17 @@ def test_prose_under_an_unknown_key_is_no_group():
         "true",
         None,
     ]
+
+
+@pytest.mark.parametrize(
+    ("rule", "path"),
+    [("output: attributes.my.blob", 'attributes."my.blob".x'), ("model: attributes.input.value", "model")],
+)
+def test_fields_cannot_lead_a_group_into_content(tmp_path, rule, path):
+    task = f"t: {{sample: 1%, group_by: ['{path}', attributes.my.blobs], evaluators: [e]}}"
+    config = config_from(
+        tmp_path, f"fields: [{{{rule}}}]\nevaluators: {{e: {{builtin: length}}}}\ntasks: {{{task}}}"
+    )
+    with pytest.raises(BadConfig, match="holds content") as refused:
+        compile_plan(config, {"e": InProcess(lambda output: ())})
+    assert len(refused.value.problems) == 1

@@ -1,6 +1,6 @@
 """Compiles settings and loaded evaluators into an immutable plan."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -9,12 +9,14 @@ from spanscore.config.evaluators import EvaluatorSettings
 from spanscore.config.fields import field_rules
 from spanscore.config.load import Config
 from spanscore.config.problems import BadConfig, Keys, Problem, dotted
+from spanscore.config.settings import Settings
 from spanscore.config.tasks import BindingSettings, TaskSettings, VariableSettings
 from spanscore.spans.subject import Scope
 from spanscore.tasks.conditions import Condition, parse_condition
 from spanscore.tasks.evaluator import Evaluator, Parameter, Signature
 from spanscore.tasks.filters import Filter, parse_filter
-from spanscore.tasks.paths import parse_path, path_named
+from spanscore.tasks.groups import leads_into_content, overlap
+from spanscore.tasks.paths import Path, parse_path, path_named
 from spanscore.tasks.plan import Binding, CallBudget, Plan, Task, version_of
 from spanscore.tasks.quality import Quality
 from spanscore.tasks.sampling import Minimum, Sampler
@@ -32,9 +34,11 @@ def compile_plan(
 ) -> Plan:
     compiler = _Compiler(config, evaluators, budgets or {})
     tasks = tuple(compiler.task(name, task) for name, task in config.settings.tasks.items())
+    root = compiler.filter(("windows", "root"), config.settings.windows.root, "span")
     if compiler.problems:
         raise BadConfig(compiler.problems)
-    return Plan(tasks, evaluators, field_rules(config.settings.fields))
+    plan = Plan(tasks, evaluators, field_rules(config.settings.fields), root)
+    return plan.joining_logs() if config.settings.kafka and config.settings.kafka.log_topics else plan
 
 
 @dataclass
@@ -47,14 +51,16 @@ class _Compiler:
     def task(self, name: str, task: TaskSettings) -> Task:
         keys, least = ("tasks", name), task.at_least
         used = [self.config.settings.evaluators[binding.use] for binding in task.evaluators]
+        group_by = tuple(map(parse_path, task.group_by))
+        self._check_groups((*keys, "group_by"), group_by)
         return Task(
             name,
             task.scope,
             Sampler(task.sample, task.seed),
-            filter=self._filter((*keys, "filter"), task.filter, task.scope),
-            always=self._filter((*keys, "always"), task.always, task.scope),
+            filter=self.filter((*keys, "filter"), task.filter, task.scope),
+            always=self.filter((*keys, "always"), task.always, task.scope),
             scores_incomplete=task.incomplete == "score",
-            group_by=tuple(map(parse_path, task.group_by)),
+            group_by=group_by,
             bindings=tuple(
                 self._binding((*keys, "evaluators", index), binding, name, task)
                 for index, binding in enumerate(task.evaluators)
@@ -64,7 +70,7 @@ class _Compiler:
             notes_environment=self.config.settings.sinks.langfuse is not None,
         )
 
-    def _filter(self, keys: Keys, text: str | None, scope: Scope) -> Filter | None:
+    def filter(self, keys: Keys, text: str | None, scope: Scope) -> Filter | None:
         if text is None:
             return None
         if (parsed := parse_filter(text)).ranges_over_spans and scope == "span":
@@ -82,7 +88,7 @@ class _Compiler:
             self._complain(
                 (*keys, "each"), f"it names one of the variables; {choose_from(binding.each, names)}"
             )
-        mapping = self._mapping(binding)
+        mapping = mapping_of(binding, self.config.settings)
         version = version_of(signature, mapping)
         return Binding(
             Origin(
@@ -101,12 +107,19 @@ class _Compiler:
             foreseen=tuple(_foreseen(settings, signature)),
         )
 
-    def _mapping(self, binding: BindingSettings) -> bytes:
-        variables = {
-            name: variable.model_dump(exclude_unset=True) for name, variable in binding.variables.items()
-        }
-        rules = (rule.model_dump(exclude_unset=True) for rule in self.config.settings.fields)
-        return msgspec.json.encode([variables, binding.each, *rules], order="sorted")
+    def _check_groups(self, keys: Keys, paths: Sequence[Path]) -> None:
+        """`fields` can put content under any key, and any attribute under a field's name."""
+        rules = self.config.settings.fields
+        mapped = [
+            (name, parse_path(p)) for rule in rules for name, of in rule.sources().items() for p in of.path
+        ]
+        content = [source for name, source in mapped if leads_into_content(parse_path(name))]
+        for path in paths:
+            sources = [path, *(source for name, source in mapped if name == path.root)]
+            if any(leads_into_content(s) or any(overlap(s, other) for other in content) for s in sources):
+                self._complain(
+                    keys, f"under `fields`, {path.text} holds content, which would show in /metrics"
+                )
 
     def _condition(self, keys: Keys, binding: BindingSettings, task: TaskSettings) -> Condition | None:
         if binding.when is None:
@@ -143,13 +156,11 @@ class _Compiler:
             name,
             tuple(map(parse_path, mapping.path)),
             default=mapping.default if "default" in mapping.model_fields_set else NO_DEFAULT,
-            members=self._filter((*keys, "from"), mapping.members, "span"),
+            members=self.filter((*keys, "from"), mapping.members, "span"),
             pick=mapping.pick,
         )
 
     def _check_scope(self, keys: Keys, variable: Variable, scope: Scope) -> None:
-        if scope == "span" and (variable.members or variable.pick):
-            self._complain(keys, "from and pick choose among spans; give the task `scope: trace` or session")
         for path in variable.paths:
             scopes = _SCOPES_OF_FIELD.get(path.root, (scope,))
             if scope not in scopes and variable.required and len(variable.paths) == 1:
@@ -157,6 +168,15 @@ class _Compiler:
 
     def _complain(self, keys: Keys, message: str) -> None:
         self.problems.append(self.config.document.problem(keys, f"{dotted(keys)}: {message}"))
+
+
+def mapping_of(binding: BindingSettings, settings: Settings) -> bytes:
+    """What a binding's version hashes beside its evaluator."""
+    variables = {
+        name: variable.model_dump(exclude_unset=True) for name, variable in binding.variables.items()
+    }
+    rules = (rule.model_dump(exclude_unset=True) for rule in settings.fields)
+    return msgspec.json.encode([variables, binding.each, *rules], order="sorted")
 
 
 def _self_mapped(parameter: Parameter) -> Variable:

@@ -51,7 +51,7 @@ class VariableSettings(Section):
     value: Any = None
     """A constant, instead of a path."""
     members: FilterText | None = Field(None, alias="from")
-    """In trace and session scope, a filter that chooses the spans to read."""
+    """A filter that chooses the spans to read, among those of the trace or the session."""
     pick: Pick | None = None
     """Which of those spans. Defaults to `last`."""
 

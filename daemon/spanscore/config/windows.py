@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Struct
 from pydantic import Field
 
+from spanscore.config.tasks import FilterText
 from spanscore.config.values import Duration, Section, Size
 from spanscore.spans.subject import Scope
 
@@ -27,10 +28,12 @@ class Rules(Struct, frozen=True):
 
 
 class Windows(Section):
+    root: FilterText | None = None
+    """Spans that count as their trace's root even if their parent never comes."""
     trace_quiet: Duration = 10.0
-    """How long a whole trace waits for further spans."""
+    """How long a whole trace waits for further spans, and a span for its log records."""
     trace_idle: Duration = 300.0
-    """How long a trace whose top span has a remote parent waits for that parent."""
+    """The same for a trace that has no model call yet, or whose top span's parent may never come."""
     trace_max_age: Duration = 7200.0
     """How long a trace waits for its root, before it is closed as incomplete."""
     session_idle: Duration = 1800.0

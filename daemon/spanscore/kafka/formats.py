@@ -7,8 +7,9 @@ from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 
+from spanscore.kafka.stage import ConsumerRecord
 from spanscore.util.errors import Failed
 
 _T = TypeVar("_T")

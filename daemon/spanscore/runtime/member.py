@@ -88,7 +88,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             batch = await self._reader.read(limit := assignment.next_batch_bytes)
             if assignment is self.assignment:  # Otherwise the next one seeks back, and reads these again.
                 assignment.process(replace(batch, ends=self._ends))
-                if batch.lost and self._source.internal_topic:
+                if (batch.lost or batch.unreadable) and self._source.internal_topic:
                     self._source.internal_topic.report_loss("records were gone or unreadable")
             # A trickle is worth gathering: each batch has a fixed cost.
             await asyncio.sleep(_LINGER_SECONDS if 0 < batch.size < min(limit, _TRICKLE_BYTES) else 0)

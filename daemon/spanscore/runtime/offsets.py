@@ -4,9 +4,9 @@ from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 
-from spanscore.kafka.stage import Checkpoint
+from spanscore.kafka.stage import Checkpoint, ConsumerRecord
 
 
 @dataclass(slots=True)

@@ -161,7 +161,7 @@ def _watched(config: Config) -> Iterator[Path]:
         yield from folder.glob("*.py")  # Also those that a plan which was refused would need.
 
 
-_RELOADED = frozenset({"evaluators", "fields", "tasks"})
+_RELOADED = frozenset({"evaluators", "fields", "tasks", "windows.root"})
 
 
 def needing_restart(running: Settings, written: Settings) -> tuple[str, ...]:
@@ -170,7 +170,7 @@ def needing_restart(running: Settings, written: Settings) -> tuple[str, ...]:
 
 def startable(plan: Plan, assembled: Collection[Scope]) -> tuple[Plan, tuple[str, ...]]:
     """The plan without the tasks whose stages are not running, and the keys of those tasks."""
-    tasks = tuple(task for task in plan.tasks if task.scope == "span" or task.scope in assembled)
+    tasks = tuple(task for task in plan.tasks if set(assembled_for([task])) <= set(assembled))
     return replace(plan, tasks=tasks), tuple(f"tasks.{task.name}" for task in plan.tasks if task not in tasks)
 
 

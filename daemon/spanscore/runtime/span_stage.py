@@ -2,16 +2,17 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import lru_cache, partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import structlog
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 
 from spanscore.config.kafka import Kafka
 from spanscore.kafka.consumer import Consumer
 from spanscore.kafka.producer import TooLarge, Writer
-from spanscore.kafka.stage import Batch, Checkpoint, Work
+from spanscore.kafka.stage import Batch, Checkpoint, ConsumerRecord, Unreadable, Work
 from spanscore.runtime.scorer import Scorer
 from spanscore.runtime.status import Intake
 from spanscore.spans.otlp import BadPayload, SpanGroup, shallow_decode
@@ -21,14 +22,19 @@ from spanscore.tasks.span_selection import RecentSpans, SpanSelection
 from spanscore.util.waiting import Throttle, all_of
 from spanscore.windows.gaps import keeper, wanted_traces
 from spanscore.windows.records import FORMAT, SourceCheckpoint
+from spanscore.windows.routing import Decoded, decode_logs
 from spanscore.windows.stream.router import Router
 
 ShallowDecode: TypeAlias = Callable[[bytes], list[SpanGroup]]
-Refused: TypeAlias = list[tuple[ConsumerRecord, str]]
+Refused: TypeAlias = list[tuple[ConsumerRecord | Unreadable, str]]
 """Records for the dead-letter topic, each with its reason."""
 
 _RECENT_PER_BATCH = 8
 _GROUP_SECONDS = 3
+_WHY_UNREADABLE = {
+    "corrupt": "its batch was damaged each time that it was read",
+    "too_large": "it unpacks to more than kafka.max_record_size",
+}
 _CALL_BYTES = 500
 """What a pending call takes in memory, beyond its variables' text."""
 
@@ -63,24 +69,30 @@ class SpanStage:
 
     def process(self, batch: Batch) -> Work | None:
         plan = self._plans.current
-        if not batch.records:
+        if not (batch.records or batch.unreadable):
             return self._router.route(batch, {}, plan) if self._router else None
         selection = SpanSelection(plan.in_scope("span"), rules=plan.fields, recent=self._recent)
-        read = partial(
-            shallow_decode, max_size=self._kafka.max_record_size, wanted=keeper(wanted_traces(plan.tasks))
-        )
+        limits: dict[str, Any] = {
+            "max_size": self._kafka.max_record_size,
+            "wanted": keeper(wanted_traces(plan.tasks)),
+        }
+        select = partial(self._select, selection, partial(shallow_decode, **limits))
         refused: Refused = []
-        decoded: dict[TopicPartition, list[list[SpanGroup]]] = {}
+        for unreadable in batch.unreadable:
+            self._refuse(unreadable, unreadable.reason, _WHY_UNREADABLE[unreadable.reason], refused)
+        decoded: dict[TopicPartition, list[Decoded]] = {}
         for partition, records in batch.records.items():
+            holds_logs = partition.topic in self._kafka.log_topics
+            read = (lambda record: decode_logs(record.value, **limits)) if holds_logs else select
             if self._router:
-                decoded[partition] = [self._select(record, read, selection, refused) for record in records]
-            else:  # Each record's spans are freed while they are still in the cache.
+                decoded[partition] = [self._unless_bad(read, record, refused) for record in records]
+            elif not holds_logs:  # Each record's spans are freed while they are still in the cache.
                 for record in records:
-                    self._select(record, read, selection, refused)
+                    self._unless_bad(read, record, refused)
             for record in records[-_RECENT_PER_BATCH:]:
-                self.intake.recent.add(record.value or b"")
+                (self.intake.recent_logs if holds_logs else self.intake.recent).add(record.value)
         work = selection.finish(self._scorer.funnels)
-        self.expansion = max(1, _CALL_BYTES * sum([len(calls.targets) for calls in work]) / batch.size)
+        self.expansion = max(1, _CALL_BYTES * sum([len(calls.targets) for calls in work]) / (batch.size or 1))
         self.intake.spans += selection.seen
         self.intake.bad_spans += selection.bad
         self.intake.own_spans += selection.own
@@ -114,22 +126,28 @@ class SpanStage:
                 )
             self.intake.has_strangers, differed = differs and differed, differs
 
-    def _select(
-        self, record: ConsumerRecord, read: ShallowDecode, selection: SpanSelection, refused: Refused
-    ) -> list[SpanGroup]:
-        groups: list[SpanGroup] = []
-        try:
-            groups = read(record.value or b"")
-            if bad := selection.add(groups):
-                self._complain("passed over bad spans", record, spans=bad)
-        except BadPayload as error:
-            self.intake.bad_records[error.reason] += 1
-            self._complain("passed over a bad record", record, reason=error.reason, detail=str(error))
-            if self._kafka.dead_letter_topic:
-                refused.append((record, error.reason))
+    def _select(self, selection: SpanSelection, decode: ShallowDecode, record: ConsumerRecord) -> Decoded:
+        groups = decode(record.value)
+        if bad := selection.add(groups):
+            self._complain("passed over bad spans", record, spans=bad)
         return groups
 
-    def _complain(self, event: str, record: ConsumerRecord, **details: object) -> None:
+    def _unless_bad(
+        self, read: Callable[[ConsumerRecord], Decoded], record: ConsumerRecord, refused: Refused
+    ) -> Decoded:
+        try:
+            return read(record)
+        except BadPayload as error:
+            self._refuse(record, error.reason, str(error), refused)
+            return []
+
+    def _refuse(self, record: ConsumerRecord | Unreadable, reason: str, why: str, refused: Refused) -> None:
+        self.intake.bad_records[reason] += 1
+        self._complain("passed over a bad record", record, reason=reason, detail=why)
+        if self._kafka.dead_letter_topic:
+            refused.append((record, reason))
+
+    def _complain(self, event: str, record: ConsumerRecord | Unreadable, **details: object) -> None:
         if self._complaints.allows():
             log.warning(
                 event, topic=record.topic, partition=record.partition, offset=record.offset, **details
@@ -139,7 +157,7 @@ class SpanStage:
         letters = [self._dead_letter(record, reason) for record, reason in refused]
         await all_of([self._scorer.score(work), *letters, *([routed] if routed else [])])
 
-    async def _dead_letter(self, record: ConsumerRecord, reason: str) -> None:
+    async def _dead_letter(self, record: ConsumerRecord | Unreadable, reason: str) -> None:
         facts = {
             "reason": reason,
             "topic": record.topic,
@@ -148,9 +166,11 @@ class SpanStage:
         }
         headers = [(f"spanscore.{name}", str(value).encode()) for name, value in facts.items()]
         topic = str(self._kafka.dead_letter_topic)
-        try:
-            await self._writer.write(topic, record.value or b"", key=record.key, headers=headers)
-        except TooLarge:
+        written = None
+        if isinstance(record, ConsumerRecord):
+            with suppress(TooLarge):
+                written = await self._writer.write(topic, record.value, key=record.key, headers=headers)
+        if written is None:
             await self._writer.write(topic, b"", headers=[*headers, ("spanscore.value_omitted", b"true")])
         self.intake.dead_lettered += 1
 

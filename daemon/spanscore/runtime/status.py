@@ -90,6 +90,7 @@ class Intake:
     has_strangers: bool = False
     """Another member of the group runs other tasks, so each scores only its own partitions' share."""
     recent: RecentRecords = field(default_factory=RecentRecords)
+    recent_logs: RecentRecords = field(default_factory=RecentRecords)
 
 
 @dataclass

@@ -125,7 +125,13 @@ def _runners(
     """The source's comes first."""
     duties: list[Duty] = [spans.watch_group, topics.keep, *([router.aligner.run] if router else [])]
     runners = [
-        Runner(kafka, Source("spans", kafka.topics, kafka.group, kafka.start), spans, topics, duties=duties)
+        Runner(
+            kafka,
+            Source("spans", (*kafka.topics, *kafka.log_topics), kafka.group, kafka.start),
+            spans,
+            topics,
+            duties=duties,
+        )
     ]
     for stage, topic in windows.items():
         source, flush = Source.internal(f"{stage.scope}s", topic), partial(close_windows, topic)

@@ -32,6 +32,12 @@ def leads_into_content(path: Path) -> bool:
     return bool(_CONTENT_KEY.search(key))
 
 
+def overlap(path: Path, other: Path) -> bool:
+    """Whether one leads into the other, however their keys are quoted."""
+    first, second = (".".join(map(str, (each.root, *each.steps, ""))) for each in (path, other))
+    return first.startswith(second) or second.startswith(first)
+
+
 def group_value(value: Value) -> str | None:
     if isinstance(value, bool):
         return str(value).lower()

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
 from xxhash import xxh3_64_hexdigest
 
+from spanscore.spans.fields import RECORDED
 from spanscore.spans.span import FieldRules
 from spanscore.spans.subject import Scope, Target
 from spanscore.tasks.conditions import Condition
@@ -23,6 +24,16 @@ from spanscore_sandbox.results import Result
 
 DEFAULT_BUCKETS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 DEFAULT_MAX_GROUPS = 20
+_IN_LOGS = {
+    *RECORDED,
+    *RECORDED.values(),
+    "messages",
+    "tool_calls",
+    "tools",
+    "finish_reason",
+    "refusal",
+    "events",
+}
 
 
 class CallBudget(Protocol):
@@ -74,6 +85,23 @@ class Task:
     notes_environment: bool = False
     """Some sink needs the targets' environment."""
 
+    awaits_logs: bool = False
+    """A span task that reads content, which may come in log records."""
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        """All that it reads."""
+        owners: list[Filter | Variable] = [test for test in (self.filter, self.always) if test]
+        owners += [variable for binding in self.bindings for variable in binding.variables]
+        per = [self.at_least.path] if self.at_least else []
+        return [*self.group_by, *per, *(path for owner in owners for path in owner.paths)]
+
+    @cached_property
+    def stage(self) -> Scope:
+        """Where its subjects are selected. A span whose variables come `from` others waits for its trace."""
+        variables = (variable for binding in self.bindings for variable in binding.variables)
+        return "trace" if self.scope == "span" and any(v.members or v.pick for v in variables) else self.scope
+
     @cached_property
     def reads_unsampled(self) -> bool:
         """Whether a subject outside the sample may still be scored."""
@@ -85,6 +113,8 @@ class Plan:
     tasks: tuple[Task, ...]
     evaluators: Mapping[str, Evaluator]
     fields: FieldRules = ()
+    root: Filter | None = None
+    """Spans that count as a trace's root even if their parent never comes."""
 
     def bindings(self) -> list[Binding]:
         return [binding for task in self.tasks for binding in task.bindings]
@@ -113,12 +143,20 @@ class Plan:
         return xxh3_64_hexdigest("\n".join(sorted(facts)).encode())
 
     def in_scope(self, scope: Scope) -> list[Task]:
-        return [task for task in self.tasks if task.scope == scope]
+        """The tasks of that stage."""
+        return [task for task in self.tasks if task.stage == scope]
+
+    def joining_logs(self) -> "Plan":
+        """The plan for input whose content may be in log records."""
+        waiting = [task for task in self.in_scope("span") if any(p.root in _IN_LOGS for p in task.paths)]
+        return replace(
+            self, tasks=tuple(replace(t, awaits_logs=True) if t in waiting else t for t in self.tasks)
+        )
 
 
 def assembled_for(tasks: Iterable[Task]) -> tuple[Scope, ...]:
     """In the order of their stages: a session is made of traces."""
-    scopes = {task.scope for task in tasks}
+    scopes = {"trace" if task.awaits_logs else task.stage for task in tasks}
     if "session" in scopes:
         return "trace", "session"
     return ("trace",) if "trace" in scopes else ()

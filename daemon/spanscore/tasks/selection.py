@@ -101,6 +101,9 @@ class TaskSelection:
     def __init__(self, task: Task, observer: Observer | None) -> None:
         self.task = task
         self.calls = [Calls(binding) for binding in task.bindings]
+        self.seen = 0
+        """Beyond those that every task of the batch has seen."""
+        self.awaiting_logs = 0
         self.not_sampled = 0
         self.filtered = 0
         self.skipped: dict[Skip, int] = defaultdict(int)
@@ -180,7 +183,8 @@ class Selection:
         for share in self.shares:
             for calls in share.calls:
                 funnel = funnels.of(calls.binding.origin)
-                funnel.seen += self.seen + calls.further_items
+                funnel.seen += self.seen + share.seen + calls.further_items
+                funnel.handed_on += share.awaiting_logs
                 funnel.pending += len(calls.targets)
                 funnel.skipped[Skip.NOT_SAMPLED] += share.not_sampled
                 funnel.skipped[Skip.FILTERED] += share.filtered

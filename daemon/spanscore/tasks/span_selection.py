@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from xxhash import xxh3_64_intdigest
 
+from spanscore.spans.logs import has_all_content, is_model_call
 from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.span import BadSpan, FieldRules, Span, UnfinishedSpan, trace_id_of
 from spanscore.spans.subject import Value
@@ -23,6 +24,10 @@ class _Producer:
     spans: int = 0
     wanted_by: list[TaskSelection] = field(default_factory=list)
     ruled_out_by: list[TaskSelection] = field(default_factory=list)
+
+
+def awaits_logs(span: Span) -> bool:
+    return is_model_call(span) and not has_all_content(span)
 
 
 class RecentSpans:
@@ -90,7 +95,7 @@ class SpanSelection(Selection):
     def _offer_encoded(self, spans: Sequence[bytes], producer: _Producer) -> int:
         bad, recent = 0, self._recent
         for encoded in spans:
-            span, is_bad, is_repeat = None, False, False
+            span, waits, is_bad, is_repeat = None, None, False, False
             for share in producer.wanted_by:
                 task = share.task
                 try:
@@ -110,6 +115,8 @@ class SpanSelection(Selection):
                     continue
                 if is_repeat:
                     share.skipped[Skip.DUPLICATE] += 1
+                elif task.awaits_logs and (waits := awaits_logs(span) if waits is None else waits):
+                    share.awaiting_logs += 1  # Routing sends it to meet them.
                 else:
                     share.consider(span, sampled, task.filter.on_rest if task.filter else None)
             bad += is_bad

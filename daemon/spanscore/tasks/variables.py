@@ -1,9 +1,11 @@
 """Fills an evaluator's variables from a subject."""
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Literal, TypeAlias, cast
 
+from spanscore.spans.span import Span
 from spanscore.spans.subject import Subject, Value, Window
 from spanscore.tasks.evaluator import Arguments
 from spanscore.tasks.filters import Filter
@@ -23,7 +25,7 @@ class Variable:
     required: bool = True
     default: Value = NO_DEFAULT
     members: Filter | None = None
-    """In a window, the spans to read instead of the whole."""
+    """The spans of the trace or the session to read, instead of the subject."""
     pick: Pick | None = None
     read: Reader = field(init=False, repr=False, compare=False)
 
@@ -40,6 +42,27 @@ class Variable:
         return ": ".join(
             filter(None, [f"{self.name} has no value at {places}{where}", next(filter(None, advice), "")])
         )
+
+
+class SpanInTrace:
+    """A span as a subject whose variables may come `from` the spans that began before it ended."""
+
+    def __init__(
+        self, span: Span, members: Sequence[Span], matching: dict[str | None, Sequence[Span]]
+    ) -> None:
+        """The `members` are in start order. They share `matching`, so a filter runs once on each."""
+        self.sampling_key, self.resource, self.target = span.sampling_key, span.resource, span.target
+        self.attribute, self.attributes_under = span.attribute, span.attributes_under
+        self.field, self.why_missing = span.field, span.why_missing
+        self._end_ns, self._members, self._matching = max(span.end_ns, span.start_ns + 1), members, matching
+
+    def members_where(self, chosen: Filter | None, *, backwards: bool) -> Iterator[Subject]:
+        if (found := self._matching.get(key := chosen.text if chosen else None)) is None:
+            found = self._matching[key] = (
+                list(filter(chosen.matches, self._members)) if chosen else self._members
+            )
+        places = range(bisect_left(found, self._end_ns, key=lambda span: span.start_ns))
+        return (found[place] for place in (reversed(places) if backwards else places))
 
 
 def fill(variables: Sequence[Variable], subject: Subject) -> Arguments | Variable:
@@ -70,9 +93,12 @@ def _first_present(paths: Sequence[Path]) -> Reader:
 
 def _among_members(read: Reader, chosen: Filter | None, pick: Pick) -> Reader:
     def read_members(subject: Subject) -> Value:
-        members = cast(Window, subject).members
-        ordered = reversed(members) if pick == "last" else members
-        values = (read(member) for member in ordered if chosen is None or chosen.matches(member))
+        if isinstance(subject, SpanInTrace):
+            values = map(read, subject.members_where(chosen, backwards=pick == "last"))
+        else:
+            members = cast(Window, subject).members
+            ordered = reversed(members) if pick == "last" else members
+            values = map(read, filter(chosen.matches, ordered) if chosen else ordered)
         present = (value for value in values if value is not None)
         if pick != "all":
             return next(present, None)

@@ -50,8 +50,6 @@ class _WithoutRepeats(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if record.name.startswith("spanscore"):
             return True
-        if "exception=ProducerClosed" in str(record.msg):  # aiokafka's own futures, of a producer we gave up.
-            return False
         place, now = (record.pathname, record.lineno), time.monotonic()
         if place in self._last_shown and now - self._last_shown[place] < _QUIET_SECONDS:
             return False

@@ -13,8 +13,8 @@ from msgspec import Struct
 
 from spanscore.config.windows import Rules
 from spanscore.windows.gaps import NOTHING, may_have_lost, widened
-from spanscore.windows.items import source_name
-from spanscore.windows.records import Item, RepartitionRecord
+from spanscore.windows.items import is_span_key, source_name
+from spanscore.windows.records import IS_LOGS, IS_NO_CALL, Item, RepartitionRecord
 from spanscore.windows.state import KEY_BYTES, OpenWindow, State
 from spanscore.windows.store import Store
 
@@ -59,9 +59,11 @@ class Assembler:
         self.store = store
         self.state = state or State()
         self.counts: Counter[str] = Counter()
-        """Items that were `repeated` or `late`, and times that its topic was found `emptied`."""
+        """Items that were `repeated`, `late` or `late_logs`, and times that its topic was found `emptied`."""
         self.slowest = self._slowest_source()
         """The time and the name of the source that holds the watermark back."""
+        self.without_call = sum(bool(window.flags & IS_NO_CALL) for window in self.state.open.values())
+        """How many open windows have no model call."""
         self._events: list[Event] = []
         self._schedule_all()
 
@@ -162,10 +164,11 @@ class Assembler:
         *_, ref, size, item = heappop(state.waiting)
         window = state.open.get(item.key) or self._open(item)
         if window is None or item.id in window.refs:
-            self.counts["repeated" if window else "late"] += 1
+            self.counts["repeated" if window else _kind_of_late(item)] += 1
             self.store.drop([ref])
             state.size -= size
             return
+        self.without_call -= bool(window.flags & IS_NO_CALL and not item.flags & IS_NO_CALL)
         window.admit(item, ref, size, state.now)
         state.members += 1
         if item.session and not window.session:
@@ -187,6 +190,7 @@ class Assembler:
             state.closed_before.discard(key)
         never = state.now + self.rules.max_age + 1
         window = state.open[key] = OpenWindow(state.now, state.now, item.began, never, cut=cut)
+        self.without_call += 1
         return window
 
     def _close(self, key: bytes, at: int, reason: str) -> None:
@@ -194,9 +198,15 @@ class Assembler:
         window = state.open.pop(key)
         state.members -= len(window.refs)
         state.size -= window.size
-        if by_limit or not self.rules.resumes:
+        self.without_call -= bool(window.flags & IS_NO_CALL)
+        if by_limit or not (
+            self.rules.resumes or window.flags & IS_LOGS
+        ):  # After logs alone, spans may yet come.
             self._remember(key, at)
-        damaged = by_limit or window.cut or may_have_lost(state.gaps, key, window.began)
+        # A span and its logs are sampled apart from traces, so only a loss can have taken any.
+        is_span = not self.rules.resumes and is_span_key(key)
+        gaps = {NOTHING: state.gaps.get(NOTHING, -1)} if is_span else state.gaps
+        damaged = by_limit or window.cut or may_have_lost(gaps, key, window.began)
         self._events.append(Closed(key, window, at, reason, damaged))
 
     def _remember(self, key: bytes, at: int) -> None:
@@ -228,3 +238,9 @@ class Assembler:
     def _take_events(self) -> list[Event]:
         events, self._events = self._events, []
         return events
+
+
+def _kind_of_late(item: Item) -> str:
+    if item.flags & IS_LOGS:
+        return "late_logs"
+    return "repeated" if is_span_key(item.key) else "late"  # Such a key was closed by that very span.

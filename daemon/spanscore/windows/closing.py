@@ -1,34 +1,39 @@
 """Takes closed windows out of the store: offers each to the tasks, and sends each trace to its session."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import msgspec
 
 from spanscore.spans.errors import BadSpan
+from spanscore.spans.logs import with_logs
+from spanscore.spans.span import Span
 from spanscore.spans.subject import Scope
 from spanscore.tasks.funnel import Skip
 from spanscore.tasks.plan import Plan
 from spanscore.tasks.records import StoredTarget
 from spanscore.tasks.selection import Observer, Selection, TaskSelection, environment_of
+from spanscore.tasks.variables import SpanInTrace
 from spanscore.windows.assembler import TOO_LARGE, Closed, Event, Joined
 from spanscore.windows.gaps import NOTHING, coverage_of, keeper
-from spanscore.windows.items import in_parts, joined
-from spanscore.windows.records import Item, StoredTurn
+from spanscore.windows.items import in_parts, is_span_key, joined
+from spanscore.windows.records import IS_LOGS, LOGS_MARK, Item, StoredTurn
 from spanscore.windows.session import Session, Turn, reads_spans, session_key, turn_of
 from spanscore.windows.store import Store
 from spanscore.windows.trace import Trace, spans_from
 
 _E = TypeVar("_E", bound=Event)
-
 _SLICE_BYTES = 2 * 2**20
 _EVENT_BYTES = 1000
 _SPAN_ID_BYTES, _TRACE_ID_BYTES = 8, 16
 _LOST_TURN = b"\xc0"
-"""MessagePack's nil, in the partition of a trace that was refused."""
+"""MessagePack's nil, in the place of a trace that was refused."""
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(StoredTurn | None).decode
+_decode_turn = msgspec.msgpack.Decoder(StoredTurn | None).decode
+_decode_span = msgspec.msgpack.Decoder(tuple[bytes, bytes]).decode
+_decode_logs = msgspec.msgpack.Decoder(tuple[bytes, list[bytes]]).decode
 
 
 def in_slices(events: Iterable[_E]) -> Iterator[tuple[list[_E], int]]:
@@ -51,60 +56,90 @@ def announcement(session: bytes, trace_id: bytes, time: int, offset: int, began:
 
 
 class Closing(Selection):
+    """Tasks of one stage see different subjects, so each share counts its own."""
+
     def __init__(
         self, plan: Plan, scope: Scope, store: Store, session_idle: float, observer: Observer | None = None
     ) -> None:
-        super().__init__(plan.in_scope(scope), observer)
+        awaiting = [task for task in plan.tasks if task.awaits_logs and scope == "trace"]
+        super().__init__([*plan.in_scope(scope), *awaiting], observer)
         self.for_sessions: list[Item] = []
+        self._plan = plan
         self._scope = scope
-        self._rules = plan.fields
-        self._notes_environment = any(task.notes_environment for task in plan.tasks)
         self._store = store
         self._session_idle = round(session_idle * 1000)
         self._reading_spans = {task for task in plan.in_scope("session") if reads_spans(task)}
         self.hands_on_spans = bool(self._reading_spans)
         """Whether a turn carries its trace's spans, or only what was said."""
+        self._notes_environment = any(task.notes_environment for task in plan.tasks)
         self._coverage = coverage_of(plan.in_scope("session"))
         self._keeps_session = keeper(self._coverage)
 
     def take(self, event: Event, *, scored: bool = True) -> Trace | Session | None:
+        subject = None
         if isinstance(event, Joined):
             if self._keeps_session(event.session):
                 began = event.began - self._session_idle
                 self.for_sessions.append(
                     announcement(event.session, event.key, event.at, event.offset, began)
                 )
-            return None
-        subject = self._trace(event) if self._scope == "trace" else self._session(event)
+        elif event.window.flags & IS_LOGS:
+            pass  # Their span never came.
+        elif self._scope == "trace" and is_span_key(event.key):
+            self._offer_call(event, self._spans(self._bodies(event, _SPAN_ID_BYTES)) if scored else None)
+        else:
+            subject = self._trace(event) if self._scope == "trace" else self._session(event)
+            if scored and (subject or event.damaged or self._scope == "trace"):
+                self._offer_window(event, subject)
         self._store.drop(event.refs)
-        if scored and (subject or event.damaged or self._scope == "trace"):
-            self.seen += 1
-            for share in self.shares:
-                self._offer(share, event, subject)
         return subject
 
-    def _offer(self, share: TaskSelection, closed: Closed, subject: Trace | Session | None) -> None:
-        task = share.task
-        lacks_spans = isinstance(subject, Session) and not subject.has_spans and task in self._reading_spans
-        if subject and not lacks_spans and (task.scores_incomplete or not subject.incomplete):
-            share.offer(subject)
-        elif task.reads_unsampled or task.sampler.keeps(
-            closed.key
-        ):  # No filter can be trusted on a fragment.
-            share.skipped[Skip.TOO_LARGE if closed.closed_by == TOO_LARGE else Skip.INCOMPLETE] += 1
-        else:
-            share.not_sampled += 1
+    def _offer_window(self, closed: Closed, subject: Trace | Session | None) -> None:
+        for share in self.shares:
+            task = share.task
+            if task.awaits_logs:
+                continue
+            if task.scope == "span" and isinstance(subject, Trace):
+                _offer_members(share, subject)
+                continue
+            share.seen += 1
+            lacks_spans = (
+                isinstance(subject, Session) and not subject.has_spans and task in self._reading_spans
+            )
+            if subject and not lacks_spans and (task.scores_incomplete or not subject.incomplete):
+                share.offer(subject)
+            else:
+                _skip_fragment(share, closed, closed.key)
+
+    def _offer_call(self, closed: Closed, spans: Sequence[Span] | None) -> None:
+        """A model call that has waited for its log records."""
+        for share in self.shares if spans is not None else ():
+            task, trace_id = share.task, closed.key[:_TRACE_ID_BYTES]
+            if task.awaits_logs and (
+                task.reads_unsampled or task.sampler.keeps(trace_id)
+            ):  # Or it was counted.
+                share.seen += 1
+                if spans and (task.scores_incomplete or not closed.damaged):
+                    share.offer(spans[0])
+                else:
+                    _skip_fragment(share, closed, trace_id)
 
     def _trace(self, closed: Closed) -> Trace | None:
         bodies = self._bodies(closed, _SPAN_ID_BYTES)
-        try:
-            spans = spans_from(bodies, self._rules)
-        except (msgspec.DecodeError, BadSpan):  # A limit or a loss took some parts of a large span.
-            spans = []
-        trace = Trace(spans, closed.closed_by, closed.damaged or not closed.window.whole) if spans else None
+        incomplete = closed.damaged or not closed.window.whole
+        trace = Trace(spans, closed.closed_by, incomplete) if (spans := self._spans(bodies)) else None
         if closed.window.session and self._coverage != NOTHING:
             self._to_session(closed, trace, bodies)
         return trace
+
+    def _spans(self, bodies: list[bytes]) -> list[Span]:
+        """Puts any log records on their spans, in `bodies` too."""
+        try:
+            if any(body.startswith(LOGS_MARK) for body in bodies):
+                bodies[:] = _with_their_logs(bodies)
+            return spans_from(bodies, self._plan.fields)
+        except (msgspec.DecodeError, BadSpan):  # A limit or a loss took some parts of a large item.
+            return []
 
     def _to_session(self, closed: Closed, trace: Trace | None, bodies: list[bytes]) -> None:
         announced, began = closed.window.session, closed.window.began - self._session_idle
@@ -121,7 +156,7 @@ class Closing(Selection):
         turn = turn_of(trace, bodies if self.hands_on_spans else [])
         if self._notes_environment:
             turn.target.environment = environment_of(trace)
-        return _encode_turn(turn)
+        return _encode(StoredTurn(StoredTarget.of(turn.target), turn.start_ns, turn.fields, turn.bodies))
 
     def _session(self, closed: Closed) -> Session | None:
         try:
@@ -129,8 +164,10 @@ class Closing(Selection):
         except msgspec.DecodeError:
             found = [None]
         closed.damaged |= None in found
-        turns = [turn for turn in found if turn]
-        return Session(closed.key, turns, closed.closed_by, closed.damaged, self._rules) if turns else None
+        turns = [Turn(turn.target.load(), turn.start_ns, turn.fields, turn.bodies) for turn in found if turn]
+        return (
+            Session(closed.key, turns, closed.closed_by, closed.damaged, self._plan.fields) if turns else None
+        )
 
     def _bodies(self, closed: Closed, id_bytes: int) -> list[bytes]:
         if closed.closed_by == TOO_LARGE:
@@ -139,10 +176,37 @@ class Closing(Selection):
         return list(joined([(name, get(ref)) for name, ref in closed.window.refs.items()], id_bytes))
 
 
-def _encode_turn(turn: Turn) -> bytes:
-    return _encode(StoredTurn(StoredTarget.of(turn.target), turn.start_ns, turn.fields, turn.bodies))
+def _offer_members(share: TaskSelection, trace: Trace) -> None:
+    """For a span task whose variables come `from` the rest of the trace."""
+    task, matching = share.task, dict[str | None, Sequence[Span]]()
+    for span in trace.members:
+        share.seen += 1
+        if task.scores_incomplete or not trace.incomplete:
+            share.offer(SpanInTrace(span, trace.members, matching))
+        elif not (task.reads_unsampled or task.sampler.keeps(span.sampling_key)):
+            share.not_sampled += 1
+        elif task.filter and not task.filter.matches(span):
+            share.filtered += 1
+        else:
+            share.skipped[Skip.INCOMPLETE] += 1
 
 
-def _decode_turn(body: bytes) -> Turn | None:
-    stored = _decode(body)
-    return Turn(stored.target.load(), stored.start_ns, stored.fields, stored.bodies) if stored else None
+def _skip_fragment(share: TaskSelection, closed: Closed, sampling_key: bytes) -> None:
+    """No filter can be trusted on it."""
+    if share.task.reads_unsampled or share.task.sampler.keeps(sampling_key):
+        share.skipped[Skip.TOO_LARGE if closed.closed_by == TOO_LARGE else Skip.INCOMPLETE] += 1
+    else:
+        share.not_sampled += 1
+
+
+def _with_their_logs(bodies: list[bytes]) -> list[bytes]:
+    logs: dict[bytes, list[bytes]] = defaultdict(list)
+    for span_id, records in (_decode_logs(body[1:]) for body in bodies if body.startswith(LOGS_MARK)):
+        logs[span_id] += records
+    spans = []
+    for body in bodies:
+        if not body.startswith(LOGS_MARK):
+            resource, encoded = _decode_span(body)
+            records = logs.get(Span(encoded, {}).span_id, [])
+            spans.append(_encode((resource, with_logs(encoded, records))) if records else body)
+    return spans

@@ -17,6 +17,8 @@ Coverage: TypeAlias = str
 """Which keys are passed on: a JSON object with the highest rate of each seed."""
 
 NOTHING: Final[Coverage] = "{}"
+NONE_SAMPLED: Final[Coverage] = '{"":0.0}'
+"""Unlike NOTHING, it tells of no loss."""
 _EVERYTHING: Final[Coverage] = '{"":1.0}'
 _MOST_GAPS = 8
 

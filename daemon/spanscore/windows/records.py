@@ -15,11 +15,17 @@ Gaps: TypeAlias = dict[str, int]
 """For each coverage, the last time at which an item outside it was left out. See `gaps`."""
 
 
+IS_LOGS, IS_NO_CALL, IS_TOP = 1, 2, 4
+"""An item's flags: it holds log records; it is no model call; `windows.root` matches it."""
+LOGS_MARK = b"\xc1"
+"""Starts the body of an item of log records. No MessagePack, and so no span's body, starts with it."""
+
+
 class Item(Struct, array_like=True, gc=False):
-    """A span of a trace, or a turn of a session."""
+    """A span of a trace, a span's log records, or a turn of a session."""
 
     key: bytes
-    """The trace id or the session id."""
+    """The trace id or the session id. Where a span task awaits logs, the trace id and the span id."""
     id: bytes
     time: int
     offset: int
@@ -32,6 +38,7 @@ class Item(Struct, array_like=True, gc=False):
     """That parent is in another process, which may not report to us."""
     session: bytes = b""
     body: bytes = b""
+    flags: int = 0
 
 
 class Watermark(Struct, array_like=True, frozen=True):
@@ -80,6 +87,7 @@ class StoredWindow(Struct, array_like=True, gc=False):
     awaited_here: int
     session: bytes
     cut: bool
+    flags: int = 0
 
 
 class Snapshot(Struct):
@@ -129,6 +137,11 @@ class StoredRules(Struct, frozen=True):
     max_size: int
     max_memory: int
     max_disk: int
+    true_quiet: int | None = None
+    """Set where `quiet` is overstated for release 0.1.0, which does not hold a trace that has no model call.
+
+    Replaying under the true one, it would close such a trace early, and take it for delivered.
+    """
 
 
 class ReplayStart(Struct, frozen=True):

@@ -1,16 +1,23 @@
-"""Turns the spans of source records into items, leaving out the traces that no task samples."""
+"""Turns the spans and log records of source records into items, leaving out what no task samples."""
 
-from collections.abc import Iterable
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
+from xxhash import xxh3_64_digest
 
 from spanscore.spans.fields import session_id
+from spanscore.spans.logs import content_records, is_model_call
 from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.span import BadSpan, Span, UnfinishedSpan, trace_id_of
 from spanscore.tasks.plan import Plan
-from spanscore.windows.gaps import keeper, wanted_traces
+from spanscore.tasks.span_selection import awaits_logs
+from spanscore.windows.gaps import NONE_SAMPLED, coverage_of, keeper, wanted_traces
 from spanscore.windows.items import in_parts
-from spanscore.windows.records import Item
+from spanscore.windows.records import IS_LOGS, IS_NO_CALL, IS_TOP, LOGS_MARK, Item
 from spanscore.windows.session import session_key
 
 _LONGEST_EXPORT_MS = 300_000
@@ -19,33 +26,49 @@ _LONGEST_EXPORT_MS = 300_000
 _encode = msgspec.msgpack.Encoder().encode
 
 
+class SpanLogs(NamedTuple):
+    """The log records of one payload that hold one span's content."""
+
+    trace_id: bytes
+    span_id: bytes
+    records: list[bytes]
+
+
+Decoded: TypeAlias = list[SpanGroup] | list[SpanLogs]
+"""What one source record holds."""
+
+
+def decode_logs(
+    payload: bytes, wanted: Callable[[bytes], bool], max_size: float = math.inf
+) -> list[SpanLogs]:
+    """Only of the traces that are `wanted`. Raises BadPayload."""
+    by_span: dict[tuple[bytes, bytes], list[bytes]] = defaultdict(list)
+    for trace_id, span_id, record in content_records(payload, wanted, max_size):
+        by_span[trace_id, span_id].append(record)
+    return [SpanLogs(*ids, records) for ids, records in by_span.items()]
+
+
 class Routing:
     """Routes one batch under one plan."""
 
     def __init__(self, plan: Plan) -> None:
-        self._has_sessions = bool(plan.in_scope("session"))
-        self.coverage = wanted_traces([task for task in plan.tasks if task.scope != "span"])
+        of_windows = [task for task in plan.tasks if task.stage != "span"]
+        awaiting = [task for task in plan.tasks if task.awaits_logs]
+        self.coverage = wanted_traces(of_windows) if of_windows else NONE_SAMPLED
         self.routed = self.not_sampled = self.bad = 0
-        self._rules = plan.fields
-        self._keeps = keeper(self.coverage)
+        self._plan = plan
+        self._has_sessions = bool(plan.in_scope("session"))
+        self._keeps_trace = keeper(self.coverage)
+        self._keeps_call = keeper(coverage_of(awaiting)) if awaiting else None
         self._last_left_out = 0
 
-    def items_of(self, groups: Iterable[SpanGroup], time: int, offset: int) -> list[Item]:
+    def items_of(self, decoded: Iterable[SpanGroup | SpanLogs], time: int, offset: int) -> list[Item]:
         items: list[Item] = []
-        keeps = self._keeps
-        for group in groups:
-            for encoded in () if group.own else group.spans:
-                try:
-                    if keeps(trace_id_of(encoded)):
-                        items += in_parts(self._item(encoded, group, time, offset))
-                        self.routed += 1
-                    else:
-                        self.not_sampled += 1
-                        self._last_left_out = max(self._last_left_out, time)
-                except UnfinishedSpan:
-                    pass  # It comes again once it has ended.
-                except BadSpan:
-                    self.bad += 1
+        for part in decoded:
+            if isinstance(part, SpanLogs):
+                items += self._of_logs(part, time, offset)
+            elif not part.own:
+                items += self._of_spans(part, time, offset)
         return items
 
     def take_last_left_out(self) -> int:
@@ -53,15 +76,48 @@ class Routing:
         time, self._last_left_out = self._last_left_out, 0
         return time
 
-    def _item(self, encoded: bytes, group: SpanGroup, time: int, offset: int) -> Item:
-        span = Span(encoded, group.resource, self._rules)
-        start, end = span.start_ns // 10**6, span.end_ns // 10**6
-        if not 0 < start <= end:
-            began = time
-        else:
-            began = start if 0 <= time - end <= _LONGEST_EXPORT_MS else time - (end - start)
-        session = session_key(session_id(span)) if self._has_sessions else b""
-        parent, body = span.parent_id, _encode((group.encoded_resource, encoded))
+    def _of_spans(self, group: SpanGroup, time: int, offset: int) -> list[Item]:
+        items: list[Item] = []
+        keeps_trace, keeps_call = self._keeps_trace, self._keeps_call
+        for encoded in group.spans:
+            try:
+                trace_id = trace_id_of(encoded)
+                is_kept, may_wait = keeps_trace(trace_id), keeps_call and keeps_call(trace_id)
+                span = Span(encoded, group.resource, self._plan.fields) if is_kept or may_wait else None
+            except BadSpan as error:
+                self.bad += not isinstance(error, UnfinishedSpan)  # That one comes again once it has ended.
+                continue
+            if span and is_kept:
+                items += in_parts(self._item(span, _encode((group.encoded_resource, encoded)), time, offset))
+                self.routed += 1
+            else:
+                self.not_sampled += 1
+                self._last_left_out = max(self._last_left_out, time)
+            if span and may_wait and awaits_logs(span):
+                key, body = trace_id + span.span_id, _encode((group.encoded_resource, encoded))
+                items += in_parts(Item(key, span.span_id, time, offset, _began(span, time), body=body))
+        return items
+
+    def _item(self, span: Span, body: bytes, time: int, offset: int) -> Item:
+        session, root = session_key(session_id(span)) if self._has_sessions else b"", self._plan.root
+        flags = (0 if is_model_call(span) else IS_NO_CALL) | (IS_TOP if root and root.matches(span) else 0)
+        parent = span.parent_id, span.has_remote_parent
         return Item(
-            span.trace_id, span.span_id, time, offset, began, parent, span.has_remote_parent, session, body
+            span.trace_id, span.span_id, time, offset, _began(span, time), *parent, session, body, flags
         )
+
+    def _of_logs(self, logs: SpanLogs, time: int, offset: int) -> list[Item]:
+        """They wait for their span as for a remote parent, since it may have been dropped on the way."""
+        trace_id, span_id, records = logs
+        body = LOGS_MARK + _encode((span_id, records))
+        item = Item(trace_id, xxh3_64_digest(body), time, offset, time, span_id, True, b"", body, IS_LOGS)
+        keys = [trace_id] if self._keeps_trace(trace_id) else []
+        keys += [trace_id + span_id] if self._keeps_call and self._keeps_call(trace_id) else []
+        return [part for key in keys for part in in_parts(replace(item, key=key))]
+
+
+def _began(span: Span, time: int) -> int:
+    start, end = span.start_ns // 10**6, span.end_ns // 10**6
+    if not 0 < start <= end:
+        return time
+    return start if 0 <= time - end <= _LONGEST_EXPORT_MS else time - (end - start)

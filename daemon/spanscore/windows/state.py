@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from spanscore.config.windows import Rules
 from spanscore.spans.subject import Scope
-from spanscore.windows.records import Gaps, Item
+from spanscore.windows.records import IS_LOGS, IS_NO_CALL, IS_TOP, Gaps, Item
 
 # What each costs in memory, as measured.
 _WINDOW_BYTES, _MEMBER_BYTES, WAITING_BYTES, KEY_BYTES = 850, 130, 500, 100
@@ -38,15 +38,18 @@ class OpenWindow(Struct, gc=False):
     session: bytes = b""
     cut: bool = False
     """It goes on from a window that a limit closed."""
+    flags: int = IS_LOGS | IS_NO_CALL
+    """IS_LOGS and IS_NO_CALL if every item has them, and IS_TOP if any has."""
 
     @property
     def whole(self) -> bool:
-        """It lacks at most parents that are remote."""
-        return not self.awaited_here and (self.rooted or bool(self.awaited))
+        """It lacks at most parents that are not expected."""
+        return bool(self.flags & IS_TOP) or (not self.awaited_here and (self.rooted or bool(self.awaited)))
 
     def admit(self, item: Item, ref: int, size: int, now: int) -> None:
         self.refs[item.id] = ref
         self.size += size
+        self.flags = self.flags & (item.flags | IS_TOP) | item.flags & IS_TOP
         self.last, self.began = now, min(self.began, item.began)
         if self.awaited.pop(item.id, True) is False:
             self.awaited_here -= 1
@@ -61,10 +64,11 @@ class OpenWindow(Struct, gc=False):
     def deadline(self, rules: Rules) -> tuple[int, str]:
         """When it closes if nothing more comes, and why."""
         cap = self.first + rules.max_age
-        at = self.last + (rules.idle if self.awaited else rules.quiet)
+        may_grow = self.awaited or self.flags & IS_NO_CALL  # Work can outlive its root.
+        at = self.last + (rules.idle if may_grow else rules.quiet)
         if at > cap or not self.whole:
             return cap, "max_age"
-        return at, "idle" if self.awaited or rules.resumes else "root"
+        return at, "idle" if may_grow or rules.resumes else "root"
 
 
 Waiting: TypeAlias = tuple[int, str, int, int, int, Item]
@@ -103,6 +107,3 @@ class State(Struct):
     def refs(self) -> list[int]:
         in_windows = [ref for window in self.open.values() for ref in window.refs.values()]
         return in_windows + [waiting[3] for waiting in self.waiting]
-
-
-Open = OpenWindow

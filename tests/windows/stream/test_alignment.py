@@ -5,6 +5,7 @@ from aiokafka import TopicPartition
 
 from spanscore.config.kafka import Kafka
 from spanscore.kafka.consumer import connect
+from spanscore.kafka.reader import ReadCounts
 from spanscore.kafka.stage import Checkpoint
 from spanscore.windows.stream.alignment import WatermarkAligner
 from tests.support.kafka_topics import unique_name
@@ -22,8 +23,7 @@ async def test_a_lead_from_before_a_rebalance_never_pauses_the_slowest_partition
         consumer.subscribe([topic])
         await eventually(consumer.assignment)
         await consumer.commit_for_group({slowest: Checkpoint(0, "10"), ahead: Checkpoint(0, "20")})
-        for partition in (slowest, ahead):
-            consumer.seek(partition, 0)
+        consumer.reader(ReadCounts()).start_at({slowest: 0, ahead: 0})
         pacing = asyncio.create_task(aligner.run(consumer))
         await eventually(consumer.paused)
         pacing.cancel()

@@ -37,6 +37,7 @@ def traffic(rng):
         for index, span_id in enumerate(span_ids):
             parent = rng.choice(span_ids[:index] or [b"", b"", b"", rng.randbytes(8)])
             attributes = {"session.id": rng.choice("aaab")} if rng.random() < 0.3 else {}
+            attributes |= {"openinference.span.kind": "LLM"} if rng.random() < 0.4 else {}
             fields = {"span_id": span_id, "parent_id": parent, "flags": rng.choice([0x100, 0x300])}
             span = make_span(attributes, trace_id=trace_id, start_ns=(began + 1) * 10**9, **fields)
             for _ in range(rng.choice([0, 1, 1, 1, 1, 1, 1, 2])):

@@ -18,9 +18,18 @@ def window_metrics(router: Router, stages: Sequence[WindowStage]) -> Iterator[Me
     yield counter("window_spans", "Spans, by whether they were sent on to a trace.", outcomes, ["outcome"])
     closed = [((s.scope, reason), s.closed[reason]) for s in stages for reason in _CLOSED_BY]
     yield counter("windows_closed", "Traces and sessions that closed.", closed, ["scope", "closed_by"])
-    ignored = [((s.scope, reason), s.ignored[reason]) for s in stages for reason in ("late", "repeated")]
+    ignored = [
+        ((s.scope, reason), s.ignored[reason]) for s in stages for reason in ("late", "late_logs", "repeated")
+    ]
     yield counter(
-        "window_items_ignored", "Spans and turns that joined no window.", ignored, ["scope", "reason"]
+        "window_items_ignored",
+        "Spans, log records and turns that joined no window.",
+        ignored,
+        ["scope", "reason"],
+    )
+    ids = [([outcome], stages[0].session_ids[outcome]) for outcome in ("found", "missing")]
+    yield counter(
+        "session_ids", "Traces with a model call, by whether they name a session.", ids, ["outcome"]
     )
     lost = [([s.scope], s.states.lost) for s in stages]
     yield counter("window_states_lost", "Partitions whose open windows retention deleted.", lost, ["scope"])

@@ -10,11 +10,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import structlog
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
+from msgspec.structs import replace
 
 from spanscore.config.windows import Rules
 from spanscore.kafka.ranges import Gone, RangeReader
-from spanscore.kafka.stage import Checkpoint, Work
+from spanscore.kafka.stage import Checkpoint, ConsumerRecord, Work
 from spanscore.windows.assembler import Assembler, Event
 from spanscore.windows.gaps import NOTHING, Coverage, widened
 from spanscore.windows.records import (
@@ -107,7 +108,12 @@ class PartitionState:
         return self._snapshot() if is_due and not self.store.pinned else None
 
     def checkpoint(self) -> Checkpoint:
-        saved = WindowCheckpoint(self._start, self.gaps, self._fanout, self.assembler.state.now)
+        start, rules = self._start, self._start.rules
+        if self.assembler.without_call:
+            start = replace(
+                start, rules=replace(rules, quiet=rules.idle, true_quiet=rules.true_quiet or rules.quiet)
+            )
+        saved = WindowCheckpoint(start, self.gaps, self._fanout, self.assembler.state.now)
         self.latest = Checkpoint(self.position, FORMAT.encode_metadata(saved))
         return self.latest
 
@@ -178,4 +184,13 @@ def _stored_rules(r: Rules) -> StoredRules:
 
 
 def _loaded_rules(r: StoredRules) -> Rules:
-    return Rules(r.quiet, r.idle, r.max_age, r.resumes, r.max_items, r.max_size, r.max_memory, r.max_disk)
+    return Rules(
+        r.true_quiet or r.quiet,
+        r.idle,
+        r.max_age,
+        r.resumes,
+        r.max_items,
+        r.max_size,
+        r.max_memory,
+        r.max_disk,
+    )

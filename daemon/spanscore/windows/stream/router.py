@@ -4,20 +4,19 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 
 from spanscore.config.windows import Rules
 from spanscore.kafka.internal_topics import InternalTopic
 from spanscore.kafka.ranges import RangeReader
-from spanscore.kafka.stage import Batch, Checkpoint, Work
-from spanscore.spans.otlp import SpanGroup
+from spanscore.kafka.stage import Batch, Checkpoint, ConsumerRecord, Work
 from spanscore.tasks.plan import Plan
 from spanscore.util.waiting import now_ms
 from spanscore.windows.gaps import NOTHING, Coverage, widened
 from spanscore.windows.items import source_name
 from spanscore.windows.record_time import RecordTime
 from spanscore.windows.records import FORMAT, Gaps, Item, SourceCheckpoint, StoredRecordTime, Watermark
-from spanscore.windows.routing import Routing
+from spanscore.windows.routing import Decoded, Routing
 from spanscore.windows.stream.alignment import WatermarkAligner
 from spanscore.windows.stream.repartition import RepartitionProducer
 
@@ -33,9 +32,9 @@ class Progress:
     """Records before the next one were lost."""
 
     def route(
-        self, records: Sequence[ConsumerRecord], decoded: Sequence[list[SpanGroup]], routing: Routing
+        self, records: Sequence[ConsumerRecord], decoded: Sequence[Decoded], routing: Routing
     ) -> list[Item]:
-        """`decoded` has the spans of each record."""
+        """`decoded` has the content of each record."""
         stamps = self.time.stamp_all([record.timestamp for record in records], now_ms())
         self._resume_at(stamps[0])
         items: list[Item] = []
@@ -81,7 +80,7 @@ class Router:
         self._progress = {p: await self._resume(p, checkpoint) for p, checkpoint in checkpoints.items()}
 
     def route(
-        self, batch: Batch, decoded: Mapping[TopicPartition, Sequence[list[SpanGroup]]], plan: Plan
+        self, batch: Batch, decoded: Mapping[TopicPartition, Sequence[Decoded]], plan: Plan
     ) -> Work | None:
         """`decoded` has the spans of each of the batch's records."""
         routing, producer, has_items = Routing(plan), self._producer, False

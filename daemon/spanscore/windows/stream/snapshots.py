@@ -70,12 +70,14 @@ def loaded_state(stored: Snapshot) -> State:
 
 def _stored_window(w: OpenWindow) -> StoredWindow:
     times = w.first, w.last, w.began, w.due
-    return StoredWindow(*times, w.refs, w.size, w.rooted, w.awaited, w.awaited_here, w.session, w.cut)
+    return StoredWindow(
+        *times, w.refs, w.size, w.rooted, w.awaited, w.awaited_here, w.session, w.cut, w.flags
+    )
 
 
 def _loaded_window(w: StoredWindow) -> OpenWindow:
     times = w.first, w.last, w.began, w.due
-    return OpenWindow(*times, w.refs, w.size, w.rooted, w.awaited, w.awaited_here, w.session, w.cut)
+    return OpenWindow(*times, w.refs, w.size, w.rooted, w.awaited, w.awaited_here, w.session, w.cut, w.flags)
 
 
 def _contents(state: bytes, refs: list[int], store: Store) -> Iterator[tuple[bytes, list[tuple[int, bytes]]]]:

@@ -15,18 +15,19 @@ from spanscore.kafka.stage import Batch, Checkpoint, Work
 from spanscore.spans.subject import Scope
 from spanscore.tasks.plan import LivePlan, Plan
 from spanscore.tasks.selection import Scoring
-from spanscore.util.waiting import Load
+from spanscore.util.waiting import Load, Throttle
 from spanscore.windows.assembler import Assembler, Closed, Event
 from spanscore.windows.closing import Closing, in_slices
 from spanscore.windows.gaps import coverage_of, keeper, keeps_all, onward, widened
-from spanscore.windows.items import source_name
-from spanscore.windows.records import FORMAT, Watermark, WindowCheckpoint
+from spanscore.windows.items import is_span_key, source_name
+from spanscore.windows.records import FORMAT, IS_LOGS, IS_NO_CALL, Watermark, WindowCheckpoint
 from spanscore.windows.stream.alignment import WatermarkAligner
 from spanscore.windows.stream.partitions import PartitionState, PartitionStates
 from spanscore.windows.stream.repartition import RepartitionProducer, Watermarks
 
 _SCORING_BYTES = 16 * 2**20
 _STALL_SECONDS = 60
+_TRACES_WITHOUT_SESSION = 20
 
 log = structlog.get_logger()
 
@@ -61,7 +62,10 @@ class WindowStage:
         self.closed: Counter[str] = Counter()
         """Windows, by what closed them."""
         self.ignored: Counter[str] = Counter()
-        """Items that were `late` or `repeated`."""
+        """Items that were `late`, `late_logs` or `repeated`."""
+        self.session_ids: Counter[str] = Counter()
+        """Traces with a model call, by whether a session id was `found` or `missing`, where one is wanted."""
+        self._complaints = Throttle(per_second=1 / 60, burst=1)
         self._windows = windows
         self._plans = plans
         self._scorer = scorer
@@ -131,10 +135,27 @@ class WindowStage:
 
     def _note(self, state: PartitionState, events: list[Event], plan: Plan) -> None:
         """Counts what closed. Turns of sessions that no task samples are not sent, which is a gap."""
-        self.closed.update([event.closed_by for event in events if isinstance(event, Closed)])
+        closed = [e for e in events if isinstance(e, Closed) and not e.window.flags & IS_LOGS]
+        if self.scope == "trace":
+            closed = [event for event in closed if not is_span_key(event.key)]
+            self._count_session_ids(closed if plan.in_scope("session") else [])
+        self.closed.update([event.closed_by for event in closed])
         coverage = coverage_of(plan.in_scope("session"))
         if self.scope == "trace" and keeper(coverage) is not keeps_all:
             state.left_out(coverage, max(event.at for event in events))
+
+    def _count_session_ids(self, traces: list[Closed]) -> None:
+        had_warned = self.session_ids["missing"] >= _TRACES_WITHOUT_SESSION
+        windows = (trace.window for trace in traces if not trace.window.flags & IS_NO_CALL)
+        self.session_ids.update(["found" if window.session else "missing" for window in windows])
+        if (
+            not (had_warned or self.session_ids["found"])
+            and self.session_ids["missing"] >= _TRACES_WITHOUT_SESSION
+        ):
+            log.warning(
+                "no trace has a session id, so session tasks score nothing; "
+                "set session.id in the application, or map session_id under `fields`"
+            )
 
     def _count_ignored(self) -> None:
         for assembler in self.assemblers:
@@ -142,6 +163,12 @@ class WindowStage:
                 if assembler.counts.pop("emptied", 0):
                     self._source.report_loss("it was made anew")
                 self.ignored += assembler.counts
+                if (assembler.counts["late"] or assembler.counts["late_logs"]) and self._complaints.allows():
+                    log.warning(
+                        "spans or logs came after their trace was scored; raise windows.trace_quiet",
+                        spans=self.ignored["late"],
+                        logs=self.ignored["late_logs"],
+                    )
                 assembler.counts.clear()
 
     def _watch_watermark(self) -> None:
