@@ -1,12 +1,13 @@
 title: The funnel
 panels:
   - title: What became of the traffic
-    about: Over the range, summed over the chosen evaluators. Choose one to follow each span once.
+    about: Over the range, summed over the chosen evaluators. Choose one to follow each span once. Queued work counts once it leaves its queue.
     kind: bargauge
     queries:
-      seen: sum(increase(spanscore_seen_total{@entries}[$__range]))
+      seen: >-
+        sum(increase(spanscore_seen_total{@entries}[$__range]))
+        - sum(increase(spanscore_handed_on_total{@entries}[$__range]))
       "{{reason}}": sum by (reason) (increase(spanscore_skipped_total{@entries}[$__range]))
-      handed on: sum(increase(spanscore_handed_on_total{@entries}[$__range]))
       failed: sum(increase(spanscore_failed_total{@entries}[$__range]))
       scored: sum(increase(spanscore_scored_total{@entries}[$__range]))
 
@@ -23,6 +24,12 @@ panels:
       "{{task}} / {{evaluator}}: {{reason}}": >-
         sum by (task, evaluator, reason) (
           rate(spanscore_skipped_total{@entries, reason!~"not_sampled|filtered"}[$__rate_interval]))
+
+  - title: Queued
+    about: Work that goes through a topic. A judge's does, and so does that of a slow evaluator or a failing sink.
+    unit: ops
+    queries:
+      "{{task}} / {{evaluator}}": sum by (task, evaluator) (rate(spanscore_handed_on_total{@entries}[$__rate_interval]))
 
   - title: Sampling
     about: The share that each task samples. It follows a reload.

@@ -11,6 +11,9 @@ panels:
       Failing sinks: sum(max by (sink) (spanscore_sink_failing{@release}))
       Suspended evaluators: sum(max by (evaluator) (spanscore_evaluator_suspended{@release}))
       Scoring nothing: sum(max by (task, evaluator) (spanscore_scoring_nothing{@release}))
+      Group conflict: max(spanscore_group_conflict{@release})
+      Stuck topics: sum(max by (topic) (spanscore_internal_topic_stuck{@release}))
+      Topics short of replicas: sum(max by (topic) (spanscore_internal_topic_lacks_replicas{@release}))
       Reload failed: max(spanscore_reload_failed{@release})
       Restart needed: max(spanscore_restart_needed{@release})
 
@@ -21,6 +24,19 @@ panels:
       spans: sum(rate(spanscore_spans_total{@release}[$__rate_interval]))
 
   - title: Lag
+    about: The age of the oldest work that waits for each task and each sink.
+    unit: s
+    queries:
+      "task {{task}}": max by (task) (spanscore_task_lag_seconds{@tasks})
+      "sink {{sink}}": max by (sink) (spanscore_sink_lag_seconds{@release})
+
+  - title: Lag by stage
+    about: Where the work waits. An `overflow` stage appears once an evaluator or a sink has fallen behind.
+    unit: s
+    queries:
+      "{{stage}}": max by (stage) (spanscore_lag_seconds{@release})
+
+  - title: Waiting records
     about: Kafka records that are not yet acknowledged. One record may hold many spans.
     queries:
       "{{stage}}: {{topic}}": sum by (stage, topic) (max by (stage, topic, partition) (spanscore_lag_records{@release}))
@@ -56,6 +72,7 @@ panels:
     queries:
       "records: {{reason}}": sum by (reason) (rate(spanscore_bad_records_total{@release}[$__rate_interval]))
       records lost to retention: sum(rate(spanscore_lost_records_total{@release}[$__rate_interval]))
+      losses of internal topics: sum(rate(spanscore_internal_topic_losses_total{@release}[$__rate_interval]))
       bad spans: sum(rate(spanscore_bad_spans_total{@release}[$__rate_interval]))
 
   - title: Rebalances and reloads

@@ -11,6 +11,7 @@ from tests.helm import traffic
 from tests.helm.chart import CHART
 from tests.helm.prometheus import Prometheus
 from tests.helm.tools import REPOSITORY, tool
+from tests.judges.teaching import student_file
 from tests.support.daemon import Daemon, Project
 from tests.support.provider import Provider
 from tests.support.wait import wait_until
@@ -50,6 +51,7 @@ def watched(tmp_path_factory, broker):
     with Project(folder, broker) as project, Provider() as provider:
         for name, source in traffic.EVALUATORS.items():
             project.evaluator(name, source)
+        (folder / "taught.student").write_bytes(student_file())
         project.configure(**traffic.SETTINGS, providers={"main": provider.settings()})
         daemon = project.start()
         with Prometheus(folder, daemon.url("metrics")) as prometheus:

@@ -19,10 +19,12 @@ SETTINGS = {
     "evaluators": {
         "mood": {"python": "mood.py"},
         "judged": judge(budget={"calls_per_day": 2, "pace": False}, price={"input": 1, "output": 1}),
+        "taught": judge(budget={"calls_per_day": 100_000}, student="taught.student", audit="100%"),
     },
     "tasks": {
         "moods": {"sample": "100%", "group_by": "attributes.release", "evaluators": ["mood"]},
         "judged": {"sample": "100%", "evaluators": ["judged"]},
+        "taught": {"sample": "100%", "filter": "output = 'sure gladly here'", "evaluators": ["taught"]},
         "whole": {"scope": "trace", "sample": "100%", "evaluators": ["length"]},
     },
 }
@@ -31,5 +33,6 @@ SETTINGS = {
 def spans():
     """One round. The task `moods` has a mean of 1 for the old release, and of -0.5 for the new."""
     replies = [("glad", "old")] * 3 + [("sad", "new"), ("makes it raise", "new"), (None, "new")]
+    replies += [("sure gladly here", "new")]
     start = time.time_ns() - 2 * 10**9
     return [answer(text, {"release": release}, start_ns=start) for text, release in replies]

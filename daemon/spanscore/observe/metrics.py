@@ -87,7 +87,7 @@ def _intake(status: DaemonStatus) -> Iterator[Metric]:
     yield counter("spans", "Spans read, apart from our own.", intake.spans)
     yield counter("own_spans", "Spans that carry our scores, come back through a topic.", intake.own_spans)
     yield counter("bad_spans", "Spans that a task wanted and that do not decode.", intake.bad_spans)
-    bad = [([reason], intake.bad_records[reason]) for reason in BAD_PAYLOAD_REASONS]
+    bad = [([reason], intake.bad_records[reason]) for reason in (*BAD_PAYLOAD_REASONS, "corrupt")]
     yield counter("bad_records", "Records that were passed over.", bad, ["reason"])
     yield counter("dead_letters", "Bad records copied to the dead-letter topic.", intake.dead_lettered)
 

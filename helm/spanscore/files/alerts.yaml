@@ -46,7 +46,7 @@ groups:
       - alert: SpanscoreScoreDropped
         expr: |
           score:spanscore_score_mean:drop{job=~".*spanscore.*"}
-            > abs(score:spanscore_score_mean:past{job=~".*spanscore.*"}) * 0.1 # scoreDrop
+            > abs(score:spanscore_score_mean:past{job=~".*spanscore.*"}) * 0.04 # scoreDrop
           and score:spanscore_score_mean:drop{job=~".*spanscore.*"} > 3 * sqrt(
             score:spanscore_score_variance:past{job=~".*spanscore.*"} * (
               1 / score:spanscore_score_count:recent{job=~".*spanscore.*"}
@@ -121,18 +121,65 @@ groups:
           summary: A replica cannot use Kafka for stage {{ $labels.stage }}.
           description: Its log and /readyz name the cause.
 
-      # A rebalance blanks a partition's lag for a moment, and may show it on two replicas.
+      # A restart blanks the lag for a moment.
       - alert: SpanscoreLagging
         expr: |
-          sum by (namespace, job, stage) (
-            max by (namespace, job, stage, topic, partition) (
-              max_over_time(spanscore_lag_records{job=~".*spanscore.*"}[2m]))
-          ) > 10000 # lagRecords
+          max by (namespace, job, task) (
+            max_over_time(spanscore_task_lag_seconds{job=~".*spanscore.*"}[2m])) > 300 # lagSeconds
+        for: 4m
+        labels: {severity: warning}
+        annotations:
+          summary: Task {{ $labels.task }} is {{ $value | humanizeDuration }} behind.
+          description: The dashboard shows which stage waits. Add replicas, sample less, or raise a provider's limits.
+
+      - alert: SpanscoreSinkLagging
+        expr: |
+          max by (namespace, job, sink) (
+            max_over_time(spanscore_sink_lag_seconds{job=~".*spanscore.*"}[2m])) > 300 # lagSeconds
+        for: 4m
+        labels: {severity: warning}
+        annotations:
+          summary: Scores have waited {{ $value | humanizeDuration }} for the {{ $labels.sink }} sink.
+          description: They wait in its overflow topic until retention deletes them. The log has the cause.
+
+      # A rolling update looks the same for as long as it lasts.
+      - alert: SpanscoreGroupConflict
+        expr: |
+          max by (namespace, job) (max_over_time(spanscore_group_conflict{job=~".*spanscore.*"}[2m])) == 1
+        for: 30m
+        labels: {severity: critical}
+        annotations:
+          summary: Members of the consumer group run different tasks, so each task gets only part of the traffic.
+          description: Give each deployment its own kafka.group, or finish the rolling update.
+
+      - alert: SpanscoreInternalTopicLost
+        expr: |
+          sum by (namespace, job, topic) (increase(spanscore_internal_topic_losses_total{job=~".*spanscore.*"}[15m])) > 0
+          or sum by (namespace, job, topic) (
+            spanscore_internal_topic_losses_total{job=~".*spanscore.*"} > 0
+            unless last_over_time(spanscore_internal_topic_losses_total{job=~".*spanscore.*"}[1h] offset 15m))
+        labels: {severity: critical}
+        annotations:
+          summary: The internal topic {{ $labels.topic }} was deleted, emptied or damaged.
+          description: The work that it held is gone. Run `spanscore backfill` over that time.
+
+      - alert: SpanscoreInternalTopicStuck
+        expr: |
+          max by (namespace, job, topic) (spanscore_internal_topic_stuck{job=~".*spanscore.*"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The internal topic {{ $labels.topic }} takes no writes.
+          description: Look for a lost broker, or for fewer replicas in sync than min.insync.replicas.
+
+      - alert: SpanscoreInternalTopicLacksReplicas
+        expr: |
+          max by (namespace, job, topic) (spanscore_internal_topic_lacks_replicas{job=~".*spanscore.*"}) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Stage {{ $labels.stage }} is {{ $value | humanize }} records behind.
-          description: Look for a failing sink or a slow evaluator. Otherwise add replicas, or sample less.
+          summary: The internal topic {{ $labels.topic }} has too few replicas, so a lost broker can lose work.
+          description: Add replicas with kafka-reassign-partitions.sh, and restart spanscore.
 
       - alert: SpanscoreRecordsLost
         expr: |
@@ -152,7 +199,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Records keep being passed over as {{ $labels.reason }}.
-          description: Check the producer's encoding and the size of its records.
+          description: The log names each record. Check the producer's encoding and the size of its records.
 
       - alert: SpanscoreSinkFailing
         expr: |
@@ -161,18 +208,24 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Requests to the {{ $labels.sink }} sink fail.
-          description: The log has the cause. Nothing is lost, but scoring stops for every sink until it works.
+          description: The log has the cause. Its scores wait in its overflow topic, and other sinks go on.
 
-      - alert: SpanscoreSinkDroppingScores
+      - record: sink:spanscore_dropped:increase10m
         expr: |
           sum by (namespace, job, sink) (
             increase(spanscore_sink_rejected_total{job=~".*spanscore.*"}[10m])
-            + increase(spanscore_sink_orphaned_total{job=~".*spanscore.*"}[10m])) > 0
-        for: 15m
+            + increase(spanscore_sink_orphaned_total{job=~".*spanscore.*"}[10m]))
+
+      # A burst, or a trickle that lasts.
+      - alert: SpanscoreSinkDroppingScores
+        expr: |
+          sink:spanscore_dropped:increase10m{job=~".*spanscore.*"} > clamp_min(sum by (namespace, job, sink) (
+            increase(spanscore_sink_delivered_total{job=~".*spanscore.*"}[10m])) / 100, 5)
+          or min_over_time(sink:spanscore_dropped:increase10m{job=~".*spanscore.*"}[15m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: The {{ $labels.sink }} sink keeps refusing scores, or lacks their spans.
-          description: The log has the sink's answer. Mend it, and backfill the range.
+          summary: The {{ $labels.sink }} sink rejects scores, or lacks their spans.
+          description: The log has the sink's answer. Mend the cause, and run `spanscore backfill` over that time.
 
       - alert: SpanscoreBudgetShort
         expr: |
@@ -183,7 +236,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The budget turns away over a tenth of the work of {{ $labels.evaluator }} in task {{ $labels.task }}.
-          description: Its mean leaves out the busiest times. Sample less, or raise the budget.
+          description: Its mean is less certain, and with `pace` off it lacks the day's end. Sample less, or raise the budget.
 
       - alert: SpanscoreProviderFailing
         expr: |
@@ -193,6 +246,27 @@ groups:
         annotations:
           summary: Calls to the provider {{ $labels.provider }} fail.
           description: The log has the cause. Jobs wait for up to max_wait, and then become error results.
+
+      - alert: SpanscoreStudentStopped
+        expr: |
+          max by (namespace, job, evaluator) (spanscore_student_stopped{job=~".*spanscore.*"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The student of {{ $labels.evaluator }} agrees too seldom with the model, and has stopped answering.
+          description: Every case now costs a call. Export recent cases, and run `spanscore distill` again.
+
+      - alert: SpanscoreLateSpans
+        expr: |
+          sum by (namespace, job, scope) (
+            increase(spanscore_window_items_ignored_total{job=~".*spanscore.*", reason="late"}[30m]))
+          > clamp_min(sum by (namespace, job, scope) (
+            increase(spanscore_windows_closed_total{job=~".*spanscore.*"}[30m])) / 100, 5)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Spans arrive after their {{ $labels.scope }} was scored without them.
+          description: Raise windows.trace_quiet above the time for which work goes on after a trace's root ends.
 
       - alert: SpanscoreWindowClockStalled
         expr: |

@@ -28,3 +28,22 @@
   firing:
     - SpanscoreWindowClockStalled{scope="trace"}
     - SpanscoreWindowsNearlyFull{scope="session"}
+
+- name: one student has drifted, and another stopped only briefly
+  at: 30m
+  series:
+    spanscore_student_stopped{evaluator="drifted"}: 0 1x5
+    spanscore_student_stopped{evaluator="unlucky"}: 0 0 1 0 0 0 1
+  firing:
+    - SpanscoreStudentStopped{evaluator="drifted"}
+
+- name: work outlives its root in one release, and the other has a rare late span and many resent ones
+  at: 30m
+  series:
+    spanscore_window_items_ignored_total{scope="trace", reason="late"}: 0x4 50 50
+    spanscore_windows_closed_total{scope="trace"}: 0+100x6
+    spanscore_window_items_ignored_total{job="spanscore-b", scope="trace", reason="late"}: 0+5x6
+    spanscore_window_items_ignored_total{job="spanscore-b", scope="trace", reason="repeated"}: 0+500x6
+    spanscore_windows_closed_total{job="spanscore-b", scope="trace"}: 0+5000x6
+  firing:
+    - SpanscoreLateSpans{scope="trace"}
