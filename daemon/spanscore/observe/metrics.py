@@ -7,11 +7,13 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
+from spanscore.judges.metrics import judge_metrics
 from spanscore.observe.status import DaemonStatus
 from spanscore.observe.tallies import ERROR_TYPES, Series
 from spanscore.spans.otlp import BAD_PAYLOAD_REASONS
 from spanscore.tasks.funnel import Skip
 from spanscore.util.prometheus import counter, gauge, histogram
+from spanscore.windows.stream.metrics import window_metrics
 
 _BINDING = ("task", "evaluator")
 
@@ -32,6 +34,10 @@ class _StatusCollector(Collector):
         yield gauge("build_info", "The running version.", [([self._version], 1)], ["version"])
         for section in (_funnels, _scores, _evaluators, _intake, _streams, _sinks, _config):
             yield from section(self._status)
+        if judges := self._status.judges:
+            yield from judge_metrics(judges, self._status.plans.current)
+        if router := self._status.router:
+            yield from window_metrics(router, self._status.windows)
         for collect in self._status.collectors:
             yield from collect()
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import structlog
 
+from spanscore.observe.tallies import Tallies
 from spanscore.tasks.funnel import Funnel, Funnels, Skip
 from spanscore.tasks.plan import Binding, LivePlan
 
@@ -28,6 +29,7 @@ class _Start:
 class Silence:
     plans: LivePlan
     funnels: Funnels
+    tallies: Tallies = field(default_factory=Tallies)
     silent: set[Binding] = field(default_factory=set)
     _starts: dict[Binding, _Start] = field(default_factory=dict)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from prometheus_client.core import Metric
 
 from spanscore.judges.evaluator import Judge
+from spanscore.judges.executor import JudgeExecutor
 from spanscore.kafka.internal_topics import InternalTopics
 from spanscore.observe.silence import Silence
 from spanscore.observe.tallies import Tallies
@@ -16,6 +17,8 @@ from spanscore.runtime.status import Intake, Reloads, StreamStatus
 from spanscore.sinks.delivery import SinkStats
 from spanscore.tasks.funnel import Funnels
 from spanscore.tasks.plan import LivePlan, Task, assembled_for
+from spanscore.windows.stream.router import Router
+from spanscore.windows.stream.stage import WindowStage
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,9 @@ class DaemonStatus:
     streams: Sequence[StreamStatus] = ()
     queues: Sequence[Queue] = ()
     topics: InternalTopics | None = None
+    judges: JudgeExecutor | None = None
+    router: Router | None = None
+    windows: Sequence[WindowStage] = ()
     collectors: Sequence[Callable[[], Iterable[Metric]]] = ()
     """The metrics of the parts that only some configs have."""
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
