@@ -7,15 +7,20 @@ BUILTIN_IMPORTS = frozenset({"jsonschema", "pydantic_core", "referencing"})
 """The packages that built-ins take from our own dependencies, so that they need no `spanscore install`."""
 
 BUILTIN_REQUIREMENTS: dict[str, tuple[str, ...]] = {
-    "semantic_similarity": ("onnxruntime>=1.20,<2", "tokenizers>=0.20,<1")
+    "semantic_similarity": (
+        "onnx>=1.17,<2",
+        "onnxruntime>=1.20,<2",
+        "safetensors>=0.4,<1",
+        "tokenizers>=0.20,<1",
+    )
 }
 """The packages that a built-in needs from `spanscore install`."""
 BUILTIN_PARAMS: dict[str, dict[str, Any]] = {
     "semantic_similarity": {
         "model": {
-            "huggingface": "Xenova/all-MiniLM-L6-v2",
-            "revision": "751bff37182d3f1213fa05d7196b954e230abad9",
-            "files": ["onnx/model_quantized.onnx", "tokenizer.json"],
+            "huggingface": "sentence-transformers/all-MiniLM-L6-v2",
+            "revision": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+            "files": ["*.json", "model.safetensors"],
         }
     }
 }
