@@ -110,12 +110,13 @@ prometheusRule:
   # Names of alerts to leave out.
   disabled: []
   thresholds:
-    # How far a mean must fall, as a share of its past value.
-    scoreDrop: 0.1
+    # How far a mean must worsen, as a share of its past value.
+    scoreDrop: 0.04
     # The fewest scores, in the last hour and in the day before it, that a comparison needs.
     minScores: 100
     errorRatio: 0.05
-    lagRecords: 10000
+    # How old the oldest waiting work of a task or a sink may be.
+    lagSeconds: 300
   # More rules, as Prometheus reads them. Helm leaves their {{ }} alone.
   extraRules: []
 
@@ -138,6 +139,10 @@ keda:
   maxReplicas: 8
   # Waiting records (not spans) for each replica.
   lagThreshold: 1000
+  # With Prometheus' address, KEDA also keeps the age of waiting work below lagSeconds. Only that shows a
+  # slow evaluator.
+  prometheusUrl: ""
+  lagSeconds: 60
   # Each step rebalances the group, so steps are kept apart.
   behavior:
     scaleUp: {stabilizationWindowSeconds: 120}

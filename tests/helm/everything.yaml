@@ -31,7 +31,7 @@ prometheusRule:
   enabled: true
   alertLabels: {team: ml}
   disabled: [SpanscoreRestartNeeded]
-  thresholds: {lagRecords: 25000000, scoreDrop: 0.25}
+  thresholds: {lagSeconds: 25000000, scoreDrop: 0.25}
   extraRules:
     - alert: Leak
       expr: sum by (task) (increase(spanscore_labels_total{label="leaked"}[5m])) > 0
@@ -41,7 +41,7 @@ networkPolicy:
   enabled: true
   ingressFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
   egress: [{ports: [{port: 9093}, {port: 443}]}]
-keda: {enabled: true, lagThreshold: 10000000}
+keda: {enabled: true, lagThreshold: 10000000, prometheusUrl: "http://prometheus:9090"}
 podAnnotations: {owner: ml}
 podLabels: {tier: background}
 priorityClassName: low

@@ -11,7 +11,7 @@ from spanscore.config.settings import Settings
 from spanscore.evaluators.sandbox.capacity import Capacity
 from spanscore.runtime.reload import _RELOADED
 from tests.helm.chart import CHART, config, refusal, render
-from tests.helm.tools import output_of, run, unavailable
+from tests.helm.tools import REPOSITORY, output_of, run, unavailable
 from tests.support.daemon import merged
 
 EVERYTHING = Path(__file__).with_name("everything.yaml")
@@ -192,7 +192,9 @@ def test_a_mistake_is_named_at_install(values, message):
 
 def test_keda_watches_what_the_daemon_reads(everything):
     assert "replicas" not in everything.one("Deployment")["spec"]
-    triggers = [each["metadata"] for each in everything.one("ScaledObject")["spec"]["triggers"]]
+    *triggers, by_age = [each["metadata"] for each in everything.one("ScaledObject")["spec"]["triggers"]]
+    assert by_age["threshold"] == "60"
+    assert by_age["query"] in (REPOSITORY / "docs" / "monitoring.md").read_text()
     assert ",".join(each["topic"] for each in triggers) == everything.env["SPANSCORE_KAFKA__TOPICS"]
     for trigger in triggers:
         assert trigger["bootstrapServers"] == everything.env["SPANSCORE_KAFKA__BROKERS"]

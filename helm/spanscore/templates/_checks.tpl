@@ -21,7 +21,7 @@
   {{- end -}}
 {{- else if .value -}}
   {{- $reference := `\$\{\w+(:-)?\}` -}}
-  {{- $secret := regexMatch `(password|secret|\.api_key|\.secret_key|\.public_key|\.headers\..+)$` .path -}}
+  {{- $secret := regexMatch `(password|secret|\.api_key|\.secret_key|\.public_key|^sinks\.\w+\.url|\.headers\..+)$` .path -}}
   {{- $exposed := and $secret (not (regexMatch $reference (toString .value))) -}}
   {{- $inUrl := regexMatch `://[^/@]*:[^/@]+@` (regexReplaceAll $reference (toString .value) "") -}}
   {{- if or $exposed $inUrl -}}

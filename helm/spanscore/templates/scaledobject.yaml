@@ -43,4 +43,14 @@ spec:
       authenticationRef: {name: {{ $name }}}
       {{- end }}
     {{- end }}
+    {{- with .Values.keda.prometheusUrl }}
+    - type: prometheus
+      # An age is not shared out among replicas.
+      metricType: Value
+      metadata:
+        serverAddress: {{ quote . }}
+        # More replicas do not speed up a provider or a sink.
+        query: {{ printf `max(spanscore_lag_seconds{namespace=%q, job=%q, stage!~"(judges|overflow.sink)[.].*"})` $.Release.Namespace $name | quote }}
+        threshold: {{ int64 $.Values.keda.lagSeconds | quote }}
+    {{- end }}
 {{- end }}
