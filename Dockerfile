@@ -6,7 +6,7 @@ COPY constraints.txt pyproject.toml README.md ./
 COPY daemon daemon
 COPY sandbox sandbox
 RUN python -m venv /opt/spanscore/venv \
- && /opt/spanscore/venv/bin/pip install --no-cache-dir --constraint constraints.txt .
+ && /opt/spanscore/venv/bin/pip install --no-cache-dir --constraint constraints.txt '.[msk]'
 
 FROM ${PYTHON_IMAGE}
 # The jail needs libseccomp. tini reaps workers that outlive their parent.
