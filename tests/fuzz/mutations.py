@@ -17,7 +17,7 @@ def _words_in_source():
     return sorted({word for word in constants if isinstance(word, str) and " " not in word})
 
 
-WORDS = [word for word in _words_in_source() if "pending" not in word]  # That key has a span refused.
+WORDS = _words_in_source()
 KEYS = [word for word in WORDS if "." in word[1:-1] or ":" in word[1:-1]]
 SPANS = [span for request in RECORDED for span in views_of(request)]
 

@@ -2,6 +2,7 @@
 
 import json
 
+import msgspec
 import pytest
 
 from spanscore.evaluators.sandbox.replies import read_outcomes
@@ -30,3 +31,11 @@ def test_a_workers_error_carries_no_score():
 def test_a_flattened_list_with_a_named_key_keeps_its_order():
     span = make_view({f"prompt.{n}.content": n for n in range(12)} | {"prompt.name": "greeting"})
     assert parse_path("attributes.prompt[*].content").read(span) == list(range(12))
+
+
+def test_the_bare_words_of_a_repr_can_be_sent_on():
+    reply = (
+        "Response(message=Message(role=assistant, parts=[ToolCall(name='a', input={'unit': Unit.METRE})]))"
+    )
+    span = make_view({"openinference.span.kind": "LLM", "output.value": reply})
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(span.field("tool_calls")))[0]["name"] == "a"

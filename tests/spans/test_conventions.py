@@ -325,6 +325,10 @@ MISSING = [
     ({**GENAI, "gen_ai.input.messages": json.dumps([said("user", "SECRET")])[:-9]}, "input", "LENGTH_LIMIT"),
     ({**GENAI, "gen_ai.input.messages": json.dumps(IMAGE_LAST)}, "input", "last message has no text"),
     ({**GENAI, "gen_ai.output.messages": json.dumps(ONE_CALL)}, "output", "only tool calls"),
+    ({**GENAI, "acme.reply": "SECRET is the word"}, "output", "no known attribute holds it"),
+    ({**LANGFUSE, "langfuse.observation.output": '{"model": "SECRET"}'}, "output", "form that is not known"),
+    ({**OPENINFERENCE, **flat_reply(content="<think>SECRET")}, "output", "only thinking"),
+    ({**GENAI, "gen_ai.output.messages": "****"}, "output", "redacted"),
     ({**GENAI}, "documents", "only RETRIEVER"),
     ({"http.route": "/SECRET"}, "output", "no known LLM instrumentation"),
 ]
@@ -367,3 +371,128 @@ def test_after_dropped_events_the_last_message_counts_only_if_the_answer_follows
     span = make_view(GENAI, events=events[: 1 + has_choice], dropped_events_count=3)
     assert (span.field("input"), span.field("messages")) == (expected, None)
     assert "OTEL_SPAN_EVENT_COUNT_LIMIT" in span.why_missing("messages")
+
+
+def fields_of(attributes, *names, **span):
+    return list(map(make_view(attributes, **span).field, names))
+
+
+def test_langsmiths_kinds_documents_and_threads():
+    run = {"langsmith.span.kind": "retriever", "gen_ai.operation.name": "embeddings"}
+    run |= {"gen_ai.prompt": '{"query": "Hi"}', "gen_ai.completion": '{"output": [{"page_content": "a"}]}'}
+    run |= {"langsmith.trace.session_id": "project", "langsmith.metadata.conversation_id": "c"}
+    found = [{"id": None, "content": "a", "score": None}]
+    assert fields_of(run, "span_kind", "input", "documents", "session_id") == ["RETRIEVER", "Hi", found, "c"]
+    assert fields_of({**GENAI, "langsmith.span.kind": "prompt"}, "span_kind") == ["PROMPT"]
+
+
+def test_google_adks_tools():
+    tool = {"gen_ai.operation.name": "execute_tool", "gcp.vertex.agent.llm_request": "{}"}
+    tool |= {
+        "gcp.vertex.agent.tool_call_args": '{"a": 1}',
+        "gcp.vertex.agent.tool_response": '{"result": "ok"}',
+    }
+    assert fields_of(tool, "span_kind", "input", "output") == ["TOOL", '{"a": 1}', "ok"]
+
+
+def genkit(subtype, given, returned):
+    action = {"genkit:type": "action", "genkit:metadata:subtype": subtype, "genkit:name": "own"}
+    return action | {"genkit:input": json.dumps(given), "genkit:output": json.dumps(returned)}
+
+
+def test_genkits_actions():
+    request = {"messages": [{"role": "user", "content": [{"text": "Hi"}]}], "tools": [{"name": "weather"}]}
+    content = [{"reasoning": "Hm"}, {"toolRequest": {"ref": "0", **USE}}]
+    response = {
+        "message": {"role": "model", "content": content},
+        "finishReason": "stop",
+        "usage": {"inputTokens": 3},
+    }
+    names = ("span_kind", "model", "input", "output", "tool_calls", "finish_reason", "input_tokens")
+    assert fields_of(genkit("model", request, response), *names) == [
+        "LLM",
+        "own",
+        "Hi",
+        None,
+        [CALL],
+        "tool_calls",
+        3,
+    ]
+    assert fields_of(genkit("flow", "Hi", "Hello"), "span_kind", "input", "output") == [
+        "CHAIN",
+        "Hi",
+        "Hello",
+    ]
+    assert fields_of(genkit("tool", {}, "Rain"), "tool_name", "output") == ["own", "Rain"]
+    text = {"content": [{"text": "a"}]}
+    search = genkit("retriever", {"query": text}, {"documents": [text]})
+    assert fields_of(search, "input", "documents") == ["a", [{"id": None, "content": "a", "score": None}]]
+
+
+def test_claude_codes_calls_and_tools():
+    call = {
+        "new_context": "[USER]\nHi\n\n---\n\n[TOOL RESULT: 1]\nRain",
+        "response.model_output": "Let me see.",
+    }
+    call |= {"response.has_tool_call": True, "input_tokens": 3}
+    names = ("span_kind", "input", "output", "finish_reason", "input_tokens", "tool_calls", "messages")
+    assert fields_of(call, *names) == ["LLM", "Hi", "Let me see.", "tool_calls", 3, None, None]
+    assert fields_of(call | {"response.model_output_truncated": True}, "output") == [None]
+    tool = {
+        "tool_name": "Read",
+        "tool_input": '[TOOL INPUT: Read]\n{"a": 1}',
+        "new_context": "[TOOL RESULT: Read]\nok",
+    }
+    assert fields_of(tool, "tool_name", "input", "output", name="claude_code.tool") == [
+        "Read",
+        '{"a": 1}',
+        "ok",
+    ]
+
+
+def test_spring_ais_texts_have_no_roles_and_no_escapes():
+    call = {
+        **GENAI,
+        "gen_ai.prompt": '["Be\nbrief.", "Say "hi""]',
+        "gen_ai.completion": '[""Hi"\nthere", "No"]',
+    }
+    assert fields_of(call, "input", "output", "messages") == ['Say "hi"', '"Hi"\nthere', None]
+    after_a_tool = make_view({**GENAI, "gen_ai.prompt": '["Hi", "Let me see.", ""]'})
+    assert after_a_tool.field("input") is None
+    assert "without its roles" in after_a_tool.why_missing("input")
+    client = call | {
+        "gen_ai.operation.name": "framework",
+        "spring.ai.kind": "chat_client",
+        "spring.ai.chat.client.conversation.id": "default",
+    }
+    assert fields_of(client, "span_kind", "input", "session_id") == ["AGENT", 'Say "hi"', None]
+    tool = {
+        "spring.ai.kind": "tool_call",
+        "spring.ai.tool.definition.name": "a",
+        "spring.ai.tool.call.result": '"ok"',
+    }
+    assert fields_of(tool, "tool_name", "output") == ["a", "ok"]
+
+
+def test_quarkus_joins_a_chats_texts_or_writes_their_reprs():
+    joined = {"gen_ai.prompt": "Be brief.\nHi", "gen_ai.completion": '["a", "b"]'}
+    assert fields_of(joined, "span_kind", "input", "output", name="completion gpt") == [
+        "LLM",
+        None,
+        '["a", "b"]',
+    ]
+    reprs = '[SystemMessage { text = "No" }, UserMessage { name = null contents = [Text { text = "Hi" }] }]'
+    assert fields_of({"gen_ai.prompt": reprs}, "input") == ["Hi"]
+
+
+@pytest.mark.parametrize(
+    "recorded",
+    [
+        '{"args": ["Hi"], "kwargs": {"stream": true}}',
+        '{"args": [], "kwargs": {"messages": [["user", "Hi"]]}}',
+        "System: Be brief.\nHuman: Earlier\nAI: Yes?\nHuman: Hi",
+        "[SystemMessage(content='Be brief.'), HumanMessage(content='Hi')]",
+    ],
+)
+def test_what_is_around_a_prompt_is_taken_off(recorded):
+    assert fields_of({**LANGFUSE, "langfuse.observation.input": recorded}, "input") == ["Hi"]

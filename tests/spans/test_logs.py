@@ -75,8 +75,18 @@ WAYS = {
         make_log(CALL, "", '{"content": "Hi"}', {"event.name": "gen_ai.user.message"}),
         make_log(CALL, "", '{"message": {"content": "Hello"}}', {"event.name": "gen_ai.choice"}),
     ],
+    "Gemini's contents, in chunks": [
+        make_log(CALL, "gen_ai.user.message", {"content": {"role": "user", "parts": [{"text": "Hi"}]}}),
+        make_log(CALL, "gen_ai.choice", {"content": {"role": "model", "parts": [{"text": "Hel"}]}}),
+        make_log(CALL, "gen_ai.choice", {"content": {"parts": [{"text": "lo"}]}, "finish_reason": "STOP"}),
+    ],
+    "Spring AI's text": [
+        make_log(CALL, "", 'Chat Model Prompt Content:\n["Be brief.", "Hi"]'),
+        make_log(CALL, "", 'Chat Model Completion:\n["Hello"]'),
+    ],
     "a second choice that came first": [
         make_log(CALL, "gen_ai.user.message", {"content": "Hi"}, time_ns=START_NS + 1),
+        make_log(CALL, "gen_ai.choice", {"index": 1, "message": {"content": "No"}}, time_ns=START_NS + 1),
         make_log(CALL, "gen_ai.choice", {"index": 0, "message": {"content": "Hello"}}, time_ns=START_NS + 2),
     ],
 }

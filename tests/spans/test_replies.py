@@ -201,7 +201,9 @@ def test_no_tokens_either_way_is_no_count():
     assert make_view({**GENAI, **usage, "gen_ai.usage.output_tokens": 3}).field("input_tokens") == 0
 
 
-@pytest.mark.parametrize("span", [{"end_ns": 0}, {"attributes": {"logfire.pending_parent_id": "0"}}])
+@pytest.mark.parametrize(
+    "span", [{"end_ns": 0}, {"attributes": {"logfire.span_type": "pending_span"}, "start_ns": 5, "end_ns": 5}]
+)
 def test_a_span_that_has_not_ended_is_refused(span):
     with pytest.raises(UnfinishedSpan):
         make_view(**span)

@@ -40,7 +40,7 @@ _Placed: TypeAlias = Iterator[tuple[str, bytes]]
 def read_requests(path: _Path) -> Iterator[tuple[Signal, bytes]]:
     """Each request that holds spans or logs, as OTLP. Raises BadPayload if the file is bad or has neither."""
     nothing: BadPayload | None = BadPayload("empty", "the file holds no spans")
-    with _opened(path) as stream:
+    with opened(path) as stream:
         for place, payload in _split(stream):
             try:
                 request = _checked(payload)
@@ -65,7 +65,7 @@ def read_payloads(path: _Path) -> Iterator[bytes]:
 def looks_like_otlp(path: _Path) -> bool:
     """Whether the file is meant to hold spans or logs rather than a dataset. Reading it may still fail."""
     try:
-        with _opened(path) as stream:
+        with opened(path) as stream:
             head = stream.read1(exports.HEAD_BYTES)
         if not is_json(head):
             return bool(_LENGTH_PREFIXED.match(head)) or (
@@ -79,7 +79,8 @@ def looks_like_otlp(path: _Path) -> bool:
 
 
 @contextmanager
-def _opened(path: _Path) -> Iterator[io.BufferedReader]:
+def opened(path: _Path) -> Iterator[io.BufferedReader]:
+    """The file's content, which may be compressed with gzip or zstd. Raises BadPayload if that is damaged."""
     with open(path, "rb") as file:
         head = file.peek(_HEAD_BYTES)
         unpack = gzip.open if head.startswith(_GZIP) else zstd.open if head.startswith(_ZSTD) else None
@@ -91,6 +92,9 @@ def _opened(path: _Path) -> Iterator[io.BufferedReader]:
             raise BadPayload(
                 "not_otlp", f"before byte {file.tell()}: the compressed data is damaged"
             ) from None
+
+
+_opened = opened
 
 
 def _checked(payload: bytes) -> tuple[Signal, bytes]:

@@ -16,6 +16,7 @@ _PROMPTS = [[(each.quick_input, each.prompt) for each in order if each.prompt] f
 _REPLIES = [[(each.quick_output, each.reply) for each in order if each.reply] for order in _ORDERS]
 _TOOLS = [convention.tools for convention in CONVENTIONS if convention.tools]
 _REQUESTS = [convention.request for convention in CONVENTIONS if convention.request]
+_CALL_KEYS = [key for convention in CONVENTIONS for key in convention.call_keys]
 _FINISH_KEYS = [key for convention in CONVENTIONS for key in convention.finish_reason]
 _FINISH_SPELLINGS = {
     "stop": "stop end_turn stop_sequence completed complete eos eos_token finish",
@@ -61,6 +62,18 @@ def reply_text(span: SpanView) -> str | None:
             text = None if reply.message.withheld else reply.message.text
             return text if text and text not in NULLS else _empty_answer(span, reply.message, text)
     return None
+
+
+def answer_text(span: SpanView) -> str | None:
+    """The reply's text, unless it only leads up to a tool call."""
+    if not span.has_any(_CALL_KEYS):
+        for quick, read in _REPLIES[KIND_KEY in span.raw]:
+            if quick and (text := quick(span)):
+                return None if _reason_on_span(span) == "tool_calls" else text
+            if span.once(read):
+                break
+    text = reply_text(span)
+    return None if text is None or finish_reason(span) == "tool_calls" else text
 
 
 def _empty_answer(span: SpanView, message: ChatMessage, text: str | None) -> str | None:
@@ -125,12 +138,16 @@ def finish_reason(span: SpanView) -> str | None:
 
 
 def _stated_reason(span: SpanView) -> str | None:
-    stated = parse_if_json(span.first(_FINISH_KEYS))
-    if type(stated) is list:
-        stated = next(filter(None, stated), None)
-    if not stated and (reply := reply_of(span)):
-        stated = reply.message.finish_reason
-    return as_finish_reason(stated)
+    return _reason_on_span(span) or as_finish_reason(
+        (reply := reply_of(span)) and reply.message.finish_reason
+    )
+
+
+def _reason_on_span(span: SpanView) -> str | None:
+    stated = span.first(_FINISH_KEYS)
+    if type(stated) is str and stated.startswith(("[", '"')):
+        stated = parse_if_json(stated)
+    return as_finish_reason(next(filter(None, stated), None) if type(stated) is list else stated)
 
 
 def as_finish_reason(stated: Value) -> str | None:

@@ -1,6 +1,7 @@
 """Parses what programs write in place of text: JSON, whole or cut, objects' reprs, and a stream's frames."""
 
 import re
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct, field
@@ -24,10 +25,13 @@ _FRAME = re.compile(r"""^(?:data: ?|[0-9a-z]:(?=["{\[]))([^\r\n]*)""", re.MULTIL
 _STREAM = re.compile(
     r"""(?:(?:event|id|retry|):[^\n]*\n+){0,4}data:[^\n]*\n(?:\r?\n|data:)|data: \{"|[0f]:["{]"""
 )
-_MAY_BE_DUMP = re.compile(r"""\s*(?:[\[{<(:]|[\w.$]{1,200}(?:[(\[=@`/]| ?\{)|(?:data|event|id|retry|0|f):)""")
+_MAY_BE_DUMP = re.compile(
+    r"""\s*+(?:[\[{<(:]|[\w.$]{1,200}+(?:[(\[=@`/]| ?\{)|(?:data|event|id|retry|0|f):)"""
+)
 _TOKEN = re.compile(
     r"""[\s,]*+(?:b?(?P<text>'(?:[^'\\]++|\\.)*+|"(?:[^"\\]++|\\.)*+)(?P<closed>['"])?"""
-    r"|(?P<key>\w++) ?= ?|(?P<name>[\w.$]*+)(?:(?<=\w)\[\w++\](?=\()| (?=\{))?(?P<open>[(\[{])"
+    r"|(?P<key>\w++) ?= ?(?:(?P<none>None|null)(?=[,)\]}]| \w+ ?=| ?\}|$))?"
+    r"|(?P<name>[\w.$]*+)(?:(?<=\w)\[\w++\](?=\()| (?=\{))?(?P<open>[(\[{])"
     r"|(?P<close>[)\]}])|(?P<colon>:)|(?P<angle><(?:[^<>]++|<[^<>]*+>|(?<=-)>)*+>?)"
     r"""|(?P<word>[^\s,:()\[\]{}]++))""",
     re.DOTALL,
@@ -40,12 +44,8 @@ _ESCAPE = re.compile(
 _CONTROLS = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f"}
 _CONSTANTS = {"None": None, "null": None, "True": True, "true": True, "False": False, "false": False}
 _MESSAGE_CLASS = re.compile(r"(User|Human|System|AI|Ai|Assistant|Tool)\w*Message")
-
-
-class CutText(str):
-    """Text whose end is missing, or unknown since it has no quotes."""
-
-    __slots__ = ()
+_PART_CLASSES = {"ToolCall": "tool_call", "ToolCallResult": "tool_result", "ToolResult": "tool_result"}
+_QUOTED_REPR = re.compile(rf'"<?{_CLASS}\(\w+=| at 0x[0-9a-f]+>"')
 
 
 class Dump(Struct, gc=False):
@@ -58,9 +58,17 @@ class Dump(Struct, gc=False):
     is_opaque: bool = False
     """Some of it shows no content, as a generator does."""
 
+    def holds_reprs(self) -> bool:
+        """Whether it is JSON into which a library has written the objects that it could not encode."""
+        return _QUOTED_REPR.search(self.text) is not None
 
-def read_dump(recorded: Value) -> Dump | None:
-    """None for plain text."""
+
+def _dropped(_text: str) -> None:
+    return None
+
+
+def read_dump(recorded: Value, cut_text: Callable[[str], Value] = _dropped) -> Dump | None:
+    """None for plain text. `cut_text` gives the value of a text in it whose end is missing or unknown."""
     if type(recorded) is not str:
         return Dump(as_text(recorded) or "", recorded, "json") if type(recorded) in (dict, list) else None
     if not _MAY_BE_DUMP.match(recorded):
@@ -74,8 +82,8 @@ def read_dump(recorded: Value) -> Dump | None:
         frames = [frame for frame in _FRAME.findall(recorded) if frame != "[DONE]"]
         return Dump(recorded, list(map(_frame, frames)), "frames")
     if _LITERAL.match(text):
-        return _parse(text, Dump(recorded, None, "literal"))
-    return _parse(text, Dump(recorded, None, "object")) if _OBJECT.match(text) else None
+        return _parse(text, Dump(recorded, None, "literal"), cut_text)
+    return _parse(text, Dump(recorded, None, "object"), cut_text) if _OBJECT.match(text) else None
 
 
 def _frame(data: str) -> Value:
@@ -102,42 +110,48 @@ class _Container(Struct, gc=False):
         if self.members or (self.bracket == "{" and not self.items):
             if role := _MESSAGE_CLASS.match(self.name):
                 self.members.setdefault("role", role[1].lower())
+            elif self.name in _PART_CLASSES:
+                self.members.setdefault("type", _PART_CLASSES[self.name])
             return self.members | {"args": self.items} if self.items else self.members
         return self.items[0] if self.name and len(self.items) == 1 else self.items
 
 
-def _parse(text: str, dump: Dump) -> Dump | None:
+def _parse(text: str, dump: Dump, cut_text: Callable[[str], Value]) -> Dump | None:
     """Reads the syntax that the reprs of Python, Java and Kotlin share. None if prose stands around it."""
     stack, position = [_Container()], 0
     while len(stack) < MAX_DEPTH and (token := _TOKEN.match(text, position)):
-        top, position = stack[-1], token.end()
-        if quoted := token["text"]:
-            top.add(_unescaped(quoted[1:]) if token["closed"] else CutText(_unescaped(quoted[1:])))
-            dump.is_cut |= not token["closed"]
-        elif token["key"]:
-            top.key = token["key"]
-        elif token["open"]:
-            stack.append(_Container(token["name"], token["open"]))
-        elif token["angle"]:
-            top.add(enum[1] if (enum := _ENUM.fullmatch(token["angle"])) else None)
+        top, position, kind = stack[-1], token.end(), token.lastgroup
+        if kind == "key":
+            top.key = token[kind].lstrip("_")
+        elif kind == "none":
+            top.members[token["key"].lstrip("_")] = None
+        elif kind == "closed":
+            top.add(_unescaped(token["text"][1:]))
+        elif kind == "open":
+            stack.append(_Container(token["name"], token[kind]))
+        elif kind == "text":
+            top.add(cut_text(_unescaped(token[kind][1:])))
+            dump.is_cut = True
+        elif kind == "angle":
+            top.add(enum[1] if (enum := _ENUM.fullmatch(token[kind])) else None)
             dump.is_opaque |= not enum
         elif len(stack) == 1 and top.key is None:
             if token["word"] != "...":
                 return None
-        elif token["close"] and len(stack) > 1:
+        elif kind == "close" and len(stack) > 1:
             dump.is_opaque |= bool(top.name) and not top.items and not top.members
             stack[-2].add(top.value())
             stack.pop()
-        elif token["colon"] and top.items:
+        elif kind == "colon" and top.items:
             top.key = str(top.items.pop())[:100]
-        elif word := token["word"]:
-            if (
-                top.key is not None
-                and dump.form == "object"
-                and (end := _END_OF_BARE_TEXT.search(text, position))
-            ):
-                word, position = word + text[position : end.start()], end.start()
-            top.add(_constant(word))
+        elif kind == "word":
+            end = _END_OF_BARE_TEXT.search(text, position) if top.key and dump.form == "object" else None
+            word, position = (
+                text[token.start(kind) : end.start() if end else position],
+                end.start() if end else position,
+            )
+            is_whole = " " not in word and end is not None and bool(end[0].strip(", \n"))
+            top.add(_constant(word, str if is_whole else cut_text))
     dump.is_cut |= len(stack) > 1
     while len(stack) > 1:
         stack[-2].add(stack[-1].value())
@@ -148,7 +162,7 @@ def _parse(text: str, dump: Dump) -> Dump | None:
 def _finished(dump: Dump, whole: _Container) -> Dump | None:
     if whole.members:  # Pydantic's str() of a model has no class around it.
         dump.value = whole.members
-        is_prose = whole.items or not any(type(value) in (str, list, dict) for value in dump.value.values())
+        is_prose = whole.items or not re.search(r"""=['"\[{]""", dump.text)
         return None if is_prose and not dump.is_cut else dump
     if len(whole.items) == 1:
         dump.value = whole.items[0]
@@ -157,11 +171,11 @@ def _finished(dump: Dump, whole: _Container) -> Dump | None:
     return Dump(dump.text, whole.items, "frames", dump.is_cut) if is_sequence else None
 
 
-def _constant(word: str) -> Value:
+def _constant(word: str, as_value: Callable[[str], Value]) -> Value:
     if word in _CONSTANTS:
         return _CONSTANTS[word]
-    number = parse_json(word)
-    return number if type(number) in (int, float) else CutText(word)
+    number = parse_json(word) if word[0] in "-0123456789" else None
+    return number if type(number) in (int, float) else as_value(word)
 
 
 def _unescaped(text: str) -> str:

@@ -22,7 +22,7 @@ _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "d
 _USAGE_KEYS = ("usage", "token_usage", "usage_metadata", "usageMetadata", "tokenUsage")
 ENVELOPE_KEYS = frozenset({"choices", "candidates", "generations", "tool_calls", *_FINISH_KEYS, *_USAGE_KEYS})
 """Only a model's API or a framework writes these."""
-_CALL_KEYS = ENVELOPE_KEYS | {"role", "messages", "model", "contents", "delta", "partial", "lc"}
+_CALL_KEYS = ENVELOPE_KEYS | {"role", "messages", "model", "contents", "delta", "partial", "lc", "kwargs"}
 _TEXT_KEYS = ("content", "text", "output_text", "completion", "generated_text", "response")
 _TURN = re.compile(r"^(system|user|human|assistant|ai|tool): ?", re.IGNORECASE | re.MULTILINE)
 _INPUT_TOKENS = (
@@ -84,13 +84,19 @@ def read_prompt(request: Value) -> Prompt | None:
             break
         instructions = pick(request, "system", "instructions", "system_instruction", "systemInstruction")
         instructions = instructions or pick(request.get("config"), "system_instruction")
-        request = _unwrapped(pick(request, "messages", "input", "contents", "prompt", "kwargs", "request"))
+        inner = pick(request, "messages", "input", "contents", "prompt", "request")
+        request = _unwrapped(_argument_in(request) if inner is None else inner)
     messages = listed(request)
     if len(messages) == 1 and type(messages[0]) is list and type(next(iter(messages[0]), "")) is not str:
         messages = messages[0]  # LangChain sends a batch of one chat.
     messages = as_messages(messages)
     has_roles = len(messages) == 1 or not all(type(raw) is str for raw in messages)
     return Prompt(messages, instructions, has_roles=has_roles) if messages else None
+
+
+def _argument_in(call: dict[str, Value]) -> Value:
+    positional = listed(call.get("args"))
+    return positional[0] if len(positional) == 1 else call.get("kwargs")
 
 
 def as_messages(items: list[Value]) -> list[Value]:
@@ -117,6 +123,8 @@ def read_reply(response: Value) -> Reply | None:
 
 def one_reply(messages: list[ChatMessage], *, are_items: bool = False) -> ChatMessage | None:
     """The first choice among output messages, which may also be its chunks, its items or an agent's steps."""
+    if len(messages) == 1 and messages[0].role == "assistant":
+        return messages[0]
     asked = [index for index, message in enumerate(messages) if message.role in ("user", "tool")]
     own = [message for message in messages[asked[-1] + 1 if asked else 0 :] if message.role == "assistant"]
     if len(own) < 2:
@@ -126,9 +134,14 @@ def one_reply(messages: list[ChatMessage], *, are_items: bool = False) -> ChatMe
     finished = [index for index, message in enumerate(own) if message.finish_reason]
     texts = [message.text for message in own if message.text]
     if are_items or (len(texts) < 2 and len(finished) < 2):
+        for message in (
+            own[:-1] if own[-1].text else ()
+        ):  # Only a hosted tool has no arguments, and is answered.
+            if message.calls and all(call.arguments is None for call in message.calls):
+                message.calls, message.has_hosted_calls = [], True
         return _merged(own, "\n".join(texts))
-    if finished and finished[0] and not all(message.finish_reason for message in said):
-        own = own[: finished[0] + 1]
+    if not said[0].finish_reason and (finished or said[0].finish_reason == ""):
+        own = own[: finished[0] + 1] if finished else own
         texts = [message.text for message in own if message.text]
         return _merged(own, whole_of(texts) or "".join(texts))
     return _merged(own, whole) if (whole := whole_of(texts)) else said[0]
@@ -196,7 +209,7 @@ def _answer_in(response: dict[str, Value]) -> ChatMessage | None:
         return _read_choice(_first(choices))
     if response.get("partial") is True and "finish_reason" not in response:
         return None
-    if type(output := pick(response, "output", "messages")) is list:
+    if type(output := pick(response, "output", "messages", "replies")) is list:
         messages = list(map(read_message, as_messages(output)))
         message = one_reply(messages, are_items="output" in response)
     else:
@@ -286,7 +299,11 @@ def _is_envelope(dump: Dump) -> bool:
     """Whether a program made it. If so it must not pass for the words in it, however unreadable it is."""
     first = _first(dump.value)
     keys = _CALL_KEYS | {"id", "tools"} if dump.is_cut else _CALL_KEYS
-    return dump.form in ("object", "frames") or (type(first) is dict and not keys.isdisjoint(first))
+    return (
+        dump.form in ("object", "frames")
+        or dump.holds_reprs()
+        or (type(first) is dict and not keys.isdisjoint(first))
+    )
 
 
 def token_counts(usage: Value) -> tuple[Value, Value]:

@@ -4,11 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from enum import Enum
+from itertools import chain
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from spanscore.spans.dumps import CutText, Dump, read_dump
+from spanscore.spans.dumps import Dump, read_dump
 from spanscore.spans.envelopes import ENVELOPE_KEYS, as_messages
 from spanscore.spans.messages import ChatMessage, is_plain, pick, read_message, whole_of, without_thoughts
 from spanscore.spans.placeholders import NULLS, is_masked
@@ -46,7 +47,6 @@ _FAILED_RESPONSE = re.compile(r"<\w*Response [^>]*\[[45]\d\d").match
 _PIECE_STARTS = re.compile(r"""(?:^|[\n>"\]:.!?。])[\s*]*$""").search
 _PIECE_ENDS = re.compile(r"""[ *]*(?:$|[\r\n<"\[])""").match
 _FRAMEWORK_KEYS = ENVELOPE_KEYS - {"choices", "candidates", "usage"} | {"__interrupt__"}
-_HOLDS_A_REPR = re.compile(r'"<[A-Z]\w+\(| at 0x[0-9a-f]+>"').search
 
 
 class Unread(Enum):
@@ -57,6 +57,7 @@ class Unread(Enum):
     UNDECIDED = "it is a dump, and nothing shows which part of it the user saw"
     PENDING = "its chat ends without an answer, as when a run is paused for a tool"
     MASKED = "the content was redacted"
+    ERROR = "the span failed, and its output is only the error"
 
 
 class Evidence(Struct):
@@ -68,6 +69,12 @@ class Evidence(Struct):
     """Whether the calls were given a text, or made it."""
     arguments: Value = None
     """Those of the last reply's tool call, which is one way to give a structured reply."""
+
+
+class CutText(str):
+    """Text whose end is missing, or unknown since it has no quotes. It can be evidence, but never a value."""
+
+    __slots__ = ()
 
 
 class _Leaf(Struct, gc=False):
@@ -87,7 +94,7 @@ def words_in(
 
     JSON that nothing bears out is the application's own and stays as it is, unless it `is_state`.
     """
-    if (dump := read_dump(recorded)) is None:
+    if (dump := read_dump(recorded, CutText)) is None:
         return _plain_text(str(recorded), side, gather)
     if (words := _chat_words(dump, side)) is not None:
         return words
@@ -156,10 +163,10 @@ def _closing_message(chat: Value, side: Side) -> ChatMessage | None:
         return None
     earlier = (read_message(as_messages([raw])[0]) for raw in reversed(chat[:-1]))
     if side == "input":
-        asked = (m for m in (last, *earlier) if m.role == "user" and (m.text or not m.results))
-        return last if last.role == "user" and last.text else next(asked, ChatMessage("user"))
+        asked = (m for m in chain([last], earlier) if m.role == "user" and (m.text or not m.results))
+        return next(asked, ChatMessage("user"))
     texts = [last.text or ""]
-    for message in earlier if last.role == "assistant" else ():
+    for message in earlier if last.role == "assistant" and len(chat) > 1 else ():
         if message.role != "assistant":
             break
         texts.append(message.text or "")
@@ -182,7 +189,7 @@ def _as_message(raw: Value) -> ChatMessage | None:
 
 
 def _normal(key: str) -> str:
-    return key.lower().replace("_", "")
+    return key[:100].lower().replace("_", "")
 
 
 class _DumpReading:
@@ -209,7 +216,7 @@ class _DumpReading:
         leaves = [self._ranked(leaf) for leaf in self._with_chunks_joined(list(self._leaves()))]
         if borne := [leaf for leaf in leaves if self._is_borne_out(leaf)]:
             return self._decide(borne, leaves)
-        if not (is_state or self._is_frameworks or _HOLDS_A_REPR(dump.text)):
+        if not (is_state or self._is_frameworks or dump.holds_reprs()):
             return dump.text
         return self._without_evidence(leaves)
 
@@ -224,7 +231,11 @@ class _DumpReading:
         while stack:
             value, keys = stack.pop()
             if isinstance(value, str):
-                if value != self._said and (inner := read_dump(str(value))) and len(keys) < MAX_DEPTH:
+                if (
+                    value != self._said
+                    and (inner := read_dump(str(value), CutText))
+                    and len(keys) < MAX_DEPTH
+                ):
                     self._is_frameworks |= inner.form in ("object", "frames")
                     self._is_partial |= inner.is_opaque or inner.is_cut
                     stack.append((inner.value, (*keys, "value")))
@@ -312,7 +323,9 @@ class _DumpReading:
             return is_prose(text) and (
                 is_piece_of(said, text) or (self._side == "input" and text[-1] in "?.!")
             )
-        return leaf.rank < _VAGUE and self._evidence.said_elsewhere(text.rstrip(".…"))
+        return leaf.rank < _VAGUE and (
+            _is_retouched(text, said) or self._evidence.said_elsewhere(text.rstrip(".…"))
+        )
 
     def _is_unexplained(self, leaf: _Leaf) -> bool:
         """Whether it may be words that the application wrote itself."""
@@ -364,6 +377,12 @@ class _DumpReading:
         if self._is_pending:
             return Unread.PENDING
         return Unread.EMPTY if self._is_partial else Unread.NO_WORDS
+
+
+def _is_retouched(text: str, said: str) -> bool:
+    """Whether they have mostly the same words, as after markup is taken out or links are put in."""
+    one, other = (set(re.findall(r"\w+", each.lower())) for each in (text, said))
+    return len(one & other) > max(3, 0.7 * len(one), 0.7 * len(other))
 
 
 def _text_of(leaf: _Leaf) -> str | Unread:

@@ -22,6 +22,7 @@ _REQUEST_MODEL_KEYS = [key for convention in CONVENTIONS for key in convention.r
 _INPUT_TOKEN_KEYS = [key for convention in CONVENTIONS for key in convention.input_tokens]
 _OUTPUT_TOKEN_KEYS = [key for convention in CONVENTIONS for key in convention.output_tokens]
 _TOOL_NAME_KEYS = [key for convention in CONVENTIONS for key in convention.tool_name]
+_OUTCOME_KEYS = [*_INPUT_TOKEN_KEYS, *(key for convention in CONVENTIONS for key in convention.output_keys)]
 _USAGES = [convention.usage for convention in CONVENTIONS if convention.usage]
 
 
@@ -65,10 +66,8 @@ def _name(value: Value) -> str | None:
 
 
 def _session_id(value: Value) -> str | None:
-    if type(value) is int:
-        return str(value)
-    name = unquote(value) if type(value) is str and value[:1] == '"' else value
-    return name if type(name) is str and name and not is_placeholder_id(name) else None
+    name = value if type(value) is str and value[:1] != '"' else _name(value)
+    return name if name and not is_placeholder_id(name) else None
 
 
 def session_id(span: SpanView) -> str | None:
@@ -90,6 +89,11 @@ def _model(span: SpanView) -> str | None:
     return _name(
         (reply and reply.model) or span.first(_REQUEST_MODEL_KEYS) or pick(chat.request_of(span), "model")
     )
+
+
+def shows_an_outcome(span: SpanView) -> bool:
+    """A quick sign that a model was really called."""
+    return span.has_any(_OUTCOME_KEYS)
 
 
 def _tokens(span: SpanView, side: int) -> int | None:

@@ -49,8 +49,12 @@ _match_name = re.compile("|".join(f"({pattern})" for pattern, _ in _NAMES)).full
 
 def span_kind(span: SpanView) -> str | None:
     """None for a span that no LLM instrumentation has marked."""
-    if span.rules and (mapped := span.mapped("span_kind")):
-        return str(mapped)
+    if (kind := span.kind) == "":
+        kind = span.kind = (span.rules and span.mapped("span_kind")) or _marked_kind(span)
+    return kind
+
+
+def _marked_kind(span: SpanView) -> str | None:
     raw, unknown = span.raw, None
     for key, usual, kinds, doubted in _MARKERS:
         if key in raw:
@@ -63,4 +67,4 @@ def span_kind(span: SpanView) -> str | None:
         return _NAMES[(named.lastindex or 1) - 1][1]
     if not raw:  # Google's ADK writes a call's attributes only once it has succeeded.
         return "LLM" if span.message.name == "call_llm" and span.status_code == "ERROR" else None
-    return "LLM" if any(map(raw.__contains__, _LLM_KEYS)) else unknown
+    return "LLM" if span.has_any(_LLM_KEYS) else unknown

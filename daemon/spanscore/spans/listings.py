@@ -18,11 +18,16 @@ def tools_in(request: Value) -> Value:
 def read_tools(definitions: Value) -> list[dict[str, Value]] | None:
     """All of them or None, since a call to one that was left out would seem not to have been offered."""
     tools = []
-    for definition in map(parse_if_json, definitions if type(definitions) is list else ()):
+    for definition in map(_parsed, definitions if type(definitions) is list else ()):
         functions = pick(definition, "function", "toolSpec", "function_declarations", "functionDeclarations")
         tools += [_tool(function) for function in listed(functions or definition)]
     is_whole = all(type(tool["name"]) is str and type(tool["parameters"]) is not str for tool in tools)
     return tools if tools and is_whole else None
+
+
+def _parsed(item: Value) -> Value:
+    dump = read_dump(item) if type(item) is str else None
+    return dump.value if dump and dump.value and not dump.is_cut else item
 
 
 def _tool(function: Value) -> dict[str, Value]:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from msgspec import Struct, field
 
 from spanscore.spans.dumps import read_dump
-from spanscore.spans.placeholders import MASK, NULLS, is_masked
+from spanscore.spans.placeholders import MASK, MASK_STARTS, NULLS, is_masked
 from spanscore.spans.subject import Value
 from spanscore.spans.values import as_text, parse_if_json
 
@@ -47,6 +47,7 @@ THINKING = ("thinking", "reasoning", "redacted_thinking", "reasoning_content", "
 _KNOWN_PARTS = (*_TEXT_PARTS[1:], *_CALL_PARTS, *_RESULT_PARTS, *_MEDIA_PARTS, *THINKING)
 _CALL_IDS = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "id", "ref")
 _CALL_LISTS = ("tool_calls", "toolCalls", "function_call", "toolExecutionRequests")
+_BESIDE_THE_CONTENT = frozenset({*_CALL_LISTS, "invalid_tool_calls", "additional_kwargs", "refusal"})
 _KEYS_OF_A_CALL = {"name", "arguments", "parameters", "args", "function", "type", "index", *_CALL_IDS}
 _HOSTED_TOOL = re.compile(
     r"(?:web_search|file_search|code_interpreter|image_generation|mcp)_call|mcp_list_tools"
@@ -59,6 +60,7 @@ _LEADING_THOUGHTS = re.compile(
 )
 _END_OF_THOUGHTS = "</think>\n"
 _TAGGED_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)|\[TOOL_CALLS\](.*)", re.DOTALL)
+_ODD_STARTS = frozenset({*MASK_STARTS, *"◁{Nnu \t\r\n", ""})
 _MAY_BE_MORE_THAN_TEXT = re.compile(
     rf"""\s*(?:[\[<◁]|\{{\s*["'](?:name|type|id|index|function|arguments|tool_calls)["']"""
     rf"|(?i:{MASK})$|(?:{'|'.join(NULLS)})?$)"
@@ -109,7 +111,9 @@ def listed(value: Value) -> list[Value]:
 
 def is_plain(text: Value) -> bool:
     """Whether reading a message would leave this text of it as it is, so that a short cut may return it."""
-    return type(text) is str and not _MAY_BE_MORE_THAN_TEXT(text) and _END_OF_THOUGHTS not in text
+    if type(text) is not str or (text[:1] in _ODD_STARTS and _MAY_BE_MORE_THAN_TEXT(text)):
+        return False
+    return "<" not in text or _END_OF_THOUGHTS not in text
 
 
 def read_message(raw: Value, default_role: str | None = None) -> ChatMessage:
@@ -124,6 +128,9 @@ def read_message(raw: Value, default_role: str | None = None) -> ChatMessage:
     message = ChatMessage(_role(raw.get("role")) or default_role, finish_reason=reason)
     if message.role == "tool" and not any(map(_result_in, listed(content))):
         _add_result(message, content, pick(raw, "tool_call_id", "id"))
+        return message
+    if is_plain(content) and _BESIDE_THE_CONTENT.isdisjoint(raw):  # Most messages are no more than this.
+        message.text = content
         return message
     texts = [text for part in listed(content) if (text := _add_part(message, part)) is not None]
     if (refusal := raw.get("refusal")) and refusal not in texts:
@@ -157,12 +164,18 @@ def without_thoughts(text: str) -> str:
 
 def _finish_reply(message: ChatMessage, raw: dict[str, Value]) -> None:
     """Adds the tool calls that stand beside the content, and takes out of the text what is no answer."""
-    for holder in () if message.calls else (raw, raw.get("additional_kwargs")):
-        calls = next(filter(None, map(holder.get, _CALL_LISTS)), None) if type(holder) is dict else None
-        for call in listed(parse_if_json(calls)) + listed(pick(holder, "invalid_tool_calls")):
-            _add_call(message, call)
-        if message.calls:
-            break
+    for holder in (raw, raw.get("additional_kwargs")):
+        if not message.calls and type(holder) is dict and not _BESIDE_THE_CONTENT.isdisjoint(holder):
+            calls = parse_if_json(next(filter(None, map(holder.get, _CALL_LISTS)), None))
+            for call in listed(calls) + listed(holder.get("invalid_tool_calls")):
+                _add_call(message, call)
+    if message.results:
+        answered = {result.call_id for result in message.results if result.call_id}
+        pending = [call for call in message.calls if call.id not in answered]
+        message.calls, message.has_hosted_calls = (
+            pending,
+            message.has_hosted_calls or pending != message.calls,
+        )
     if not (text := message.text) or is_plain(text):
         return
     if (answer := without_thoughts(text)) != text:

@@ -132,7 +132,7 @@ def _unreadable(span: SpanView, field: str, content: list[Value]) -> str | None:
 
 
 def _unrecorded(span: SpanView, field: str, advice: str | None) -> str:
-    if chat.has_failed(span) and (field == "output" or not span.raw):
+    if chat.has_failed(span) and (field == "output" or not chat.prompt_of(span)):
         return f"the span failed, and has no {field}"
     if advice is None:
         return f"no known LLM instrumentation recorded it on this span; if another did, {MAP_IT}"

@@ -1,6 +1,7 @@
 """Text that stands where a value was masked, or where there was none."""
 
 import re
+from itertools import product
 
 from spanscore.spans.subject import Value
 
@@ -17,16 +18,29 @@ NULLS = frozenset({"None", "null", "undefined"})
 
 _is_mask = re.compile(MASK, re.IGNORECASE).fullmatch
 _holds_mask = re.compile(rf"""(?:^|['"])(?:{MASK})(?:$|['"])""", re.IGNORECASE).search
-_is_no_id = re.compile(
-    rf"{MASK}|none|null|nil|undefined|nan|unknown|n/?a|-|unset|string|anonymous|0[0-]{{7,}}|\[object object\]"
-    r"|(?:default|unknown|no)(?:[ _-]?(?:session|conversation|thread|chat)(?:[ _-]?id)?)?"
-    r"|(?:session|conversation|thread)[_-]?id|\$?\{.*\}|<.*>|\s+",
-    re.IGNORECASE,
-).fullmatch
+MASK_STARTS = "*•█#_[<RMr"
+_is_odd_id = re.compile(rf"{MASK}|0[0-]{{7,}}|\[object \w+\]|\$?\{{.*\}}|<.*>|\s+", re.IGNORECASE).fullmatch
+_ODD_ID_STARTS = frozenset(MASK_STARTS + "0${ \t\n")
+_NOUNS = ("session", "conversation", "thread", "chat")
+_NO_IDS = frozenset(
+    (
+        *("none", "null", "nil", "undefined", "nan", "n/a", "na", "-", "unset", "string", "anonymous"),
+        *(
+            gap.join(filter(None, words))
+            for words in product(("default", "unknown", "no", ""), (*_NOUNS, ""), ("id", ""))
+            for gap in ("", "_", "-", " ")
+        ),
+    )
+)
 
 
 def is_masked(value: Value) -> bool:
-    return type(value) is str and len(value) < 200 and _is_mask(value) is not None
+    return (
+        type(value) is str
+        and 0 < len(value) < 200
+        and value[0] in MASK_STARTS
+        and _is_mask(value) is not None
+    )
 
 
 def holds_mask(value: Value) -> bool:
@@ -36,4 +50,6 @@ def holds_mask(value: Value) -> bool:
 
 def is_placeholder_id(text: str) -> bool:
     """Whether strangers would share this as a session id."""
-    return len(text) < 200 and _is_no_id(text) is not None
+    return text.lower() in _NO_IDS or (
+        text[0] in _ODD_ID_STARTS and len(text) < 200 and bool(_is_odd_id(text))
+    )

@@ -57,7 +57,7 @@ class Span(SpanView):
             self.trace_id + self.span_id,
             self.trace_id,
             self.span_id,
-            self.message.end_time_unix_nano,
+            self.end_ns,
             project if type(project) is str and len(project) <= _LONGEST_NAME else None,
             session if session and len(session) <= _LONGEST_NAME else None,
         )

@@ -35,7 +35,8 @@ def recorded(span: SpanView, side: Side, kind: str | None) -> Value:
     value = first_found(span, _READERS[side])
     if side == "input" and (type(value) is dict or (type(value) is str and '"kwargs"' in value)):
         call = parse_if_json(value)
-        if type(call) is dict and "kwargs" in call and call.keys() <= {"args", "kwargs"}:
+        keys = call.keys() if type(call) is dict else ()
+        if "kwargs" in keys and (len(keys) == 1 or ("args" in keys and (len(keys) == 2 or kind == "TOOL"))):
             return _arguments(call, kind)
     return as_text(value) if type(value) in (bool, int, float) else value
 

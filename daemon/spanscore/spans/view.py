@@ -19,7 +19,6 @@ _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 _STATUS_CODES = {1: "OK", 2: "ERROR"}
 _KNOWS_IF_PARENT_IS_REMOTE, _PARENT_IS_REMOTE = 0x100, 0x200
 _SERVER, _CONSUMER = 2, 5
-_PENDING = "logfire.pending_parent_id"
 
 
 class FieldRule(Struct, frozen=True):
@@ -38,7 +37,19 @@ class SpanView:
     It shares memory with the spans that were decoded around it, so to keep one for long, keep `encoded`.
     """
 
-    __slots__ = ("_memo", "encoded", "message", "raw", "resource", "rules", "span_id", "trace_id")
+    __slots__ = (
+        "_memo",
+        "encoded",
+        "end_ns",
+        "kind",
+        "message",
+        "raw",
+        "resource",
+        "rules",
+        "span_id",
+        "start_ns",
+        "trace_id",
+    )
 
     def __init__(self, encoded: bytes, resource: Mapping[str, Value], rules: FieldRules = ()) -> None:
         try:
@@ -60,18 +71,24 @@ class SpanView:
         )
         """Each attribute's encoded AnyValue. Test for a key before indexing, which would add it."""
         self._memo: dict[object, Any] = {}
-        # Logfire announces a span's start with a span of its own.
-        if (not message.end_time_unix_nano and message.start_time_unix_nano) or _PENDING in self.raw:
+        self.kind: str | None = ""
+        """Empty until `span_kind` has worked it out."""
+        self.start_ns: int = message.start_time_unix_nano
+        self.end_ns: int = message.end_time_unix_nano
+        if self.end_ns <= self.start_ns and self._is_unfinished():
             raise UnfinishedSpan("the span has not ended")
 
-    @classmethod
-    def copy_of(cls, span: "SpanView", rules: FieldRules) -> Self:
-        """The same span under these rules, without decoding it again."""
-        copy = cls.__new__(cls)
-        copy.encoded, copy.message, copy.raw = span.encoded, span.message, span.raw
-        copy.trace_id, copy.span_id, copy.resource = span.trace_id, span.span_id, span.resource
-        copy.rules, copy._memo = rules, span._memo if rules is span.rules else {}
-        return copy
+    def _is_unfinished(self) -> bool:
+        """Logfire announces a span's start with a span of its own."""
+        return self.end_ns == 0 < self.start_ns or self.attribute("logfire.span_type") == "pending_span"
+
+    def share(self, span: "SpanView", rules: FieldRules) -> Self:
+        """Makes this blank view one of the same span, under these rules, without decoding it again."""
+        self.encoded, self.message, self.raw = span.encoded, span.message, span.raw
+        self.trace_id, self.span_id, self.resource = span.trace_id, span.span_id, span.resource
+        self.start_ns, self.end_ns, self.rules = span.start_ns, span.end_ns, rules
+        self._memo, self.kind = (span._memo, span.kind) if rules is span.rules else ({}, "")
+        return self
 
     def mapped(self, field: str, /) -> Value:
         """The field's value by the first rule that gives one. Each rule sees the effect of earlier ones."""
@@ -88,14 +105,6 @@ class SpanView:
         """Empty for a root."""
         parent: bytes = self.message.parent_span_id
         return parent if len(parent) == 8 and parent != _NO_SPAN else b""
-
-    @property
-    def start_ns(self) -> int:
-        return self.message.start_time_unix_nano  # type: ignore[no-any-return]
-
-    @property
-    def end_ns(self) -> int:
-        return self.message.end_time_unix_nano  # type: ignore[no-any-return]
 
     @property
     def has_remote_parent(self) -> bool:
@@ -116,6 +125,13 @@ class SpanView:
     def attribute(self, key: str, /) -> Value:
         raw = self.raw
         return decode_value(raw[key]) if key in raw else None
+
+    def has_any(self, keys: Iterable[str], /) -> bool:
+        raw = self.raw
+        for key in keys:  # noqa: SIM110 - any() takes nearly twice as long
+            if key in raw:
+                return True
+        return False
 
     def first(self, keys: Iterable[str], /) -> Value:
         """The value of the first of these attributes that has one."""
@@ -177,4 +193,4 @@ class SpanView:
 
 
 def _without_last_rule(span: SpanView) -> SpanView:
-    return span.copy_of(span, span.rules[:-1])
+    return object.__new__(type(span)).share(span, span.rules[:-1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from operator import attrgetter
 
 from spanscore.spans import chat, steps
 from spanscore.spans.conventions.claude_code import is_housekeeping
@@ -15,7 +16,10 @@ from spanscore.spans.values import as_text
 from spanscore.spans.view import SpanView
 from spanscore.windows.tree import Tree
 
-_DECISIVE = (Unread.UNDECIDED, Unread.PENDING, Unread.MASKED)
+_SPEAKING = (*steps.TALKERS, "LLM")
+_END = attrgetter("end_ns")
+_GIVES_WAY = (Unread.EMPTY, Unread.MASKED, Unread.NO_WORDS)
+_DECISIVE = (Unread.UNDECIDED, Unread.PENDING, Unread.MASKED, Unread.ERROR)
 
 
 class Dialogue:
@@ -25,15 +29,19 @@ class Dialogue:
         """The span whose input or output was read for the question or the answer."""
         self.reasons: dict[Side, str] = {}
         """Why there is none, where the model calls do not say."""
+        self._spoken: list[Span] | None = None
+        self._is_talker: dict[Span | None, bool] = {None: True}
 
-    @cached_property
+    @property
     def final_call(self) -> Span | None:
-        return _last_to_end(self._spoken_calls or self._tree.steps("LLM"))
+        return _last_to_end(self._spoken_calls or list(self._tree.steps("LLM")))
 
     def question(self) -> Value:
         root = self._tree.root
+        if len(self._tree.spans) == 1 and span_kind(root) == "LLM":
+            return root.field("input")
         said = self._read(root, "input")
-        if said and said not in (Unread.EMPTY, Unread.MASKED, Unread.NO_WORDS):
+        if said and said not in _GIVES_WAY:
             return self._settled(root, "input", said)
         first = next(iter(self._spoken_calls), None)
         asked = first and self._tree.steps("LLM").field(first, "input")
@@ -48,7 +56,9 @@ class Dialogue:
     def answer(self) -> Value:
         """Never an earlier reply, nor one that the application failed to deliver or replaced."""
         root = self._tree.root
-        said = self._read(root, "output")
+        if len(self._tree.spans) == 1 and span_kind(root) == "LLM":
+            return self._reply(root)
+        said = None if root.parent_id and self._goes_on_after(root) else self._read(root, "output")
         if said and said is not Unread.EMPTY:
             return self._settled(root, "output", said)
         last = self.final_call if self._spoken_calls else None
@@ -74,11 +84,16 @@ class Dialogue:
             return self._reply(call) if side == "output" else self._tree.steps("LLM").field(call, side)
         return words if type(words) is str else None
 
+    def _goes_on_after(self, root: Span) -> bool:
+        """A span that only stands in for the root may be followed by others, as one agent is by the next."""
+        last = self.final_call
+        return last is not None and last.start_ns >= root.end_ns and root not in self._tree.lineage(last)
+
     def _settled(self, span: Span, side: Side, words: str | Unread | None) -> Value:
         self.sources[side] = span
         if isinstance(words, Unread):
-            self.reasons[side] = (
-                words.value if words in (Unread.PENDING, Unread.MASKED) else f"{words.value}: {MAP_IT}"
+            self.reasons[side] = words.value + (
+                f": {MAP_IT}" if words.value.startswith("it is a dump") else ""
             )
             return None
         return words
@@ -98,7 +113,21 @@ class Dialogue:
             return span.field(side)  # type: ignore[no-any-return]
         if (recorded := steps.recorded(span, side, span_kind(span))) is None:
             return None
+        if side == "output" and span.status_code == "ERROR" and self._is_an_error(span, recorded):
+            return Unread.ERROR
         return words_in(recorded, side, lambda: self._evidence(span, side), is_state=is_state)
+
+    def _is_an_error(self, span: Span, recorded: Value) -> bool:
+        failed = [each for each in (span, self._call_under(span, "output")) if each]
+        errors = [each.field("status_message") for each in failed]
+        errors += [
+            event["attributes"].get("exception.message")
+            for each in failed
+            for event in each.events("exception")
+        ]
+        return type(recorded) is str and any(
+            type(error) is str and error and error.endswith(recorded) for error in errors
+        )
 
     def _evidence(self, span: Span, side: Side) -> Evidence:
         calls, call = self._tree.steps("LLM"), self._call_under(span, side)
@@ -124,6 +153,8 @@ class Dialogue:
     def _reply(self, call: Span) -> Value:
         """The call's text, unless it only leads up to a tool call."""
         calls = self._tree.steps("LLM")
+        if len(calls[call]) == 1 and not call.rules:
+            return chat.answer_text(call)
         text = calls.field(call, "output")
         return None if text is None or any(map(_asks_for_tools, calls[call])) else text
 
@@ -138,45 +169,50 @@ class Dialogue:
         return [
             span
             for span in spans
-            if span in self._talkers and span is not self._tree.root and span is not call
+            if self._is_spoken(span) and span is not self._tree.root and span is not call
         ]
 
     def _last_talkers(self) -> list[Span]:
-        said = (span for span in self._talkers if type(words := self._read(span, "output")) is str and words)
+        said = (
+            span
+            for span in self._tree.spans
+            if self._is_spoken(span) and type(words := self._read(span, "output")) is str and words
+        )
         return [*self._inner_talkers(last), last] if (last := _last_to_end(said)) else []
 
     def _question_in(self, prompt: str, first: Span) -> str | None:
         """A prompt may be a template around the question, which another step was given by itself."""
-        kinds, last = self._tree.kinds, self.final_call
+        last = self.final_call
         earlier = [span for span in self._tree.spans if span.start_ns <= first.start_ns]
-        searches = [span for span in earlier if kinds[span] == "RETRIEVER"]
+        searches = [span for span in earlier if span_kind(span) == "RETRIEVER"]
         for span in (
             *searches,
             *self._inner_talkers(last),
-            *(span for span in earlier if span in self._talkers),
+            *(span for span in earlier if self._is_spoken(span)),
         ):
             words = self._read(span, "input")
             if type(words) is str and is_prose(words) and is_piece_of(prompt, words):
                 return words
         return None
 
-    @cached_property
-    def _talkers(self) -> dict[Span, None]:
+    def _is_spoken(self, span: Span) -> bool:
         """Whatever is said beneath another kind, such as a tool or a guardrail, is not said to the user."""
-        talkers: dict[Span, None] = {}
-        kinds = self._tree.kinds
-        for span, parent in self._tree.parents.items():
-            if (parent is None or parent in talkers) and (
-                kinds[span] in steps.TALKERS or kinds[span] == "LLM"
-            ):
-                talkers[span] = None
-        return talkers
+        known, path = self._is_talker, []
+        current: Span | None = span
+        while current not in known and current:
+            path.append(current)
+            current = self._tree.parents[current]
+        talks = known[current]
+        for each in reversed(path):
+            talks = known[each] = talks and span_kind(each) in _SPEAKING
+        return talks
 
-    @cached_property
+    @property
     def _spoken_calls(self) -> list[Span]:
-        return [
-            call for call in self._tree.steps("LLM") if call in self._talkers and not is_housekeeping(call)
-        ]
+        if self._spoken is None:
+            calls = self._tree.steps("LLM")
+            self._spoken = [call for call in calls if self._is_spoken(call) and not is_housekeeping(call)]
+        return self._spoken
 
     @cached_property
     def _last_tool(self) -> Span | None:
@@ -185,13 +221,13 @@ class Dialogue:
     @cached_property
     def _first_and_last(self) -> dict[Span, dict[Side, Span]]:
         """For each span, the first and the last call beneath it, leaving out those made by tools."""
-        calls, kinds = self._tree.steps("LLM"), self._tree.kinds
+        calls = self._tree.steps("LLM")
         found: dict[Span, dict[Side, Span]] = {}
         for span, parent in reversed(self._tree.parents.items()):
             if span in calls or span in calls.repeats:
                 call = calls.repeats.get(span, span)
                 _widen(found.setdefault(span, {}), {"input": call, "output": call})
-            if parent and span in found and (kinds[span] in steps.TALKERS or kinds[span] == "LLM"):
+            if parent and span in found and span_kind(span) in _SPEAKING:
                 _widen(found.setdefault(parent, {}), found[span])
         return found
 
@@ -199,7 +235,8 @@ class Dialogue:
     def _made(self) -> set[str]:
         """Every reply, tool's argument and result, and document."""
         made: list[Value] = []
-        for span, kind in self._tree.kinds.items():
+        for span in self._tree.spans:
+            kind = span_kind(span)
             if kind in ("LLM", "TOOL"):
                 made.append(span.field("output"))
             for call in span.field("tool_calls") or () if kind == "LLM" else ():
@@ -230,4 +267,4 @@ def _widen(ends: dict[Side, Span], others: dict[Side, Span]) -> None:
 
 
 def _last_to_end(spans: Iterable[Span]) -> Span | None:
-    return max(reversed(list(spans)), key=lambda span: span.end_ns, default=None)
+    return max(reversed(list(spans)), key=_END, default=None)

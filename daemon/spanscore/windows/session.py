@@ -10,6 +10,7 @@ from spanscore.spans.fields import RECORDED
 from spanscore.spans.span import FieldRules, Span
 from spanscore.spans.subject import Target, Value
 from spanscore.spans.values import as_text
+from spanscore.tasks.filters import Filter
 from spanscore.tasks.paths import Path
 from spanscore.tasks.plan import Task
 from spanscore.windows.trace import Composite, Trace, chained, first_present, milliseconds, spans_from
@@ -52,12 +53,10 @@ def needs_spans(path: Path) -> bool:
 def reads_spans(task: Task) -> bool:
     filters = [test for test in (task.filter, task.always) if test]
     variables = [variable for binding in task.bindings for variable in binding.variables]
-    paths: list[Path] = [*task.group_by, *(path for owner in filters for path in owner.paths)]
-    paths += [path for variable in variables for path in variable.paths]
     return (
         any(test.ranges_over_spans for test in filters)
         or any(variable.members or variable.pick for variable in variables)
-        or any(map(needs_spans, paths))
+        or any(map(needs_spans, task.paths))
     )
 
 
@@ -65,9 +64,15 @@ class Session(Composite):
     """A session's turns until it fell idle. Its first trace tells it from a later resumption."""
 
     def __init__(
-        self, key: bytes, turns: Iterable[Turn], closed_by: str, incomplete: bool, rules: FieldRules = ()
+        self,
+        key: bytes,
+        turns: Iterable[Turn],
+        closed_by: str,
+        incomplete: bool,
+        rules: FieldRules = (),
+        root: Filter | None = None,
     ) -> None:
-        self._rules = rules
+        self._rules, self._root = rules, root
         self._turns = sorted(turns, key=lambda turn: (turn.start_ns, turn.target.trace_id))
         super().__init__(closed_by, incomplete or any(turn.target.incomplete for turn in self._turns))
         self.sampling_key = key
@@ -90,12 +95,13 @@ class Session(Composite):
             last.session_id,
             closed_by=self.closed_by,
             incomplete=self.incomplete,
+            environment=last.environment,
         )
 
     @cached_property
     def _by_rank(self) -> Sequence[Trace]:
         found = (spans_from(turn.bodies, self._rules) for turn in self._turns)
-        return [Trace(spans, self.closed_by, False) for spans in found if spans]
+        return [Trace(spans, self.closed_by, False, self._root) for spans in found if spans]
 
     def _read(self, name: str) -> Value:
         match name:

@@ -15,6 +15,7 @@ from spanscore.spans.span import FieldRules, Span, UnfinishedSpan
 from spanscore.spans.steps import TALKERS
 from spanscore.spans.subject import Subject, Target, Value
 from spanscore.spans.values import parse_if_json
+from spanscore.tasks.filters import Filter
 from spanscore.windows.dialogue import Dialogue
 from spanscore.windows.tree import STEP_KINDS, Tree
 
@@ -92,9 +93,10 @@ class TraceSpan(Span):
     """A span read with the rest of its trace: a dump gives its text, and a step's second span is a CHAIN."""
 
     __slots__ = ("dialogue", "original", "tree")
-    dialogue: Dialogue
-    original: Span
-    tree: Tree
+
+    def __init__(self, original: Span, tree: Tree, dialogue: Dialogue) -> None:
+        self.share(original, original.rules)
+        self.original, self.tree, self.dialogue = original, tree, dialogue
 
     def mapped(self, field: str, /) -> Value:
         return self.original.mapped(field)
@@ -103,7 +105,7 @@ class TraceSpan(Span):
         span = self.original
         if name != "span_kind" and name not in _OF_ANY_RECORD:
             return span.field(name)
-        kind = self.tree.kinds[span]
+        kind = span_kind(span)
         if kind in STEP_KINDS:
             if span in (steps := self.tree.steps(kind)):
                 return kind if name == "span_kind" else steps.field(span, name)
@@ -114,12 +116,16 @@ class TraceSpan(Span):
 
 
 class Trace(Composite):
-    def __init__(self, spans: Iterable[Span], closed_by: str, incomplete: bool) -> None:
+    def __init__(
+        self, spans: Iterable[Span], closed_by: str, incomplete: bool, root: Filter | None = None
+    ) -> None:
         super().__init__(closed_by, incomplete)
-        self._tree = Tree(spans)
+        self._tree = Tree(spans, root.matches if root else None)
         self._dialogue = Dialogue(self._tree)
         self.root = self._tree.root
-        self.start_ns = min(filter(None, [span.start_ns for span in self._tree.spans]), default=0)
+        self.start_ns = self._tree.spans[0].start_ns or min(
+            filter(None, [span.start_ns for span in self._tree.spans]), default=0
+        )
         self.end_ns = max([span.end_ns for span in self._tree.spans])
 
     @property
@@ -128,17 +134,18 @@ class Trace(Composite):
 
     @cached_property
     def members(self) -> Sequence[Span]:
-        return list(map(self._member, self._tree.spans))
+        return [TraceSpan(span, self._tree, self._dialogue) for span in self._tree.spans]
 
     def target(self) -> Target:
-        root = self.root
+        root, own = self.root, self.root.target()
         return Target(
             root.trace_id,
             root.trace_id,
             root.span_id,
             self.end_ns,
-            root.target().project,
-            self.field("session_id"),
+            own.project,
+            own.session_id
+            or first_present(session_id(span) for span in self._tree.spans if span is not root),
             closed_by=self.closed_by,
             incomplete=self.incomplete,
         )
@@ -146,11 +153,6 @@ class Trace(Composite):
     @cached_property
     def _by_rank(self) -> Sequence[Span]:
         return [self.root, *(span for span in self._tree.spans if span is not self.root)]
-
-    def _member(self, span: Span) -> TraceSpan:
-        member = TraceSpan.copy_of(span, span.rules)
-        member.original, member.tree, member.dialogue = span, self._tree, self._dialogue
-        return member
 
     def _read(self, name: str) -> Value:
         match name:
@@ -163,7 +165,7 @@ class Trace(Composite):
             case "latency_ms":
                 return milliseconds(self.start_ns, self.end_ns)
             case "session_id":
-                return first_present(map(session_id, self._by_rank))
+                return session_id(self.root) or first_present(map(session_id, self._tree.spans))
             case "tool_calls":
                 return self._tool_calls()
             case "tools":
@@ -240,7 +242,10 @@ class Trace(Composite):
 
 
 def first_present(values: Iterable[Value]) -> Value:
-    return next((value for value in values if value is not None), None)
+    for value in values:
+        if value is not None:
+            return value
+    return None
 
 
 def chained(lists: Iterable[list[Value] | None]) -> list[Value] | None:

@@ -1,11 +1,12 @@
 """The shape of a trace, and which of its spans record the same work. Nothing here recurses."""
 
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import islice, pairwise
+from operator import attrgetter
 
 from spanscore.spans import chat
+from spanscore.spans.fields import shows_an_outcome
 from spanscore.spans.kinds import span_kind
 from spanscore.spans.span import Span
 from spanscore.spans.subject import Value
@@ -14,37 +15,34 @@ from spanscore.spans.values import parse_if_json
 STEP_KINDS = ("LLM", "TOOL", "RETRIEVER")
 """The kinds of work that two instrumentations may both record."""
 
-_CLOCK_SLACK_NS = 2 * 10**6
 _MOST_COMPARISONS = 20
+_ORDER, _START = attrgetter("start_ns", "end_ns", "span_id"), attrgetter("start_ns")
 
 
 class Tree:
-    def __init__(self, spans: Iterable[Span]) -> None:
-        ordered = sorted(spans, key=lambda span: (span.start_ns, span.end_ns, span.span_id))
+    def __init__(self, spans: Iterable[Span], is_root: Callable[[Span], bool] | None = None) -> None:
+        """`is_root` says which spans may stand in for a root that was not exported."""
+        ordered = sorted(spans, key=_ORDER)
         self.parents: dict[Span, Span | None] = {}
         """Each span comes after its parent. A top span has None."""
-        ids = {span.span_id for span in ordered}
+        children: dict[bytes, list[Span]] = {span.span_id: [] for span in ordered}
         tops: list[Span] = []
-        children: dict[bytes, list[Span]] = defaultdict(list)
         for span in ordered:
-            parent = span.parent_id
-            (children[parent] if parent in ids else tops).append(span)
-        tops.sort(key=lambda span: (bool(span.parent_id), not span.has_remote_parent))
+            children.get(span.message.parent_span_id, tops).append(span)
+        if len(tops) > 1:
+            tops.sort(key=lambda span: (bool(span.parent_id), not span.has_remote_parent))
+        root = _stand_in(tops, ordered, children, is_root) if is_root and tops and tops[0].parent_id else None
         for top in tops + ordered:
             if top not in self.parents:
                 self._descend(top, children)
-        self.root = next(iter(self.parents))
-        self.spans = sorted(self.parents, key=lambda span: span.start_ns)
+        self.root = root or next(iter(self.parents))
+        self.spans = sorted(self.parents, key=_START)
         """In start order. Where clocks are too coarse to tell, in the order of the tree."""
         self._steps: dict[str, Steps] = {}
 
-    @cached_property
-    def kinds(self) -> dict[Span, str | None]:
-        return {span: span_kind(span) for span in self.spans}
-
     def steps(self, kind: str) -> "Steps":
         if kind not in self._steps:
-            self._steps[kind] = Steps(self.parents, self.kinds, kind)
+            self._steps[kind] = Steps(self, kind)
         return self._steps[kind]
 
     def lineage(self, span: Span) -> Iterator[Span]:
@@ -71,12 +69,28 @@ class Tree:
         return total if None in counted else None
 
     def _descend(self, top: Span, children: dict[bytes, list[Span]]) -> None:
+        parents = self.parents
         stack: list[tuple[Span, Span | None]] = [(top, None)]
         while stack:
             span, parent = stack.pop()
-            if span not in self.parents:
-                self.parents[span] = parent
-                stack += [(child, span) for child in reversed(children.get(span.span_id, ()))]
+            if span not in parents:
+                parents[span] = parent
+                for child in reversed(children[span.span_id]):
+                    stack.append((child, span))
+
+
+def _stand_in(
+    tops: list[Span], spans: list[Span], children: dict[bytes, list[Span]], is_root: Callable[[Span], bool]
+) -> Span | None:
+    """The earliest and outermost match. Moves beneath it the other top spans that ran within it."""
+    root = min(filter(is_root, spans), key=lambda span: (span.start_ns, -span.end_ns), default=None)
+    if root in tops and root and span_kind(root) not in STEP_KINDS:
+        within = {
+            top: None for top in tops if top is not root and root.start_ns <= top.start_ns <= root.end_ns
+        }
+        children[root.span_id] += within
+        tops[:] = [top for top in tops if top not in within]
+    return root
 
 
 class Steps(dict[Span, list[Span]]):
@@ -85,16 +99,28 @@ class Steps(dict[Span, list[Span]]):
     The key is the span that stands for the step, and its value all the spans that record it.
     """
 
-    def __init__(self, parents: dict[Span, Span | None], kinds: dict[Span, str | None], kind: str) -> None:
-        super().__init__((span, [span]) for span, own in kinds.items() if own == kind)
+    __slots__ = ("_kind", "repeats")
+
+    def __init__(self, tree: Tree, kind: str) -> None:
         self.repeats: dict[Span, Span] = {}
         """For each other span of a step, the one that stands for it."""
         self._kind = kind
+        parents, overlap, end = tree.parents, False, -1
+        for span in tree.spans:
+            if span_kind(span) == kind:
+                self[span] = [span]
+                overlap = overlap or span.start_ns < end or parents[span] in self
+                end = span.end_ns
+        if overlap:
+            self._join_nested(parents)
         if len(self) > 1:
-            self._join_nested(parents, kinds)
-            if any(before.end_ns > after.start_ns for before, after in pairwise(self)):
+            overlap = overlap and any(before.end_ns > after.start_ns for before, after in pairwise(self))
+            if kind == "LLM" and (overlap or len({span.message.name for span in self}) > 1):
+                self._join_by_id(_response_id if overlap else _stated_id)
+            if overlap:
                 self._join_side_by_side()
-            self._drop_idle()
+            if kind == "LLM" and not all(map(shows_an_outcome, self)):
+                self._drop_idle()
 
     def field(self, span: Span, name: str) -> Value:
         """From whichever of the step's spans has it, as when only one of them shows a tool call."""
@@ -110,7 +136,7 @@ class Steps(dict[Span, list[Span]]):
             self[kept].append(span)
             self.repeats[span] = kept
 
-    def _join_nested(self, parents: dict[Span, Span | None], kinds: dict[Span, str | None]) -> None:
+    def _join_nested(self, parents: dict[Span, Span | None]) -> None:
         around: dict[Span | None, Span | None] = {None: None}
         inside: dict[Span, list[Span]] = defaultdict(list)
         for span, parent in parents.items():
@@ -118,7 +144,7 @@ class Steps(dict[Span, list[Span]]):
             if span in self and outer:
                 inside[outer].append(span)
             around[span] = (
-                span if span in self else outer if kinds[span] in ("CHAIN", "UNKNOWN", None) else None
+                span if span in self else outer if span_kind(span) in ("CHAIN", "UNKNOWN", None) else None
             )
         for outer, spans in reversed(inside.items()):
             inner = [self.repeats.get(span, span) for span in spans]
@@ -149,8 +175,18 @@ class Steps(dict[Span, list[Span]]):
             for span in inner
         )
 
+    def _join_by_id(self, id_of: Callable[[Span], str | None]) -> None:
+        """A cache or a stand-in model may give one id to calls that one instrumentation records in turn."""
+        latest: dict[str, Span] = {}
+        for span, found in [(span, id_of(span)) for span in self]:
+            twin = latest.get(found) if found else None
+            if twin and (_coincide(twin, span) or _maker(twin) != _maker(span)) and _are_alike(twin, span):
+                self._join(twin, span)
+            elif found:
+                latest[found] = span
+
     def _join_side_by_side(self) -> None:
-        """Joins spans of two instrumentations that agree, and lie one within the other in time."""
+        """Joins spans of two instrumentations that ran at the same time and agree in what they hold."""
         running: dict[Hashable, dict[Hashable, deque[Span]]] = defaultdict(lambda: defaultdict(deque))
         for span in list(self):
             maker, traits = _maker(span), _traits(span, self._kind)
@@ -170,8 +206,6 @@ class Steps(dict[Span, list[Span]]):
 
     def _drop_idle(self) -> None:
         """A span with no outcome is no call if it has no prompt either, or if the next logs its reply."""
-        if self._kind != "LLM":
-            return
         idle = [span for span in self if not any(map(_has_outcome, self[span]))]
         if not idle or len(idle) == len(self):
             return
@@ -202,17 +236,26 @@ def _traits(span: Span, kind: str) -> list[Hashable]:
         return [repr([document["content"] for document in span.field("documents") or ()])]
     tokens, calls = span.field("input_tokens"), span.field("tool_calls")
     traits = [span.field("output"), calls and repr(calls), tokens and (tokens, span.field("output_tokens"))]
-    return [trait for trait in (*traits, _response_id(span), chat.has_failed(span)) if trait]
+    return [trait for trait in (*traits, chat.has_failed(span)) if trait]
 
 
 def _are_twins(first: Span, second: Span) -> bool:
-    if second.end_ns > first.end_ns + _CLOCK_SLACK_NS and second.start_ns > first.start_ns + _CLOCK_SLACK_NS:
-        return False
-    ids = _response_id(first), _response_id(second)
-    if all(ids):
-        return bool(ids[0] == ids[1] and _agree(first, second, "output"))
-    names = ("input", "output", "model", "input_tokens", "output_tokens", "tool_calls", "messages")
-    return all(_agree(first, second, name) for name in names)
+    have_own_ids = _response_id(first) and _response_id(second)
+    return (
+        not have_own_ids
+        and _coincide(first, second)
+        and _are_alike(first, second, "input", "input_tokens", "model", "messages")
+    )
+
+
+def _coincide(first: Span, second: Span) -> bool:
+    """Whether most of the shorter one ran during the other."""
+    shared = min(first.end_ns, second.end_ns) - max(first.start_ns, second.start_ns)
+    return 2 * shared >= min(first.end_ns - first.start_ns, second.end_ns - second.start_ns)
+
+
+def _are_alike(first: Span, second: Span, *also: str) -> bool:
+    return all(_agree(first, second, name) for name in ("output", "tool_calls", "output_tokens", *also))
 
 
 def _agree(first: Span, second: Span, field: str) -> bool:
@@ -227,7 +270,15 @@ def _agree(first: Span, second: Span, field: str) -> bool:
     return bool(parse_if_json(one) == parse_if_json(other))
 
 
+def _stated_id(span: Span) -> str | None:
+    return _id(span.attribute("gen_ai.response.id"))
+
+
 def _response_id(span: Span) -> str | None:
     reply = chat.reply_of(span)
-    found = span.attribute("gen_ai.response.id") or (reply and reply.id)
-    return found if type(found) is str and not found.startswith(("run-", "lc_")) else None  # LangChain's own.
+    return _stated_id(span) or _id(reply and reply.id)
+
+
+def _id(found: Value) -> str | None:
+    """LangChain gives a response an id of its own."""
+    return found if type(found) is str and not found.startswith(("run-", "lc_")) else None

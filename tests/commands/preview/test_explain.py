@@ -27,7 +27,7 @@ def test_each_task_says_what_it_makes_of_a_span(tmp_path):
         "agents",
         "filtered",
         [
-            "span_kind = 'AGENT' is false; span_kind is 'TOOL'",
+            "span_kind = 'AGENT' is false; span_kind is 'LLM'",
             "attributes.tier = 'gold' is false; attributes.tier has no value",
         ],
     )
@@ -57,3 +57,11 @@ def test_an_unknown_id_and_text_that_is_no_id(tmp_path):
     assert {outcome for _, outcome, _ in explained(tmp_path, "1" * 16)} == {"not found"}
     with pytest.raises(BadInput, match="32 hex digits"):
         explained(tmp_path, "chat")
+
+
+def test_a_span_task_with_from(tmp_path):
+    binding = "{use: e, variables: {output: {path: output, from: span_kind = 'AGENT'}}}"
+    plan = plan_from(tmp_path, f"t: {{sample: 100%, evaluators: [{binding}]}}", e=lambda output: ())
+    for spans, outcome in ((TRACE, "ready"), (TRACE[:1], "skipped")):
+        [found] = explain_payloads(plan, [make_request(spans)], TRACE[0].span_id.hex())
+        assert found.outcome == outcome

@@ -176,3 +176,20 @@ def test_a_mistyped_path_into_a_field_does_not_blame_the_capture(tmp_path):
 def test_a_span_that_has_not_ended_is_accounted_for(tmp_path):
     (task,) = preview(tmp_path, [make_request([make_span(end_ns=0)])]).tasks
     assert (task.seen, task.other_skips) == (1, {"unfinished": 1})
+
+
+def test_traces_that_never_get_their_root_are_told_of_windows_root(tmp_path):
+    payloads = [
+        make_request([make_span({KIND: "AGENT", "output.value": "Hi"}, parent_id=b"unsent__")]) for _ in "ab"
+    ]
+    (task,) = preview(tmp_path, payloads, scope="trace").tasks
+    (lines,) = [hint.lines for hint in task.hints if hint.lines]
+    assert (task.incomplete, lines) == (2, "windows:\n  root: span_kind = 'AGENT'")
+    (task,) = preview(tmp_path, payloads, scope="trace", above=lines).tasks
+    assert (task.incomplete, task.bindings[0].ready, task.hints) == (0, 2, [])
+
+
+def test_a_span_task_with_from_is_previewed_and_its_filter_probed(tmp_path):
+    path = {"path": "documents[0].content", "from": "span_kind = 'RETRIEVER'"}
+    (task,) = preview(tmp_path, recorded_requests("llamaindex"), where="span_kind = 'LLM'", path=path).tasks
+    assert (task.matched, task.bindings[0].ready, task.hints) == (8, 4, [])

@@ -61,6 +61,7 @@ ANSWERS = {
     "its first sentence": ({"shown": "Your order was refunded."}, "Your order was refunded."),
     "a disclaimer after it": ({"shown": f"{REPLY}\nNo warranty."}, f"{REPLY}\nNo warranty."),
     "thinking inside it": ({"answer": f"<think>Hm.</think>{REPLY}"}, REPLY),
+    "markup put into it": ({"answer": f"**{REPLY[:10]}**{REPLY[10:]}"}, f"**{REPLY[:10]}**{REPLY[10:]}"),
     "a word of the reply": ({"status": "refunded"}, SAME),
     "a word of the reply under a plain key": ({"result": "refunded"}, SAME),
     "a phrase of the reply": ({"note": "on its way", "order": 7}, SAME),

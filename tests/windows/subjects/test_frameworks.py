@@ -19,9 +19,10 @@ NOT_IN_THE_SPANS = {
         "Order A-1042 was delivered 12 days ago.",
     ),  # Nothing shows that the user got the tool's result.
     ("google-adk-1.14", "Please explode."),
+    ("openai-agents", "Please explode."),
 }
 
-pytestmark = pytest.mark.parametrize("framework", FRAMEWORKS)
+every_framework = pytest.mark.parametrize("framework", FRAMEWORKS)
 
 
 @cache
@@ -37,32 +38,43 @@ def traces_of(framework):
     return [(Trace(spans[truth["trace_id"]], "root", False), truth) for truth in truths]
 
 
+@every_framework
 def test_the_question_and_the_answer(framework):
     for trace, truth in traces_of(framework):
         for side in ("input", "output"):
-            assert trace.field(side) == (
-                None if (framework, truth[side]) in NOT_IN_THE_SPANS else truth[side]
-            )
+            if isinstance(truth[side], dict):
+                assert json.loads(trace.field(side)) == truth[side]
+            else:
+                assert trace.field(side) == (
+                    None if (framework, truth[side]) in NOT_IN_THE_SPANS else truth[side]
+                )
             assert trace.field(side) or "not captured" not in trace.why_missing(side)
 
 
+@every_framework
 def test_each_call_and_document_counts_once(framework):
     for trace, truth in traces_of(framework):
         budget = WithinBudget(max_llm_calls=9).evaluate(trace.field("spans"))
         assert budget["metadata"]["llm_calls"] == truth["llm_calls"]
         assert [call["name"] for call in trace.field("tool_calls")] == truth["tool_calls"]
         assert [each["content"] for each in trace.field("documents") or ()] == truth.get("documents", [])
-        assert trace.field("session_id") == truth.get("session_id", trace.field("session_id"))
+        for name in truth.keys() & {"session_id", "input_tokens"}:
+            assert trace.field(name) == truth[name]
 
 
-def test_right_tool_calls_never_fail(framework):
-    checked = [(trace.field("tool_calls"), trace.field("tools")) for trace, _ in traces_of(framework)]
-    assert all(valid_tool_call(calls, tools)["score"] == 1 for calls, tools in checked if calls and tools)
+def test_right_tool_calls_never_fail():
+    traces = [trace for framework in FRAMEWORKS for trace, _ in traces_of(framework)]
+    checked = [(trace.field("tool_calls"), trace.field("tools")) for trace in traces]
+    scores = [valid_tool_call(calls, tools)["score"] for calls, tools in checked if calls and tools]
+    assert set(scores) == {1}
+    assert len(scores) > 15
 
 
+@pytest.mark.parametrize(
+    "framework", [name for name in FRAMEWORKS if (TRACES / name / "expected.json").exists()]
+)
 def test_the_model_calls_by_themselves(framework):
-    if not (path := TRACES / framework / "expected.json").exists():
-        return
+    path = TRACES / framework / "expected.json"
     spans = {
         span.span_id.hex(): span for request in recorded_requests(framework) for span in views_of(request)
     }

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from spanscore.tasks.filters import parse_filter
+from spanscore.windows.trace import Trace
 from tests.support.traces import step, trace_of
 
 USAGE = {"llm.token_count.prompt": 100, "llm.token_count.completion": 10}
@@ -45,7 +47,12 @@ CALLS = {
         [call(n, 1, lasts=40 - 2 * n, name="ab"[n > 4]) for n in range(2, 8)],
         3,
     ),
-    "one after the other, with one id": ([call(2, 1, id="a"), call(9, 1, id="a")], 2),
+    "one after the other, with one id": ([call(n, 1, id="a", name="chat") for n in (2, 9)], 2),
+    "logged again afterwards, with one id": (
+        [call(n, 1, attributes={"gen_ai.response.id": "a"}) for n in (2, 9)],
+        1,
+    ),
+    "at once, from one library, with one id": ([call(n, 1, lasts=9, id="a", name="chat") for n in (2, 3)], 1),
 }
 
 
@@ -111,3 +118,15 @@ def test_where_a_call_does_not_list_its_tool_calls_they_are_the_tools_that_ran_o
     unsaid = step(2, 1, "LLM", says=("Hi", None), attributes={"llm.finish_reason": "tool_calls"})
     assert trace_of(step(1, 0), unsaid, tool(4, 1), call(6, 1)).field("tool_calls") == [FIND]
     assert trace_of(step(1, 0), unsaid, call(6, 1)).field("tool_calls") is None
+
+
+def test_the_span_that_stands_in_for_a_root_is_the_earliest_and_outermost_match():
+    def trace_under(*spans):
+        return Trace(spans, "idle", False, parse_filter("span_kind = 'AGENT'"))
+
+    whole = step(3, 90, "AGENT", says=("Hi", "<generator object>"), lasts=9, attributes=USAGE)
+    trace = trace_under(step(2, 91, "GUARDRAIL"), whole, step(4, 92, "AGENT", at=3), call(6, 93))
+    assert (trace.root, trace.field("output"), trace.field("input_tokens")) == (whole, "Hello there.", 100)
+    first = step(2, 90, "AGENT", says=("Hi", "Passing you on."))
+    assert trace_under(first, step(5, 90, "AGENT", lasts=3), call(6, 5)).field("output") == "Hello there."
+    assert trace_under(true_root := step(1, 0), step(2, 1, "AGENT")).root is true_root

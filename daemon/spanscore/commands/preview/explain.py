@@ -15,7 +15,7 @@ from spanscore.sources.inputs import InputBatch
 from spanscore.sources.payloads import decode_payloads
 from spanscore.spans.subject import OWN_TRACE_PREFIX, Scope, Subject, Window
 from spanscore.tasks.plan import Plan, Task
-from spanscore.tasks.variables import Variable, fill
+from spanscore.tasks.variables import SpanInTrace, Variable, fill
 from spanscore.util.errors import BadInput
 from spanscore.windows.stored import StoredWindows
 from spanscore.windows.trace import Composite
@@ -86,8 +86,8 @@ class Explainer:
 
 def _explanation(task: Task, subject: Subject) -> Explanation:
     explained = partial(Explanation, task.name, task.scope, _name(task.scope, subject))
-    if isinstance(subject, Composite) and subject.incomplete and not task.scores_incomplete:
-        return explained("skipped", [f"the {task.scope} is incomplete: it lacks a root or a parent"])
+    if _is_fragment(task, subject):
+        return explained("skipped", [f"the {task.stage} is incomplete: it lacks a root or a parent"])
     if task.filter and (failed := list(failed_conditions(task.filter, subject))):
         return explained("filtered", failed)
     if subject.sampling_key.startswith(OWN_TRACE_PREFIX):
@@ -99,6 +99,12 @@ def _explanation(task: Task, subject: Subject) -> Explanation:
     if not task.sampler.keeps(subject.sampling_key) and not (task.always and task.always.matches(subject)):
         return explained("not sampled", [*_why_not_sampled(task, subject), *lacks])
     return explained("skipped" if len(lacks) == len(filled) else "ready", lacks)
+
+
+def _is_fragment(task: Task, subject: Subject) -> bool:
+    if isinstance(subject, Composite):
+        return subject.incomplete and not task.scores_incomplete
+    return task.stage == "trace" and not isinstance(subject, SpanInTrace)  # `from` lacks the rest of it.
 
 
 def _why_not_sampled(task: Task, subject: Subject) -> Iterator[str]:

@@ -15,8 +15,8 @@ _MAIN_SOURCES = ("repl_main_thread", "sdk", "main", "agent")
 
 def is_housekeeping(call: SpanView) -> bool:
     """Whether the call is for a title, a summary or the like, and so no part of the conversation."""
-    source = call.attribute("query_source")
-    return type(source) is str and "llm_request.context" in call.raw and not source.startswith(_MAIN_SOURCES)
+    source = call.attribute("query_source") if "llm_request.context" in call.raw else None
+    return type(source) is str and not source.startswith(_MAIN_SOURCES)
 
 
 def _whole(span: SpanView, key: str) -> Value:
@@ -42,7 +42,7 @@ def _reply(span: SpanView) -> Reply | None:
 
 
 def _usage(span: SpanView) -> Value:
-    is_call = _OUTPUT in span.raw or "llm_request.context" in span.raw
+    is_call = "input_tokens" in span.raw and (_OUTPUT in span.raw or span.mentions("llm_request"))
     return {key: span.attribute(key) for key in ("input_tokens", "output_tokens")} if is_call else None
 
 

@@ -53,6 +53,8 @@ class Convention:
     own_output: Reader[Value] | None = None
     """Those of a span that is not a model call."""
 
+    call_keys: Keys = ()
+    """Without one of these, a reply that `quick_output` reads has no tool calls."""
     quick_input: Reader[str] | None = None
     quick_output: Reader[str] | None = None
     """Short cuts for plain chats, which must agree with `prompt` and `reply`."""

@@ -20,6 +20,8 @@ def _texts(value: Value) -> list[str] | None:
 
 def _prompt(span: SpanView) -> Prompt | None:
     """Only the last text can be the user's. After a tool's result, that is empty."""
+    if not span.mentions("gen_ai.prompt"):
+        return None
     recorded = whole_side(span, "prompt")
     if (texts := _texts(recorded)) and not texts[-1].startswith('{"role"'):
         return Prompt([texts[-1] or None], has_roles=len(texts) == 1)
@@ -31,7 +33,7 @@ def _prompt(span: SpanView) -> Prompt | None:
 
 
 def _reply(span: SpanView) -> Reply | None:
-    if (recorded := whole_side(span, "completion")) is None:
+    if not span.mentions("gen_ai.completion") or (recorded := whole_side(span, "completion")) is None:
         return None
     choices = [""] if recorded == "[]" else _texts(recorded)
     is_spring = _texts(whole_side(span, "prompt")) or "spring.ai.kind" in span.raw

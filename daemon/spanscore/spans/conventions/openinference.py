@@ -138,6 +138,10 @@ OPENINFERENCE = Convention(
         _own(span, "input") if "input.value" in span.raw else span.attribute("reranker.query")
     ),
     own_output=lambda span: _own(span, "output") if "output.value" in span.raw else None,
+    call_keys=(
+        "llm.output_messages.0.message.tool_calls.0.tool_call.function.name",
+        "llm.output_messages.0.message.function_call_name",
+    ),
     quick_input=_CHAT.quick_input,
     quick_output=_CHAT.quick_output,
 )

@@ -67,6 +67,10 @@ OPENLLMETRY = Convention(
     documents=lambda span: span.parsed("traceloop.entity.output"),
     own_input=lambda span: _entity(span, "traceloop.entity.input", "inputs", "input_str"),
     own_output=lambda span: _entity(span, "traceloop.entity.output", "outputs", "output"),
+    call_keys=tuple(
+        f"gen_ai.completion.0.{key}.name"
+        for key in ("tool_calls.0", "tool_calls.0.function", "function_call")
+    ),
     quick_input=_CHAT.quick_input,
     quick_output=_CHAT.quick_output,
 )
