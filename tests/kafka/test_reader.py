@@ -104,6 +104,25 @@ async def test_a_small_prefetch_is_kept_to_and_starves_no_partition(kafka, backl
     assert len({record.partition for record in opened.records[:16]}) == 8
 
 
+async def test_a_backlog_is_asked_for_in_parts_and_holds_up_no_new_record(
+    apache_kafka, requests, monkeypatch
+):
+    monkeypatch.setattr("spanscore.kafka.fetcher._FEW_PARTITIONS", 2)
+    topic = apache_kafka.create_topic(partitions=6)
+    for partition in range(5):
+        apache_kafka.produce(topic, [bytes(300_000)] * 10, partition=partition)
+    async with reading(Kafka(brokers=apache_kafka.address, buffer="2B"), topic) as opened:
+        while len(opened.records) < 3:
+            await opened.read()
+        apache_kafka.produce(topic, [b"new"], partition=5)
+        await opened.to_the_end()
+
+    assert opened.values.index(b"new") < 30
+    assert {record.partition for record in opened.records[:5]} == set(range(5))
+    assert len(opened.records) == 51
+    assert sum(len(offsets) == 2 for offsets in requests) > len(requests) / 3
+
+
 async def test_a_paused_consumer_holds_and_asks_for_nothing_and_then_goes_on(kafka, backlog, requests):
     async with reading(kafka, backlog) as opened:
         consumer = opened.consumer

@@ -2,15 +2,19 @@
 
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from struct import Struct
 from typing import TypeAlias
 
-import google_crc32c
 from aiokafka import TopicPartition
+from aiokafka.errors import CorruptRecordException
+from aiokafka.record.default_records import DefaultRecord, DefaultRecordBatch
+from google_crc32c import extend
+from google_crc32c import value as crc32c
 
 from spanscore.kafka.compression import Codec, at_least, unpacked, without
-from spanscore.kafka.messages import APPEND_TIME, CODEC, FRAME, read_message
+from spanscore.kafka.messages import CODEC, FRAME, read_message
 from spanscore.kafka.stage import ConsumerRecord, Unreadable
 
 Entry: TypeAlias = ConsumerRecord | Unreadable | int | None
@@ -27,8 +31,7 @@ _NULL = b"\1"
 """A length of -1."""
 _RECORD_HEAD_BYTES = 21
 """At most, up to the end of its offset delta."""
-_MALFORMED = (ValueError, IndexError, struct.error)
-_NO_CHUNKS: Iterator[memoryview] = iter(())
+_MALFORMED = (ValueError, IndexError, OverflowError, struct.error, CorruptRecordException)
 
 
 class DamagedBatch(Exception):
@@ -53,6 +56,8 @@ class FetchedBatches:
     """The first offset and the producer of each aborted transaction, latest first."""
     is_first: bool
     """It came first in its reply, where a broker cuts no batch short."""
+    _aborting: set[int] = field(default_factory=set)
+    """The producers whose transaction at this offset is aborted."""
 
     @property
     def first_size(self) -> int:
@@ -61,44 +66,52 @@ class FetchedBatches:
     def entries(self, max_size: int) -> Iterator[Entry]:
         """The committed records, each unpacked only if it is within `max_size`. Raises DamagedBatch."""
         data, at, expected = self.data, 0, 0
-        aborting: set[int] = set()
+        topic, number = self.partition
         while at + _PREFIX.size <= len(data):
-            offset, size, _, version, checksum = _PREFIX.unpack_from(data, at)
-            start, at = at, at + FRAME.size + max(size, 0)
+            base, size, _, version, checksum = _PREFIX.unpack_from(data, at)
+            start, at = at, at + FRAME.size + (size if size > 0 else 0)
             if at > len(data) and not (self.is_first and start == 0):
                 return
-            batch = data[start:at]
             try:
                 if version != _BATCH_FORMAT:
-                    yield from read_message(batch, self.partition, self.position, max_size)
-                    expected = offset + 1
-                elif google_crc32c.value(batch[_PREFIX.size :]) == checksum:
-                    header = _HEADER.unpack_from(batch, _PREFIX.size)
-                    if offset != expected:
-                        offset = self._in_place(offset, header[1] + 1, expected, at)
-                    expected = offset + header[1] + 1
-                    if not self._is_withheld(header, expected, aborting):
-                        yield from self._records(batch, offset, header, max_size)
-                else:
+                    yield from read_message(data[start:at], self.partition, self.position, max_size)
+                    expected = base + 1
+                elif size < _RECORDS_AT - FRAME.size or crc32c(data[start + _PREFIX.size : at]) != checksum:
                     raise ValueError("its checksum differs")
+                else:
+                    batch = DefaultRecordBatch(data[start:at])
+                    count, shift = batch.next_offset - base, 0
+                    if base != expected:
+                        shift = self._in_place(base, count, expected, at) - base
+                    expected, records = base + shift + count, batch
+                    if batch.attributes & (_TRANSACTIONAL | _CONTROL) and self._is_withheld(batch, expected):
+                        records = ()
+                    elif batch.attributes & CODEC:
+                        records = _unpack(data[start:at], self.position - shift, max_size)
+                    for record in records:
+                        if record is None:
+                            yield None
+                        elif type(record) is int:
+                            yield Unreadable(topic, number, record + shift, "too_large")
+                        elif (offset := record.offset + shift) >= self.position:
+                            time, value = record.timestamp or -1, record.value or b""
+                            yield ConsumerRecord(topic, number, offset, time, record.key, value)
             except _MALFORMED:
                 # A broker that goes by a damaged header may send it again after it was passed over.
                 if (expected := self._offset_at(at) or 0) > self.position or not expected:
-                    raise DamagedBatch(expected or self._guess_end(start), len(batch)) from None
-            self.position = max(self.position, expected)
+                    raise DamagedBatch(expected or self._guess_end(start), len(data[start:at])) from None
+            if expected > self.position:
+                self.position = expected
             yield self.position
 
-    def _is_withheld(self, header: tuple[int, ...], end: int, aborting: set[int]) -> bool:
+    def _is_withheld(self, batch: DefaultRecordBatch, end: int) -> bool:
         """Whether it is a transaction's marker, or part of an aborted transaction."""
-        attributes, producer = header[0], header[4]
-        if not attributes & (_TRANSACTIONAL | _CONTROL):
-            return False
         while self.aborted and self.aborted[-1][0] < end:
-            aborting.add(self.aborted.pop()[1])
-        if attributes & _CONTROL:
-            aborting.discard(producer)
+            self._aborting.add(self.aborted.pop()[1])
+        if batch.is_control_batch:
+            self._aborting.discard(batch.producer_id)
             return True
-        return producer in aborting
+        return batch.producer_id in self._aborting
 
     def _in_place(self, offset: int, count: int, earliest: int, next_at: int) -> int:
         """No checksum covers a batch's offset, and a damaged one would hide the records around it."""
@@ -123,40 +136,42 @@ class FetchedBatches:
             count = min([number for number in (last_delta + 1, records) if number > 0], default=1)
         return max(self.position + 1, min(offset + count, self.high_watermark))
 
-    def _records(
-        self, batch: memoryview, base: int, header: tuple[int, ...], max_size: int
-    ) -> Iterator[Entry]:
-        attributes, _, first_time, latest_time, _, _, _, count = header
-        (topic, number), position = self.partition, self.position
-        data, at, chunks = batch, _RECORDS_AT, _NO_CHUNKS
-        if attributes & CODEC:
-            data, at, chunks = batch[:0], 0, unpacked(attributes & CODEC, batch[at:])
-        for left in range(count, 0, -1):
-            if len(data) - at < _RECORD_HEAD_BYTES:
-                data, at = at_least(_RECORD_HEAD_BYTES, data[at:], chunks), 0
-            size, start = _varint(data, at)
-            time, at = _varint(data, start + 1)
-            offset, at = _varint(data, at)
-            offset += base
-            if (end := start + size) > len(data):
-                if size > max_size or offset < position:
-                    if offset >= position:
-                        yield Unreadable(topic, number, offset, "too_large")
-                    if left > 1:
-                        data, at = (yield from without(end, data, chunks)), 0
-                    continue
-                data, at, end = at_least(size, data[start:], chunks), at - start, size
-            size, at = _varint(data, at)
-            key = None
-            if size >= 0:
-                key, at = data[at : at + size].tobytes(), at + size
-            size, at = _varint(data, at)
-            if not max(at, at + size) < end <= len(data):
-                raise ValueError("a record ends early")
+
+def _unpack(batch: memoryview, position: int, max_size: int) -> Iterator[DefaultRecord | int | None]:
+    """The records of a compressed batch, and the offset of each that is too large. None is as in Entry."""
+    base, _ = FRAME.unpack_from(batch)
+    attributes, *fields, left = _HEADER.unpack_from(batch, _PREFIX.size)
+    data, chunks = batch[:0], unpacked(attributes & CODEC, batch[_RECORDS_AT:])
+    while left > 0:
+        data = at_least(_RECORD_HEAD_BYTES, data, chunks)
+        size, start = _varint(data, 0)
+        offset = base + _varint(data, _varint(data, start + 1)[1])[0]  # After its attributes and time.
+        if size > max_size or offset < position:
             if offset >= position:
-                time = latest_time if attributes & APPEND_TIME else first_time + time
-                yield ConsumerRecord(topic, number, offset, time, key, data[at : at + size].tobytes())
-            at = end
+                yield offset
+            if left := left - 1:
+                data = yield from without(start + max(size, 0), data, chunks)
+            continue
+        data = at_least(start + size, data, chunks)
+        count, end = _whole_records(data, left)
+        header = _HEADER.pack(attributes & ~CODEC, *fields, count)
+        records = DefaultRecordBatch(b"".join([batch[: _PREFIX.size], header, data[:end]]))
+        data, left = data[end:], left - count
+        yield from records
+
+
+def _whole_records(data: memoryview, most: int) -> tuple[int, int]:
+    """How many the data begins with, and where they end."""
+    count = end = 0
+    with suppress(IndexError):
+        while count < most:
+            size, start = _varint(data, end)
+            if not start < start + size <= len(data):
+                break
+            count, end = count + 1, start + size
+    if not count:
+        raise ValueError("a record ends early")
+    return count, end
 
 
 def encode_record(value: bytes, key: bytes | None, headers: Sequence[tuple[str, bytes]]) -> list[bytes]:
@@ -178,7 +193,7 @@ def encode_batch(records: Sequence[list[bytes]], time: int, codec: Codec | None)
     header = _HEADER.pack(
         codec.number if codec else 0, len(records) - 1, time, time, -1, -1, -1, len(records)
     )
-    checksum = google_crc32c.extend(google_crc32c.value(header), body)
+    checksum = extend(crc32c(header), body)
     prefix = _PREFIX.pack(0, _RECORDS_AT - FRAME.size + len(body), -1, _BATCH_FORMAT, checksum)
     return b"".join([prefix, header, body])
 

@@ -87,9 +87,6 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
         """Until the next assignment."""
         self.fetcher.pause_only(partitions)
 
-    def seek(self, partition: TopicPartition, offset: int) -> None:
-        self.fetcher.start_at(self.positions() | {partition: offset})
-
     def paused(self) -> set[TopicPartition]:
         return set(self.fetcher.paused)
 
@@ -129,7 +126,7 @@ class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 @asynccontextmanager
-async def connect(kafka: Kafka, group: str | None = None, *, poll_ms: int = 0) -> AsyncIterator[Consumer]:
+async def connect(kafka: Kafka, group: str | None = None) -> AsyncIterator[Consumer]:
     """It holds at most half of `kafka.buffer` that is not yet read, and one more reply of a broker."""
     consumer = Consumer(kafka, group, max(kafka.buffer // 2, 1))
     try:

@@ -26,8 +26,8 @@ _ABORTED = Struct(">qq")
 class FetchReply(NamedTuple):
     fetched: list[FetchedBatches]
     errors: dict[TopicPartition, type[KafkaError]]
-    behind: int
-    """How many partitions had records waiting, whether or not there was room for them."""
+    left_out: set[tuple[str, int]]
+    """The partitions with records for which the reply had no room."""
 
 
 class FetchConnection(asyncio.BufferedProtocol):
@@ -99,7 +99,7 @@ class FetchConnection(asyncio.BufferedProtocol):
         at = 14 if self._version >= _WITH_SESSIONS else 8  # Past the correlation id, throttling and session.
         (topics,), at = _INT.unpack_from(reply, at), at + _INT.size
         fetched: list[FetchedBatches] = []
-        errors, behind = {}, 0
+        errors, left_out = {}, set()
         for _ in range(topics):
             end = at + _SHORT.size + _SHORT.unpack_from(reply, at)[0]
             topic = str(reply[at + _SHORT.size : end], "utf-8")
@@ -110,7 +110,6 @@ class FetchConnection(asyncio.BufferedProtocol):
                 size_at = aborted_at + _ABORTED.size * aborts if aborts > 0 else aborted_at
                 (size,), at = _INT.unpack_from(reply, size_at), size_at + _INT.size
                 position = offsets[topic, number]
-                behind += stable > position
                 if error:
                     errors[TopicPartition(topic, number)] = for_code(error)
                 if size > 0:
@@ -120,7 +119,9 @@ class FetchConnection(asyncio.BufferedProtocol):
                     fetched.append(
                         FetchedBatches(partition, position, data, high_watermark, aborted, not fetched)
                     )
-        return FetchReply(fetched, errors, behind)
+                elif stable > position:
+                    left_out.add((topic, number))
+        return FetchReply(fetched, errors, left_out)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._unfilled

@@ -4,7 +4,8 @@ import asyncio
 import math
 import struct
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
 
 import structlog
 from aiokafka import TopicPartition
@@ -21,10 +22,14 @@ from spanscore.kafka.clients import IDLE_SECONDS, KafkaClient
 from spanscore.kafka.fetch import FetchConnection, FetchReply
 from spanscore.util.waiting import Load, Throttle
 
-_FETCH_BYTES = 4 * 2**20
+_FETCH_BYTES = 3 * 2**20
+"""With its records' overhead, a reply makes one batch of the largest size."""
 _LEAST_SHARE = 256 * 2**10
 _BATCHES_IN_A_SHARE = 4
 """At least, because a partition's share ends in part of a batch, which is fetched for nothing."""
+_FEW_PARTITIONS = 32
+_ALL_EVERY = 16
+"""Requests, even in a backlog, so that a partition that was idle does not wait for its end."""
 _WAIT_MS = 500
 _SHORT_WAIT_MS = 100
 """While a broker waits for records, it cannot be asked for a partition that was left out."""
@@ -107,12 +112,9 @@ class Fetcher:
             self._delay(partition, _RETRY_SECONDS * reads)
         return reads <= _REREADS
 
-    def fetchable(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
-        left_out, positions = (
-            {*self.paused, *self._delayed, *self.out_of_range, *self.fetched},
-            self.positions,
-        )
-        return {partition: positions[partition] for partition in partitions if partition not in left_out}
+    def fetchable(self, partitions: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        blocked = {*self.paused, *self._delayed, *self.out_of_range, *self.fetched}
+        return {partition: self.positions[partition] for partition in partitions if partition not in blocked}
 
     def fetch_bytes(self) -> int:
         return max(1, min(_FETCH_BYTES, self._prefetch // max(len(self._brokers), 1)))
@@ -186,13 +188,15 @@ class _BrokerFetcher:
         self._failures = 0
         self._unread: set[TopicPartition] = set()
         self._held = 0
+        self._left_out: set[tuple[str, int]] = set()
         self._behind = 0
+        self._asks = 0
         self._batch_bytes = 0
         self._has_more = False
         """A backlog is fetched ahead. A trickle is asked for only when it is wanted, so that it gathers."""
 
     def ask(self) -> None:
-        if self.request or self._unread or not (offsets := self._fetcher.fetchable(self.turns)):
+        if self.request or self._unread or not (offsets := self._next_offsets()):
             return
         if (
             self._connection
@@ -217,6 +221,15 @@ class _BrokerFetcher:
             self.request.cancel()
         self._disconnect()
 
+    def _next_offsets(self) -> dict[TopicPartition, int]:
+        """Listing hundreds of partitions is costly, and a few of those with a backlog fill a reply."""
+        if self._left_out and self._asks % _ALL_EVERY:
+            waiting = islice(filter(self._left_out.__contains__, self.turns), _FEW_PARTITIONS)
+            if offsets := self._fetcher.fetchable(waiting):
+                return offsets
+        self._left_out = set()
+        return self._fetcher.fetchable(self.turns)
+
     def _send(
         self, connection: FetchConnection, offsets: dict[TopicPartition, int]
     ) -> dict[TopicPartition, int]:
@@ -228,6 +241,7 @@ class _BrokerFetcher:
             share = total = self._fetcher.rereads.pop(partition) + _FETCH_BYTES
             offsets = {partition: offsets[partition]}
         wait_ms = _WAIT_MS if len(offsets) == len(self.turns) else _SHORT_WAIT_MS
+        self._asks += 1
         connection.ask(offsets, wait_ms, total, min(share, total))
         return offsets
 
@@ -261,14 +275,15 @@ class _BrokerFetcher:
         self._held = size
         async with fetcher.client.waiting_for(self.node, _REQUEST_SECONDS):
             reply = connection.decode(await connection.receive(size), asked)
-        self._failures, self._behind = 0, reply.behind
+        self._left_out = self._left_out.difference(asked) | reply.left_out
+        self._failures, self._behind = 0, len(self._left_out) + len(reply.fetched)
         self._unread = fetcher.accept(self, reply, asked)
         for batches in reply.fetched:
             if batches.partition in self.turns:
                 self.turns[batches.partition] = self.turns.pop(batches.partition)
         if reply.fetched:
             self._batch_bytes = max(batches.first_size for batches in reply.fetched)
-            self._has_more = reply.behind > len(reply.fetched) or size > fetcher.fetch_bytes() // 4
+            self._has_more = bool(self._left_out) or size > fetcher.fetch_bytes() // 4
         else:
             await asyncio.sleep(_EMPTY_SECONDS)  # Not every broker waits for records as it was asked to.
 
