@@ -16,13 +16,14 @@ from spanscore.config.compile import compile_plan
 from spanscore.config.settings import Settings
 from spanscore_sandbox.policy.approved import BUNDLED, STANDARD
 from tests.helm.tools import output_of
-from tests.support.daemon import answer, spanscore
+from tests.support.daemon import answer, merged, spanscore
 from tests.support.otlp import make_request
 from tests.support.plans import InProcess, config_from, plan_from
 
 ROOT = Path(__file__).parents[1]
 DOCS = {page.stem: page for page in sorted((ROOT / "docs").glob("*.md"))}
-PAGES = [ROOT / "README.md", *DOCS.values()]
+GUIDES = {page.stem: page for page in sorted((ROOT / "docs" / "guides").glob("*.md"))}
+PAGES = [ROOT / "README.md", *DOCS.values(), *GUIDES.values()]
 BUILTIN = {"builtin": "json_parseable"}
 
 
@@ -85,6 +86,7 @@ def as_config(example):
         for page in PAGES
         if page.stem != "deploy"  # Those are the chart's values.
         for number, text in enumerate(blocks(page, "yaml"))
+        if not text.startswith(("keda:", "apiVersion:", "jobs:", "- "))  # Other programs' files.
     ],
 )
 def test_each_config_example_is_valid(tmp_path, text):
@@ -99,6 +101,42 @@ def test_each_config_example_is_valid(tmp_path, text):
     loaded = config_from(tmp_path, json.dumps(config), environment)
     evaluators = dict.fromkeys(config["evaluators"], InProcess(lambda documents=(), **_: ()))
     assert len(compile_plan(loaded, evaluators).tasks) == len(config.get("tasks", {}))
+
+
+def following(guide, starter, folder, **environment):
+    """Lays the guide's config over the starter's, and returns what its last command printed."""
+    shutil.copytree(starter, folder, dirs_exist_ok=True)
+    texts = [(starter / "spanscore.yaml").read_text(), *blocks(GUIDES[guide], "yaml")]
+    (folder / "spanscore.yaml").write_text(json.dumps(merged(*map(YAML(typ="safe", pure=True).load, texts))))
+    for words in commands(GUIDES[guide], "spanscore"):
+        done = spanscore(*words, cwd=folder, env=environment)
+        assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_guide_to_slack(starter, tmp_path, server):
+    following("slack", starter, tmp_path, SLACK_WEBHOOK_URL=server.http_url)
+    assert [json.loads(request.body)["text"] + "\n" for request in server.requests] == blocks(
+        GUIDES["slack"], "text"
+    )
+
+
+def test_the_guide_to_small_tenants(starter, tmp_path):
+    def said(tenant, text):
+        return answer(
+            None,
+            {
+                "openinference.span.kind": "LLM",
+                "tenant.id": tenant,
+                "llm.output_messages.0.message.content": text,
+            },
+        )
+
+    spans = [said("large", "Hi") for _ in range(5000)] + [said(f"small-{n % 9}", "Heron") for n in range(45)]
+    (tmp_path / "tenants.pb").write_bytes(make_request(spans))
+    assert following("small-tenants", starter, tmp_path).count("small-") == 9
+    (score,) = json.loads(succeeds("report", "scores.jsonl", "--format", "json", cwd=tmp_path))["scores"]
+    assert (score["count"] < 250, score["mean"]) == (True, pytest.approx(5000 / 5045, abs=0.01))
 
 
 def test_the_readmes_evaluator_and_config_score_spans(tmp_path):
@@ -247,7 +285,7 @@ def test_the_windows_and_the_sandbox_have_the_stated_defaults(tmp_path):
     config = YAML(typ="safe", pure=True).load(blocks(DOCS["sandbox"], "yaml")[0])
     config |= {"windows": dict(stated), "evaluators": {"any": BUILTIN}}
     settings, defaults = config_from(tmp_path, json.dumps(config)).settings, Settings(evaluators={})
-    assert dict(stated).keys() == dict(defaults.windows).keys()
+    assert dict(stated).keys() == dict(defaults.windows).keys() - {"root"}
     assert (dict(settings.windows), dict(settings.sandbox)) == (
         dict(defaults.windows),
         dict(defaults.sandbox),
@@ -272,7 +310,7 @@ def test_the_chart_takes_the_manuals_command_and_values(tmp_path):
 
 
 def test_the_query_for_a_mean_is_promql(tmp_path):
-    [query] = blocks(DOCS["monitoring"], "promql")
+    [query, *_] = blocks(DOCS["monitoring"], "promql")
     rules = {"groups": [{"name": "manual", "rules": [{"record": "mean", "expr": query}]}]}
     (tmp_path / "rules.yaml").write_text(json.dumps(rules))
     assert "1 rules found" in output_of("promtool", "check", "rules", tmp_path / "rules.yaml")

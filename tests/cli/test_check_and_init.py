@@ -1,5 +1,6 @@
 import pytest
 
+from spanscore.config.load import load_config
 from tests.support.daemon import spanscore
 
 
@@ -33,7 +34,7 @@ def test_a_missed_example_exits_1_and_prints_are_shown_as_text(folder):
     edit(folder / "evaluators" / "policy.py", "    found =", "    print('\\x1b[2Jlooking')\n    found =")
     result = spanscore("check", cwd=folder)
     assert result.returncode == 1
-    assert "spanscore.yaml:19: evaluators.policy.examples[0]: expected score 0.5, got 0.0" in result.stderr
+    assert "spanscore.yaml:20: evaluators.policy.examples[0]: expected score 0.5, got 0.0" in result.stderr
     assert r"\x1b[2Jlooking" in result.stdout
 
 
@@ -81,3 +82,11 @@ evaluators:
     result = spanscore("check", cwd=tmp_path, env=override)
     assert result.returncode == 0, result.stderr
     assert "4 of 4 examples pass" in result.stdout
+
+
+def test_each_project_gets_a_group_of_its_own(tmp_path):
+    groups = set()
+    for parent in "ab":
+        spanscore("init", folder := tmp_path / parent / "My Scores")
+        groups.add(load_config(folder / "spanscore.yaml").kafka().group)
+    assert [group[:-4] for group in groups] == ["spanscore-my-scores-"] * 2

@@ -6,6 +6,7 @@
 kafka:
   brokers: localhost:9092
   topics: [otlp_spans]
+  group: spanscore   # Replicas that share a group split the spans, so each deployment needs its own.
 
 sinks:
   file: {path: scores.jsonl}
