@@ -49,5 +49,5 @@ def plan_from(folder: Path, tasks, **evaluators):
 
 
 def status_of(plan):
-    plans, funnels = LivePlan(plan), Funnels()
-    return DaemonStatus(plans, funnels, Tallies(), Silence(plans, funnels), sinks={}, streams=[])
+    plans, funnels, tallies = LivePlan(plan), Funnels(), Tallies()
+    return DaemonStatus(plans, funnels, tallies, Silence(plans, funnels, tallies), sinks={}, streams=[])

@@ -15,7 +15,6 @@ from spanscore.config.load import Config
 from spanscore.config.settings import Address
 from spanscore.evaluators.loading import load_plan
 from spanscore.evaluators.sandbox import Sandbox
-from spanscore.judges.metrics import judge_metrics
 from spanscore.kafka.producer import Writer
 from spanscore.observe.page import StatusPage
 from spanscore.observe.page.examples import Exemplars
@@ -31,7 +30,6 @@ from spanscore.tasks.plan import Plan
 from spanscore.util.logs import configure_logs
 from spanscore.util.tuning import tune_for_throughput
 from spanscore.util.waiting import in_background
-from spanscore.windows.stream.metrics import window_metrics
 
 log = structlog.get_logger()
 
@@ -43,6 +41,7 @@ class Daemon:
     """The URLs of `metrics` and of the `page`."""
     topology: Topology
     reloader: Reloader
+    silence: Silence
     page: StatusPage
     stopping: asyncio.Event
 
@@ -51,7 +50,7 @@ class Daemon:
         return self.topology.drained
 
     async def run(self, *, drain: bool = False) -> None:
-        async with in_background(self.reloader.run(), self.status.silence.watch(), self.page.keep_sampling()):
+        async with in_background(self.reloader.run(), self.silence.watch(), self.page.keep_sampling()):
             await self.topology.run(self.stopping, drain=drain)
 
     def drain(self) -> None:
@@ -88,14 +87,15 @@ async def open_daemon(
         )
         load = partial(load_plan, sandbox=sandbox, judging=topology.judges)
         reloader = Reloader(config, stamps, read, load, topology.plans)
-        status = _status_of(topology, tallies, delivery, reloader, stopping)
+        silence = Silence(topology.plans, topology.funnels, tallies)
+        status = _status_of(topology, silence, delivery, reloader, stopping)
         page = StatusPage(status, exemplars, partial(_preview, config))
         probes = await _serve(probes_app(status), settings.server.listen, ("server", "listen"), config, stack)
         shown = await _serve(
             page.app(), Address("127.0.0.1", settings.page.port), ("page", "port"), config, stack
         )
         addresses = {"metrics": f"{probes.url}/metrics", "page": shown.url}
-        daemon = Daemon(status, addresses, topology, reloader, page, stopping)
+        daemon = Daemon(status, addresses, topology, reloader, silence, page, stopping)
         _handle_signals(daemon)
         tune_for_throughput()
         log.info("started", tasks=list(settings.tasks), sinks=list(delivery.stats), **addresses)
@@ -103,30 +103,32 @@ async def open_daemon(
 
 
 def _status_of(
-    topology: Topology, tallies: Tallies, delivery: Delivery, reloader: Reloader, stopping: asyncio.Event
+    topology: Topology, silence: Silence, delivery: Delivery, reloader: Reloader, stopping: asyncio.Event
 ) -> DaemonStatus:
-    plans, funnels, router = topology.plans, topology.funnels, topology.router
-    of_windows = [partial(window_metrics, router, topology.windows)] if router else []
     return DaemonStatus(
-        plans,
-        funnels,
-        tallies,
-        Silence(plans, funnels),
+        topology.plans,
+        topology.funnels,
+        silence.tallies,
+        silence,
         sinks=delivery.stats,
         intake=topology.spans.intake,
         reloads=reloader.status,
         streams=[runner.status for runner in topology.runners],
         queues=topology.queues.queues,
         topics=topology.topics,
-        collectors=[lambda: judge_metrics(topology.judges, plans.current), *of_windows],
+        judges=topology.judges,
+        router=topology.router,
+        windows=topology.windows,
         stopping=stopping,
     )
 
 
-def _preview(config: Config, plan: Plan, payloads: Sequence[bytes]) -> object:
-    from spanscore.commands.preview import preview_payloads  # Most daemons never have a visitor.
+def _preview(config: Config, plan: Plan, payloads: Sequence[bytes], wanted_id: str = "") -> object:
+    from spanscore.commands import preview  # Most daemons never have a visitor.
 
-    return preview_payloads(plan, payloads, windows=config.settings.windows)
+    if wanted_id:
+        return preview.explain_payloads(plan, payloads, wanted_id, windows=config.settings.windows)
+    return preview.preview_payloads(plan, payloads, windows=config.settings.windows)
 
 
 async def _serve(

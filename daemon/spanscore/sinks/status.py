@@ -23,6 +23,7 @@ class SinkStats:
     """Requests that failed and will be repeated."""
     trouble: str | None = None
     """Why it is failing."""
+    last_rejection: str | None = field(default=None, compare=False)
     waiting_since: float | None = field(default=None, compare=False)
     """When the oldest score that waits in memory was first offered, in epoch seconds."""
 
@@ -46,6 +47,7 @@ class SinkStatus:
 
     def rejected(self, count: int, reason: str) -> None:
         self.stats.rejected += count
+        self.stats.last_rejection = reason
         self._warn_rarely("sink rejected scores as bad data", reason=reason, total=self.stats.rejected)
 
     def orphaned(self, count: int) -> None:

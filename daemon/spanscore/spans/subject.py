@@ -1,6 +1,6 @@
 """The contract for whatever gets scored: a span, a dataset row, a trace or a session."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
 from msgspec import Struct
@@ -42,6 +42,8 @@ class Target(Struct, gc=False):
     """The sampler's number for the subject, where a budget may thin the sample. 0 if unknown."""
     environment: str | None = None
     """The deployment's, where a sink files scores under it."""
+    recall: "Callable[[], Subject] | None" = None
+    """Gives the subject again, for the status page to show a bad one. It does not pass through a queue."""
 
 
 class Subject(Protocol):

@@ -51,6 +51,8 @@ HANDED_ON = _HandedOn()
 @dataclass(slots=True)
 class Funnel:
     seen: int = 0
+    arrived: int = field(default=0, compare=False)
+    """Like `seen`, but counts work that goes through a queue only once."""
     scored: int = 0
     failed: int = 0
     pending: int = 0

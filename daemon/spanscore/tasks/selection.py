@@ -1,14 +1,16 @@
 """Decides which subjects of one batch each task scores, and with what arguments."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Protocol, TypeAlias
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from spanscore.spans.subject import OWN_TRACE_PREFIX, Subject, Target
+from spanscore.spans.span import FieldRules, Span
+from spanscore.spans.subject import OWN_TRACE_PREFIX, Subject, Target, Value
 from spanscore.spans.values import parse_json
 from spanscore.tasks.evaluator import Arguments, Evaluated
 from spanscore.tasks.filters import Test
@@ -95,6 +97,17 @@ def subject_identity(target: Target) -> bytes:
     return target.identity if target.item is None else target.identity[:-_ITEM_BYTES]
 
 
+class _EncodedSpan(Struct, gc=False):
+    """A span that is decoded again if it is asked for."""
+
+    encoded: bytes
+    resource: Mapping[str, Value]
+    rules: FieldRules
+
+    def __call__(self) -> Span:
+        return Span(self.encoded, self.resource, self.rules)
+
+
 class TaskSelection:
     """One task's share of a batch."""
 
@@ -152,6 +165,10 @@ class TaskSelection:
 
     def _target(self, subject: Subject, rate: float | None) -> Target:
         target, task = subject.target(), self.task
+        if type(subject) is Span:  # Kept decoded, it would take three times the memory.
+            target.recall = _EncodedSpan(subject.encoded, subject.resource, subject.rules)
+        else:
+            target.recall = lambda: subject
         if rate is None:
             target.forced = True
         else:
@@ -183,7 +200,8 @@ class Selection:
         for share in self.shares:
             for calls in share.calls:
                 funnel = funnels.of(calls.binding.origin)
-                funnel.seen += self.seen + share.seen + calls.further_items
+                funnel.seen += (seen := self.seen + share.seen + calls.further_items)
+                funnel.arrived += seen - share.awaiting_logs
                 funnel.handed_on += share.awaiting_logs
                 funnel.pending += len(calls.targets)
                 funnel.skipped[Skip.NOT_SAMPLED] += share.not_sampled
