@@ -3,6 +3,7 @@ import time
 from collections import Counter
 from unittest.mock import patch
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -68,6 +69,15 @@ async def test_a_grant_that_arrives_after_midnight_is_not_spent_on_the_new_day(c
 
     lease = QuotaLease("j", Slow())
     assert sum(await asyncio.gather(*(lease.reserve(limits, Amounts(1, 0)) for _ in range(30)))) == 10
+
+
+@pytest.mark.parametrize(
+    ("callers", "limit", "reserved"), [(99, 10**6, 99), (200, 10**6, 400), (200, 10**4, 210)]
+)
+async def test_only_many_calls_under_a_large_budget_reserve_ahead(clock, callers, limit, reserved):
+    lease = QuotaLease("j", log := MemoryLog())
+    await asyncio.gather(*(lease.reserve(Limits(calls=limit), Amounts(1)) for _ in range(callers)))
+    assert log.meters["j"].today.calls == reserved
 
 
 class LaggingLog:

@@ -16,6 +16,7 @@ from spanscore.spans.subject import Target
 
 _WORTH_GIVING_BACK = 0.005
 """As a share of a day's tokens."""
+_MANY_CALLS, _MOST_AHEAD = 100, 0.001
 _REFRESH_SECONDS = 10
 _CALLS_AVERAGED = 50
 _MOST_QUEUED, _LEAST_QUEUED = 0.25, 1000
@@ -142,9 +143,15 @@ class QuotaLease:
             return
         async with self._reserving:
             await asyncio.sleep(0)  # Lets callers that started together share the reservation.
-            wanted = self._queued.minus(self._credit_today())
+            wanted = self._queued.plus(self._ahead(limits, charge)).minus(self._credit_today())
             reservation = Reservation(self._evaluator, time.time(), limits, wanted)
             self._add_credit(await self._enter(reservation), reservation.at)
+
+    def _ahead(self, limits: Limits, charge: Amounts) -> Amounts:
+        """With many calls under way, it reserves for the next ones too, so that few wait for the log."""
+        calls = self._unfinished_calls if self._unfinished_calls >= _MANY_CALLS else 0
+        most = (int((limit or 0) * _MOST_AHEAD) for limit in (limits.calls, limits.tokens))
+        return Amounts(*(min(calls * each, bound) for each, bound in zip(charge, most, strict=True)))
 
     async def _enter(self, reservation: Reservation) -> Amounts:
         """The log enforces only the cap. Pacing is left to thinning, which refuses at random."""

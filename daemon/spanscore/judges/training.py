@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from spanscore.judges.question import Question
 from spanscore.judges.student import FORMAT, StudentFile, bucket_bits, features, template_digest
@@ -83,9 +84,9 @@ def _matrix(texts: Sequence[Mapping[str, str]], variables: list[str], bits: int)
 
 
 def _fit(rows: csr_matrix, truth: _Array) -> LogisticRegression:
-    return LogisticRegression(C=_INVERSE_REGULARISATION, class_weight="balanced", max_iter=500).fit(
-        rows, truth
-    )
+    model = LogisticRegression(C=_INVERSE_REGULARISATION, class_weight="balanced", max_iter=500)
+    with threadpool_limits(1):  # More threads only spin, and double the time.
+        return model.fit(rows, truth)
 
 
 def _against_first_label(model: LogisticRegression) -> tuple[_Array, _Array]:

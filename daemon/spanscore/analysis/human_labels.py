@@ -1,0 +1,78 @@
+"""Reads people's labels in an evaluator's terms: as one of its choices, as a score, or as good or bad."""
+
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from spanscore.spans.subject import Value
+from spanscore.tasks.quality import Quality
+
+_IS_BAD = dict.fromkeys(("fail", "failed", "bad", "wrong", "incorrect"), True) | dict.fromkeys(
+    ("pass", "passed", "good", "ok", "right", "correct"), False
+)
+_NUMBER_OF = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
+_DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?")
+
+
+def label_in(cell: Value) -> str | None:
+    """A label as people type it, without its case or the spaces around it. None for an empty cell."""
+    if isinstance(cell, float):
+        return f"{cell:g}" if math.isfinite(cell) else None
+    text = "" if cell is None else " ".join(str(cell).split()).casefold()
+    return f"{number:g}" if (number := _number_in(text)) is not None else text or None
+
+
+def _number_in(text: str) -> float | None:
+    try:
+        number = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+@dataclass(frozen=True)
+class LabelReader:
+    """Its methods take what `label_in` returns."""
+
+    quality: Quality
+    scale: tuple[float, float] = (0.0, 1.0)
+    choices: Mapping[str, float] = field(default_factory=dict)
+    """The evaluator's labels, with their scores."""
+    bad_labels: Collection[str] = ()
+    """If there are any, every other label is good."""
+
+    def choice(self, label: str) -> str | None:
+        """The choice with that name or, failing that, the only one with that score."""
+        named = [choice for choice in self.choices if label_in(choice) == label]
+        found = named or [choice for choice, score in self.choices.items() if score == _number_in(label)]
+        return found[0] if len(found) == 1 else None
+
+    def score(self, label: str) -> float | None:
+        """Good and bad stand at the ends of the scale."""
+        if not self.bad_labels:
+            if (choice := self.choice(label)) is not None:
+                return self.choices[choice]
+            if (number := _NUMBER_OF.get(label, _number_in(label))) is not None:
+                return number
+        if (is_bad := label in self.bad_labels if self.bad_labels else _IS_BAD.get(label)) is None:
+            return None
+        return self.ends[is_bad == (self.quality.better == "lower")]
+
+    def is_bad(self, label: str) -> bool:
+        if self.bad_labels:
+            return label in self.bad_labels
+        choice = self.choice(label)
+        return (
+            _IS_BAD[label]
+            if choice is None and label in _IS_BAD
+            else self.quality.is_bad(self.score(label), choice)
+        )
+
+    def unknown(self, labels: Iterable[str]) -> list[str]:
+        return [label for label in labels if self.score(label) is None]
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        scores = self.choices.values()
+        return (min(scores), max(scores)) if scores else self.scale

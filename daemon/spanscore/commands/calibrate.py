@@ -1,0 +1,265 @@
+"""Holds an evaluator against people's labels."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from spanscore.analysis.agreement import (
+    Agreement,
+    BestThreshold,
+    LabelledCase,
+    agreement_of,
+    best_threshold,
+    correlation_of,
+)
+from spanscore.analysis.estimates import Interval
+from spanscore.analysis.human_labels import LabelReader, label_in
+from spanscore.commands.choice import Choice
+from spanscore.commands.labelled_rows import (
+    labels_in,
+    read_rows,
+    require_calls,
+    score_rows,
+    units_of,
+    why_unscored,
+)
+from spanscore.commands.pipeline import Listener
+from spanscore.judges.evaluator import Judge
+from spanscore.sources.exports import own_cell
+from spanscore.sources.rows import Row
+from spanscore.spans.values import as_text
+from spanscore.tasks.plan import Binding
+from spanscore.tasks.quality import Quality
+from spanscore.util.errors import BadInput, Failed
+from spanscore.util.wording import choose_from
+from spanscore_sandbox.results import Outcome, Result
+
+_MOST_LABELS = 20
+
+
+class Disagreement(Struct):
+    row: int
+    id: str | None
+    human: str
+    label: str
+    score: float | None
+    explanation: str | None
+    output: str | None
+
+
+class Calibration(Agreement):
+    count: int
+    """The rows that have both a label and a result. Every figure is about these."""
+    unlabelled: int
+    unscored: int
+    why_unscored: str | None
+    bad: list[str] | None
+    """People's labels that count as bad, where both sides were compared as good or bad."""
+    correlation: float | None
+    correlation_interval: Interval | None
+    threshold: float | None
+    """The one in use, where it decided what is bad."""
+    best_threshold: BestThreshold | None
+    disagreements: list[Disagreement]
+
+    def misses(self, gates: Mapping[str, float]) -> Iterator[str]:
+        figures = {"agreement": self.agreement, "kappa": self.kappa, "correlation": self.correlation}
+        for name, label in self.labels.items():
+            figures |= {f"{name}.precision": label.precision, f"{name}.recall": label.recall}
+        for name, least in gates.items():
+            if name not in figures:
+                yield f"no figure is named {name}; {choose_from(name, figures)}"
+            elif (figure := figures[name]) is None:
+                yield f"{name} cannot be measured on these rows"
+            elif not figure + 1e-12 >= least:
+                yield f"{name}, {figure:.4g}, is under {least:g}"
+
+
+@dataclass(frozen=True)
+class Labelling:
+    column: str
+    bad: Sequence[str] = ()
+    score: str | None = None
+    """Which of the evaluator's scores the labels are about."""
+    may_guess: bool = True
+
+
+async def run_calibration(
+    path: Path, choice: Choice, labelling: Labelling, listener: Listener
+) -> Calibration:
+    rows = read_rows(path, listener)
+    labels = labels_in(rows, labelling.column)
+    async with choice.open_plan(choice.read_config(rows=True), rows=True) as plan:
+        (binding,) = plan.bindings()
+        reader = _reader_for(binding, labels, labelling)
+        if isinstance(binding.evaluator, Judge) and not binding.evaluator.student:
+            require_calls(len(labels), choice.max_calls)
+        outcomes = await score_rows(plan, list(labels), listener)
+    results = _results_in(outcomes, labels, binding, labelling.score)
+    unscored = [row for row in labels if row not in results]
+    why = next((f"row {r.number}: {why_unscored(plan, r, outcomes.get(r.number))}" for r in unscored), None)
+    if not results:
+        raise Failed(f"no row was scored; {why}")
+    comparison = _Comparison({row: labels[row] for row in results}, results, reader, labelling, listener)
+    return comparison.calibration(len(rows) - len(labels), len(unscored), why)
+
+
+def _reader_for(binding: Binding, labels: Mapping[Row, str], labelling: Labelling) -> LabelReader:
+    """Checks what it can before any call is paid for."""
+    choices = binding.evaluator.config.question.choices if isinstance(binding.evaluator, Judge) else None
+    bad = [label_in(label) or "" for label in labelling.bad]
+    reader = LabelReader(binding.quality, (binding.buckets[0], binding.buckets[-1]), choices or {}, bad)
+    used = set(labels.values())
+    for label in set(reader.bad_labels) - used:
+        raise BadInput(f"--bad is {label}, and no row has that label; {choose_from(label, used)}")
+    if (
+        (unknown := reader.unknown(used))
+        and choices
+        and not (len(unknown) == len(used) == 2 and labelling.may_guess)
+    ):
+        row = next(row for row, label in labels.items() if label in unknown)
+        problem = f"{labelling.column} is {labels[row]!r:.60}, which is not a choice of the judge's"
+        raise BadInput(f"row {row.number}: {problem}; {choose_from(labels[row], choices)}")
+    if len(unknown) > _MOST_LABELS:
+        raise BadInput(
+            f"{labelling.column} has {len(unknown)} different texts; --label takes labels or scores"
+        )
+    return reader
+
+
+def _results_in(
+    outcomes: Mapping[int, Outcome], labels: Mapping[Row, str], binding: Binding, name: str | None
+) -> dict[Row, Result]:
+    named = [
+        (row, binding.origin.score_name(r), r)
+        for row in labels
+        for r in outcomes.get(row.number, ())
+        if not r.error
+    ]
+    names = {own for _, own, _ in named}
+    if names and (name not in names if name else len(names) > 1):
+        raise BadInput(f"say which score the labels are about with --score; {choose_from(name or '', names)}")
+    return {
+        row: r
+        for row, own, r in named
+        if name in (None, own) and (r.score is not None or r.label is not None)
+    }
+
+
+class _Comparison:
+    """Compares label with label where both sides use the same ones, and otherwise as good or bad."""
+
+    def __init__(
+        self,
+        labels: dict[Row, str],
+        results: dict[Row, Result],
+        reader: LabelReader,
+        labelling: Labelling,
+        listener: Listener,
+    ) -> None:
+        self._labels, self._results, self._quality = labels, results, reader.quality
+        self._used = sorted(set(labels.values()))
+        self._own = {label_in(r.label): r.label for r in results.values() if r.label is not None}
+        if reader.choices:
+            shares_labels = all(reader.choice(label) is not None for label in self._used)
+        else:
+            shares_labels = not self._own.keys().isdisjoint(self._used) and not self._are_pass_or_fail()
+        self._as_labels = shares_labels and not reader.bad_labels
+        self._reader = reader if self._as_labels else self._as_good_or_bad(reader, labelling, listener)
+
+    def calibration(self, unlabelled: int, unscored: int, why_unscored: str | None) -> Calibration:
+        rows, (of_human, of_result) = list(self._results), self._classifiers()
+        units = units_of(rows)
+        cases = [
+            LabelledCase(unit, of_human(self._labels[row]), of_result(self._results[row]))
+            for row, unit in zip(rows, units, strict=True)
+        ]
+        scores = [score for result in self._results.values() if (score := result.score) is not None]
+        humans = [
+            score for label in self._labels.values() if (score := self._reader.score(label)) is not None
+        ]
+        is_numeric = len(scores) == len(humans) == len(rows)
+        uses_threshold = is_numeric and not self._as_labels and not self._own.keys() & {"pass", "fail"}
+        are_bad = [self._reader.is_bad(label) for label in self._labels.values()]
+        has_range = is_numeric and (uses_threshold or len(set(scores)) > 2)
+        correlation = correlation_of(scores, humans, len(set(units))) if is_numeric else (None, None)
+        differing = [
+            (row, case) for row, case in zip(rows, cases, strict=True) if case.human != case.evaluator
+        ]
+        return Calibration(
+            **asdict(agreement_of(cases)),
+            count=len(rows),
+            unlabelled=unlabelled,
+            unscored=unscored,
+            why_unscored=why_unscored,
+            bad=None if self._as_labels else list(filter(self._reader.is_bad, self._used)),
+            correlation=correlation[0],
+            correlation_interval=correlation[1],
+            threshold=self._quality.threshold if uses_threshold else None,
+            best_threshold=best_threshold(scores, are_bad, self._quality.sign) if has_range else None,
+            disagreements=[self._disagreement(row, case) for row, case in differing],
+        )
+
+    def _are_pass_or_fail(self) -> bool:
+        return self._own.keys() <= {"pass", "fail"} and not LabelReader(self._quality).unknown(self._used)
+
+    def _classifiers(self) -> tuple[Callable[[str], str], Callable[[Result], str]]:
+        reader, own = self._reader, self._own
+        if self._as_labels:
+            return (
+                lambda label: reader.choice(label) or own.get(label) or label,
+                lambda r: own.get(label_in(r.label)) or "(none)",
+            )
+        names = {True: "bad", False: "good"}
+        for is_bad in names:  # People's own word, where they have only one.
+            if len(alike := [label for label in self._used if reader.is_bad(label) == is_bad]) == 1:
+                names[is_bad] = alike[0]
+        return lambda label: names[reader.is_bad(label)], lambda r: names[
+            self._quality.is_bad(r.score, r.label)
+        ]
+
+    def _as_good_or_bad(self, reader: LabelReader, labelling: Labelling, listener: Listener) -> LabelReader:
+        scores = [result.score for result in self._results.values() if result.score is not None]
+        if not scores and not self._own.keys() <= {"pass", "fail"}:
+            theirs, own = ", ".join(self._used), ", ".join(map(str, self._own.values()))
+            raise BadInput(
+                f"people's labels ({theirs:.200}) are not the evaluator's ({own:.200}); rename one side's"
+            )
+        if scores and self._quality.needs_threshold(min(scores), max(scores)):
+            listener.noted("scores lie outside the evaluator's scale, so give it a `threshold`")
+        if unknown := reader.unknown(self._used):
+            if not (labelling.may_guess and len(unknown) == len(self._used) == 2):
+                raise BadInput(
+                    f"{labelling.column} has the label {unknown[0]!r:.60}; name each bad one with --bad"
+                )
+            worse = min(unknown, key=self._goodness)
+            listener.noted(
+                f"took {worse} as the bad label, since the evaluator finds it worse; set it with --bad"
+            )
+            return replace(reader, bad_labels=[worse])
+        humans = [reader.score(label) or 0.0 for label in self._used]
+        low, high = reader.ends
+        if min(humans) < low or max(humans) > high or (set(humans) == {0, 1} and (low, high) != (0, 1)):
+            middle = (min(humans) + max(humans)) / 2
+            listener.noted(
+                f"people used a scale of their own, so its middle, {middle:g}, divides good from bad"
+            )
+            return LabelReader(Quality(self._quality.better, middle), (min(humans), max(humans)))
+        return reader
+
+    def _goodness(self, label: str) -> float:
+        results = [self._results[row] for row, given in self._labels.items() if given == label]
+        return fmean(
+            -self._quality.is_bad(None, r.label) if r.score is None else r.score * self._quality.sign
+            for r in results
+        )
+
+    def _disagreement(self, row: Row, case: LabelledCase) -> Disagreement:
+        result, texts = self._results[row], (as_text(own_cell(row, "id")), as_text(row.field("output")))
+        return Disagreement(
+            row.number, texts[0], case.human, case.evaluator, result.score, result.explanation, texts[1]
+        )
