@@ -1,5 +1,6 @@
 """The shape of a trace, and which of its spans record the same work. Nothing here recurses."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import islice, pairwise
@@ -16,6 +17,7 @@ STEP_KINDS = ("LLM", "TOOL", "RETRIEVER")
 """The kinds of work that two instrumentations may both record."""
 
 _MOST_COMPARISONS = 20
+_NAME_PARTS = re.compile(r"[./: ]").split
 _ORDER, _START = attrgetter("start_ns", "end_ns", "span_id"), attrgetter("start_ns")
 
 
@@ -151,29 +153,22 @@ class Steps(dict[Span, list[Span]]):
             self._join_around(outer, [span for span in dict.fromkeys(inner) if span in self])
 
     def _join_around(self, outer: Span, inner: list[Span]) -> None:
-        if self._kind == "RETRIEVER" and outer.field("documents") is not None:
+        if self._kind == "TOOL":
+            if len(inner) == 1 and _agree(outer, inner[0], "tool_name"):
+                self._join(outer, inner[0])
+        elif self._kind == "RETRIEVER" and outer.field("documents") is not None:
             for span in inner:  # The outer one has merged or filtered what they found.
                 self._join(outer, span)
-        elif self._kind == "TOOL":
-            for span in inner:
-                if _agree(outer, span, "tool_name") and len(inner) == 1:
-                    self._join(outer, span)
-        elif len(inner) == 1 and (self._kind == "RETRIEVER" or not self._goes_on_in(outer, inner)):
-            kept, other = (outer, inner[0]) if outer.status_code == "ERROR" else (inner[0], outer)
-            self._join(kept, other)
-        elif not self._goes_on_in(outer, inner):
+        elif (
+            inner and self._kind == "LLM" and all(_is_another_call(outer, span, len(inner)) for span in inner)
+        ):
+            return
+        elif len(inner) == 1 and outer.status_code == "ERROR":
+            self._join(outer, inner[0])
+        elif len(inner) == 1 or (inner and self._kind == "LLM" and chat.reply_of(inner[-1]) is None):
+            self._join(inner[-1], outer)
+        else:
             del self[outer]
-
-    def _goes_on_in(self, outer: Span, inner: list[Span]) -> bool:
-        """Whether the call asked for tools, and the calls inside it are the agent's next ones."""
-        if chat.finish_reason(outer) != "tool_calls":
-            return False
-        tokens = outer.field("input_tokens")
-        return all(
-            chat.finish_reason(span) == "stop"
-            or (tokens and self.field(span, "input_tokens") not in (None, tokens))
-            for span in inner
-        )
 
     def _join_by_id(self, id_of: Callable[[Span], str | None]) -> None:
         """A cache or a stand-in model may give one id to calls that one instrumentation records in turn."""
@@ -190,10 +185,13 @@ class Steps(dict[Span, list[Span]]):
         running: dict[Hashable, dict[Hashable, deque[Span]]] = defaultdict(lambda: defaultdict(deque))
         for span in list(self):
             maker, traits = _maker(span), _traits(span, self._kind)
-            queues = [queue for trait in traits for other, queue in running[trait].items() if other != maker]
-            if twin := next(
-                filter(None, (self._twin(span, maker, queue) for queue in queues[:_MOST_COMPARISONS])), None
-            ):
+            latest = (
+                pair
+                for trait in traits
+                for pair in islice(reversed(running[trait].items()), _MOST_COMPARISONS)
+            )
+            twins = (self._twin(span, maker, queue) for other, queue in latest if other != maker)
+            if twin := next(filter(None, twins), None):
                 self._join(twin, span)
             else:
                 for trait in traits:
@@ -216,6 +214,14 @@ class Steps(dict[Span, list[Span]]):
                 del self[span]
             elif after and after.start_ns == after.end_ns and after.field("input") == asked:
                 self._join(after, span)
+
+
+def _is_another_call(outer: Span, inner: Span, siblings: int) -> bool:
+    """Some libraries make the next call inside the one that asked for a tool, or a check inside any."""
+    differs = not _agree(outer, inner, "input_tokens")
+    if chat.finish_reason(outer) == "tool_calls":
+        return differs or chat.finish_reason(inner) == "stop"
+    return differs and siblings == 1 and not _agree(outer, inner, "output")
 
 
 def _has_outcome(call: Span) -> bool:
@@ -265,7 +271,9 @@ def _agree(first: Span, second: Span, field: str) -> bool:
         return True
     if field == "messages":
         return bool(one[0]["role"] != other[0]["role"] or one[0]["content"] == other[0]["content"])
-    if field in ("model", "tool_name"):
+    if field == "tool_name":
+        return one in _NAME_PARTS(other) or other in _NAME_PARTS(one)
+    if field == "model":
         return bool(one.rpartition("/")[2] in other or other.rpartition("/")[2] in one)
     return bool(parse_if_json(one) == parse_if_json(other))
 

@@ -79,7 +79,7 @@ def tool(number, parent, tool_name="find", **more):
     [
         ([tool(2, 1, lasts=5), tool(3, 2)], 1),
         ([tool(2, 1, lasts=9), tool(5, 1)], 1),
-        ([tool(2, 1, lasts=5), tool(3, 2, "search")], 2),
+        ([tool(2, 1, lasts=5), tool(3, 2, "find_order")], 2),
         ([tool(2, 1), tool(9, 1)], 2),
         ([tool(2, 1, lasts=9, name="find"), tool(5, 1, name="find")], 2),
     ],
@@ -130,3 +130,13 @@ def test_the_span_that_stands_in_for_a_root_is_the_earliest_and_outermost_match(
     first = step(2, 90, "AGENT", says=("Hi", "Passing you on."))
     assert trace_under(first, step(5, 90, "AGENT", lasts=3), call(6, 5)).field("output") == "Hello there."
     assert trace_under(true_root := step(1, 0), step(2, 1, "AGENT")).root is true_root
+
+
+def test_a_different_call_inside_a_call_counts_and_retries_without_content_keep_the_reply():
+    check = call(3, 2, "Safe.", tokens={"llm.token_count.prompt": 7})
+    trace = trace_of(step(1, 0, lasts=9), call(2, 1, lasts=5), check)
+    assert (trace.field("input_tokens"), trace.field("output")) == (107, "Hello there.")
+    trace = trace_of(
+        step(1, 0, lasts=9), call(2, 1, lasts=6), step(3, 2, "LLM", status="ERROR"), step(5, 2, "LLM")
+    )
+    assert (kinds(trace).count("LLM"), trace.field("output")) == (2, "Hello there.")

@@ -159,6 +159,8 @@ GENAI = Convention(
     input_keys=(_INPUT,),
     output_keys=(_OUTPUT,),
     kinds={"gen_ai.operation.name": {name: kind for kind, names in _OPERATIONS.items() for name in names}},
+    # Google's ADK adds a span in which it merges the results of parallel tool calls.
+    doubted_kinds={"TOOL": lambda span: "CHAIN" if span.message.name.endswith(" (merged)") else "TOOL"},
     llm_keys=(_INPUT, _OUTPUT, "gen_ai.response.finish_reasons", "gen_ai.response.id"),
     session_id=("gen_ai.conversation.id",),
     response_model=("gen_ai.response.model",),
