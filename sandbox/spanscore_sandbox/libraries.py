@@ -15,6 +15,7 @@ from contextlib import suppress
 from functools import wraps
 from typing import Any
 
+from spanscore_sandbox.policy.approved import STANDARD
 from spanscore_sandbox.protocol import Setup
 
 HOME = "/proc/nonexistent"
@@ -39,9 +40,8 @@ OFFLINE = {
 
 # What approved libraries import only when a function needs it.
 _IMPORTED_LATE = """
-    _pylong _strptime annotationlib ast bz2 copy copyreg email.generator email.parser email.policy gzip heapq
-    importlib.resources locale lzma pprint pyexpat stringprep unicodedata warnings weakref
-    xml.dom.expatbuilder xml.dom.pulldom
+    _pylong _strptime annotationlib bz2 copyreg email.generator email.parser email.policy importlib.resources
+    locale lzma pyexpat stringprep xml.dom.expatbuilder xml.dom.pulldom
 """
 _LATE_IN_NUMPY = "char fft linalg ma polynomial random rec strings _core._methods _core.arrayprint"
 _PROGRESS_BARS = ("rich.", "tqdm.")
@@ -80,7 +80,7 @@ def preload(setup: Setup) -> None:
 def preload_late_imports() -> None:
     """For a worker that will be unable to open any file. What its template has imported costs nothing."""
     codecs = (f"encodings.{each.name}" for each in pkgutil.iter_modules(sys.modules["encodings"].__path__))
-    import_all([*_IMPORTED_LATE.split(), *codecs])
+    import_all([*sorted(STANDARD - {"asyncio", "zoneinfo"}), *_IMPORTED_LATE.split(), *codecs])
     if "numpy" in sys.modules:
         import_all(f"numpy.{name}" for name in _LATE_IN_NUMPY.split())
     if zoneinfo := sys.modules.get("zoneinfo"):

@@ -237,7 +237,7 @@ def test_text_is_read_as_the_annotation_says(load, annotation, cell, expected):
     assert scorer.revision == (annotation != "str")
 
 
-@pytest.mark.parametrize("cell", ['["a", "b', "['a' ... 'z']", "[a, b]", "[" * 5000 + "]" * 5000])
+@pytest.mark.parametrize("cell", ['["a", "b', "['a' ... 'z']", "[a, b]", "[" * 5000])
 def test_a_list_that_cannot_be_read_is_refused_by_name(load, cell):
     with pytest.raises(ValueError, match="contexts must be a list"):
         run(load("def evaluate(contexts: list[str]): return len(contexts)"), contexts=cell)

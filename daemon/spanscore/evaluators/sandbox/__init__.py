@@ -1,7 +1,6 @@
 """Runs Python evaluators in jailed worker processes. docs/sandbox.md has the threat model."""
 
 import asyncio
-from contextlib import AsyncExitStack, aclosing
 from typing import Self
 
 import structlog
@@ -12,7 +11,7 @@ from spanscore.evaluators.params import resolve_params
 from spanscore.evaluators.sandbox.capacity import container_capacity
 from spanscore.evaluators.sandbox.evaluator import SandboxedEvaluator
 from spanscore.evaluators.sandbox.pool import Pool
-from spanscore.evaluators.sandbox.snapshot import RunOptions, Snapshot, take_snapshot
+from spanscore.evaluators.sandbox.snapshot import EvaluatorSnapshot, RunOptions, take_snapshot
 from spanscore.evaluators.sandbox.template import Template, TemplateSpec, kernel_jail_available
 from spanscore.evaluators.source import PythonSource
 from spanscore.tasks.evaluator import Evaluator
@@ -44,14 +43,12 @@ class Sandbox:
         self._pool = Pool(workers, self._capacity.cores)
         self._templates: dict[TemplateSpec, Template] = {}
         self._evaluators: set[SandboxedEvaluator] = set()
-        self._cleanup = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.gather(*(evaluator.aclose() for evaluator in list(self._evaluators)))
-        await self._cleanup.aclose()
 
     @property
     def workers_running(self) -> int:
@@ -63,15 +60,15 @@ class Sandbox:
         params = await asyncio.to_thread(resolve_params, source)  # There may be a model to hash.
         snapshot = take_snapshot(source, environment, params, self._options)
         if self._in_process:
-            from spanscore.evaluators.sandbox.debugging import InProcessEvaluator
+            from spanscore.evaluators.sandbox.debugging import InProcessEvaluator, on_debugging_thread
 
-            return await self._cleanup.enter_async_context(aclosing(InProcessEvaluator(snapshot)))
+            return await on_debugging_thread(lambda: InProcessEvaluator(snapshot))
         for running in self._evaluators:
             if running is previous and running.snapshot == snapshot:
                 return running
         return await self._start(snapshot)
 
-    async def _start(self, snapshot: Snapshot) -> SandboxedEvaluator:
+    async def _start(self, snapshot: EvaluatorSnapshot) -> SandboxedEvaluator:
         limits, settings = snapshot.limits, self._settings
         if limits.isolation != "kernel":
             log.warning(

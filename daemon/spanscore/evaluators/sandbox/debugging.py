@@ -1,16 +1,20 @@
 """Runs an evaluator in this process, with no jail and no limits, so that a debugger can stop in it."""
 
 import asyncio
-import signal
 import sys
+import threading
 from bdb import BdbQuit
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import cache
+from queue import SimpleQueue
 from time import perf_counter
 from types import ModuleType
+from typing import Any, TypeVar
 
 from spanscore.evaluators.sandbox.replies import read_outcomes
-from spanscore.evaluators.sandbox.snapshot import Snapshot
+from spanscore.evaluators.sandbox.snapshot import EvaluatorSnapshot
 from spanscore.tasks.evaluator import Arguments, CannotLoad, Evaluated
 from spanscore.util.errors import Failed
 from spanscore_sandbox import libraries
@@ -19,6 +23,8 @@ from spanscore_sandbox.protocol import PACKAGE
 from spanscore_sandbox.results import Outcome
 from spanscore_sandbox.worker import Worker
 
+_T = TypeVar("_T")
+
 
 class InProcessEvaluator(Worker):
     """A worker that is called directly, so that it scores exactly as one in the sandbox does."""
@@ -26,29 +32,37 @@ class InProcessEvaluator(Worker):
     suspended = False
     seconds_per_call = 0.0
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: EvaluatorSnapshot) -> None:
         with open(new_memory(), "rb", buffering=0) as memory:
             super().__init__(-1, Mailbox(memory.fileno()))
         self._mailbox.put_request(snapshot.program)
-        self._loop = asyncio.SelectorEventLoop()
-        self._finish = self._loop.run_until_complete
+        self._finish = _event_loop().run_until_complete
         self._modules: dict[str, ModuleType] = {}
         setup = snapshot.template.setup
         if setup.site_packages:
             libraries.put_packages_first(setup.site_packages)
-        with self._running():
+        with self._own_modules():
             libraries.preload(setup)
-            self._bound, loaded = self.load(self.program())
-        if loaded.problems:
-            self._loop.close()
+            bound, loaded = self.load(self.program())
+        if bound is None:
             raise CannotLoad(snapshot.describe(loaded.problems))
-        self.signature = snapshot.signature(loaded)
+        self._bound, self.signature = bound, snapshot.signature(loaded)
 
     async def evaluate(self, calls: Sequence[Arguments], /, wait: float | None = None) -> Evaluated:
-        assert self._bound
+        return await on_debugging_thread(lambda: self._evaluate(calls))
+
+    async def aclose(self) -> None:
+        pass
+
+    def cause_of(self, error: BaseException) -> BaseException:
+        if isinstance(error, BdbQuit | SystemExit):
+            raise Failed("stopped while debugging")
+        return super().cause_of(error)
+
+    def _evaluate(self, calls: Sequence[Arguments]) -> Evaluated:
         outcomes: list[Outcome] = []
         seconds = []
-        with self._running():
+        with self._own_modules():
             for call in calls:
                 started = perf_counter()
                 self._mailbox.put_value([call])
@@ -57,26 +71,40 @@ class InProcessEvaluator(Worker):
                 seconds.append(perf_counter() - started)
         return Evaluated(outcomes, seconds)
 
-    async def aclose(self) -> None:
-        self._loop.close()
-
-    def cause_of(self, error: BaseException) -> BaseException:
-        if isinstance(error, BdbQuit | KeyboardInterrupt | SystemExit):
-            raise Failed("stopped while debugging")
-        return super().cause_of(error)
-
     @contextmanager
-    def _running(self) -> Iterator[None]:
-        """Gives the evaluator its own modules, the right to run an event loop, and Ctrl-C."""
-        with ExitStack() as stack:
-            stack.callback(asyncio._set_running_loop, asyncio.get_running_loop())
-            asyncio._set_running_loop(None)
-            with suppress(ValueError):  # Only the main thread gets signals.
-                handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-                stack.callback(signal.signal, signal.SIGINT, handler)
-            sys.modules.update(self._modules)
-            try:
-                yield
-            finally:
-                own = [name for name in sys.modules if name.partition(".")[0] == PACKAGE]
-                self._modules = {name: sys.modules.pop(name) for name in own}
+    def _own_modules(self) -> Iterator[None]:
+        """Every evaluator's files are imported under the same package's name."""
+        sys.modules.update(self._modules)
+        try:
+            yield
+        finally:
+            own = [name for name in list(sys.modules) if name.partition(".")[0] == PACKAGE]
+            self._modules = {name: sys.modules.pop(name) for name in own}
+
+
+async def on_debugging_thread(work: Callable[[], _T]) -> _T:
+    """Evaluators take turns on one thread, where each may run an event loop of its own."""
+    future: Future[_T] = Future()
+    _thread_queue().put((work, future))
+    return await asyncio.wrap_future(future)
+
+
+@cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    return asyncio.SelectorEventLoop()
+
+
+@cache
+def _thread_queue() -> SimpleQueue[tuple[Callable[[], Any], Future[Any]]]:
+    def serve() -> None:
+        while True:
+            work, future = queue.get()
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except Exception as error:
+                    future.set_exception(error)
+
+    queue: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
+    threading.Thread(target=serve, daemon=True).start()  # So that Ctrl-C ends a call that never returns.
+    return queue

@@ -10,7 +10,7 @@ import structlog
 
 from spanscore.evaluators.sandbox.backlog import CallQueue, CallRequest, CallSlice
 from spanscore.evaluators.sandbox.pool import PATIENCE, Pool, Seat, Tenant
-from spanscore.evaluators.sandbox.snapshot import Snapshot
+from spanscore.evaluators.sandbox.snapshot import EvaluatorSnapshot
 from spanscore.evaluators.sandbox.template import Template, TemplateProcess
 from spanscore.evaluators.sandbox.worker import CannotStart, TurnResult, WorkerHandle
 from spanscore.tasks.evaluator import Arguments, CannotLoad, Evaluated, Signature
@@ -43,7 +43,7 @@ class SandboxedEvaluator(Tenant):
 
     def __init__(
         self,
-        snapshot: Snapshot,
+        snapshot: EvaluatorSnapshot,
         template: Template,
         pool: Pool,
         weight: float,

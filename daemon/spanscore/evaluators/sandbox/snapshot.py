@@ -36,7 +36,7 @@ class RunOptions:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class EvaluatorSnapshot:
     """Two that are equal can be served by the same workers."""
 
     source: PythonSource
@@ -65,7 +65,7 @@ class Snapshot:
 
 def take_snapshot(
     source: PythonSource, environment: Environment, params: ResolvedParams, options: RunOptions
-) -> Snapshot:
+) -> EvaluatorSnapshot:
     folders = tuple(params.values[name] for name in params.folder_digests)
     modules = environment.modules | (FOR_FOLDERS if folders else frozenset())
     code = EvaluatorFiles(source.path, modules)
@@ -90,7 +90,7 @@ def take_snapshot(
         language_policy,
     )
     texts = ("true", "false", "pass", "fail", *code.literals, *_texts_in(params.values))
-    return Snapshot(
+    return EvaluatorSnapshot(
         source,
         _encode(program, source.path),
         template_spec(environment, code.libraries, folders, limits.isolation, source.sandbox.env),
