@@ -59,7 +59,8 @@ def calibrate(tmp_path, write):
 
 
 @pytest.mark.parametrize(
-    ("good", "bad"), [("good", "bad"), (" Good ", "BAD"), ("1", "0,0"), ("pass", "fail"), ("TRUE", "no")]
+    ("good", "bad"),
+    [("good", "bad"), (" Good. ", "\uff22AD"), ("1", "0,0"), ("pass", "fail"), ("TRUE", "no")],
 )
 async def test_labels_count_however_people_type_them(calibrate, provider, good, bad):
     found = await calibrate([("good", good)] * 5 + [("bad", bad)] * 3 + [("good", bad)] * 2 + [("good", "")])

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from unicodedata import normalize
 
 from spanscore.spans.subject import Value
 from spanscore.tasks.quality import Quality
@@ -16,14 +17,14 @@ _DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?")
 
 
 def label_in(cell: Value) -> str | None:
-    """A label as people type it, without its case or the spaces around it. None for an empty cell."""
+    """A label as people type it, without its case, spaces around it or a full stop. None for an empty cell."""
     if isinstance(cell, float):
         return f"{cell:g}" if math.isfinite(cell) else None
-    text = "" if cell is None else " ".join(str(cell).split()).casefold()
-    return f"{number:g}" if (number := _number_in(text)) is not None else text or None
+    text = "" if cell is None else " ".join(normalize("NFKC", str(cell)).split()).casefold().removesuffix(".")
+    return f"{number:g}" if (number := number_in(text)) is not None else text or None
 
 
-def _number_in(text: str) -> float | None:
+def number_in(text: str) -> float | None:
     try:
         number = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
     except ValueError:
@@ -45,7 +46,7 @@ class LabelReader:
     def choice(self, label: str) -> str | None:
         """The choice with that name or, failing that, the only one with that score."""
         named = [choice for choice in self.choices if label_in(choice) == label]
-        found = named or [choice for choice, score in self.choices.items() if score == _number_in(label)]
+        found = named or [choice for choice, score in self.choices.items() if score == number_in(label)]
         return found[0] if len(found) == 1 else None
 
     def score(self, label: str) -> float | None:
@@ -53,7 +54,7 @@ class LabelReader:
         if not self.bad_labels:
             if (choice := self.choice(label)) is not None:
                 return self.choices[choice]
-            if (number := _NUMBER_OF.get(label, _number_in(label))) is not None:
+            if (number := _NUMBER_OF.get(label, number_in(label))) is not None:
                 return number
         if (is_bad := label in self.bad_labels if self.bad_labels else _IS_BAD.get(label)) is None:
             return None

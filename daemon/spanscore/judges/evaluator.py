@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from random import Random
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -37,6 +38,7 @@ class Judge:
     executor: JudgeExecutor
     student: "Student | None" = None
     audit_rate: float = 0.0
+    _random: Random = field(default_factory=lambda: Random(0))
     suspended = False
     seconds_per_call = 0.0
 
@@ -65,7 +67,10 @@ class Judge:
             await self.executor.lease(self.config.judge).refresh(self.config.limits)
 
     def request(self, arguments: Arguments, identity: bytes | None = None) -> JudgeRequest | Outcome:
-        """The call to make, not yet redacted, or the outcome of one that needs no model."""
+        """The call to make, not yet redacted, or the outcome of one that needs no model.
+
+        With the subject's `identity`, a replay audits the same subjects.
+        """
         config = self.config
         texts = {name: as_text(value) for name, value in arguments.items()}
         request = JudgeRequest(config, texts, has_student=self.student is not None)
@@ -79,7 +84,7 @@ class Judge:
             and (label := self.student.confident_label(texts)) is not None
         ):
             score, has_stopped = config.question.choices[label], self.student_has_stopped
-            draw = xxh3_64_intdigest(identity or msgspec.json.encode(texts), _AUDIT_SEED) / 2**64
+            draw = xxh3_64_intdigest(identity or self._random.randbytes(8), _AUDIT_SEED) / 2**64
             if not has_stopped and draw >= self.audit_rate:
                 self.executor.counts[config.judge].local_answers += 1
                 return (students_answer(label, score),)

@@ -211,7 +211,9 @@ class JudgeExecutor:
             return skipped
         async with limiter.turn(lambda: job.deadline(limiter.failing_since)):
             began, request = time.monotonic(), self._sized(job.request(), tries)
-            attempt = await self._call(request) if await self._admits(job, tries) else Skipped(Skip.BUDGET)
+            attempt = (
+                await self._call(request) if await self._admits(job, request, tries) else Skipped(Skip.BUDGET)
+            )
             if isinstance(attempt, Skipped):
                 limiter.unused()
                 return attempt
@@ -237,10 +239,10 @@ class JudgeExecutor:
             config.limits, request.charge(), sum(request.likely_tokens())
         )
 
-    async def _admits(self, job: Job, tries: _Tries) -> bool:
+    async def _admits(self, job: Job, request: JudgeRequest, tries: _Tries) -> bool:
         """A job is thinned once, just before its first call, so that no backlog can outrun the budget."""
         if not tries.is_admitted:
-            job.kept_share = await self.kept_share(job.request())
+            job.kept_share = await self.kept_share(request)
             tries.is_admitted = job.survives(job.kept_share)
         return tries.is_admitted
 
