@@ -1,15 +1,20 @@
+import asyncio
 import json
 import subprocess
 import sys
 import time
+from collections import Counter
 
 import pytest
 from confluent_kafka import Producer
 
 from spanscore import evaluate
+from spanscore.config.load import load_config
+from spanscore.sources.period import in_words
+from spanscore.sources.topics import recent_batches
 from tests.support.daemon import spanscore
 from tests.support.evaluation import command
-from tests.support.otlp import make_request, make_span
+from tests.support.otlp import TRACES, make_request, make_span, recorded_logs, recorded_requests
 from tests.support.traces import (
     conversations,
     expected_labels,
@@ -109,6 +114,40 @@ def test_eval_backfill_and_the_daemon_agree_on_resent_spans_and_on_a_session_pas
     (project.folder / "scores-0.jsonl").unlink()
     project.drain()
     assert {(score["id"], score["score"]) for score in project.scores()} == set(backfilled)
+
+
+def test_eval_backfill_and_the_daemon_join_logs_to_spans_alike(kafka_project):
+    project, recorded = kafka_project, "otel-openai-logs"
+    logs = project.broker.create_topic()
+    wide = {"use": "length", "variables": {"output": {"path": "input", "pick": "first"}}}
+    tasks = {"all": {"filter": "span_kind = 'LLM'"}, "wide": {"sample": "100%", "evaluators": [wide]}}
+    project.configure(kafka={"log_topics": [logs]}, tasks=tasks)
+    producer, then = Producer({"bootstrap.servers": project.broker.address}), int(time.time() - 3600) * 1000
+    # The range begins between the logs and their spans.
+    for topic, payloads, at in ((logs, recorded_logs, then - 2000), (project.topic, recorded_requests, then)):
+        for payload in payloads(recorded):
+            producer.produce(topic, payload, timestamp=at)
+    assert producer.flush(30) == 0
+
+    def scores():
+        return {(score["task"], score["id"], score["score"]) for score in project.scores()}
+
+    assert spanscore("backfill", "-c", project.path, "--since", in_words(then)).returncode == 0
+    backfilled = scores()
+    assert {task for task, *_ in backfilled} == set(tasks)
+    files = sorted((TRACES / recorded).glob("*.pb"))
+    for order in (files, files[::-1]):
+        assert {(s.task, s.id, s.score) for s in evaluate(order, config=project.path).scores} == backfilled
+    recent = asyncio.run(recent_input(project))
+    assert (any(batch.groups for batch in recent), any(batch.logs for batch in recent)) == (True, True)
+    (project.folder / "scores-0.jsonl").unlink()
+    project.drain()
+    assert scores() == backfilled
+
+
+async def recent_input(project):
+    kafka = load_config(project.path).kafka()
+    return [batch async for batch in recent_batches(kafka, 10, Counter())]
 
 
 def test_backfill_waits_for_a_trace_that_is_about_to_close_and_leaves_an_open_session(kafka_project):

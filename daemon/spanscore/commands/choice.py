@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from spanscore.commands.replay import unsampled
+from spanscore.commands.replay import for_logs, unsampled
 from spanscore.config.document import Document, Place
 from spanscore.config.load import Config, load_config, validate
 from spanscore.config.problems import BadConfig
@@ -52,7 +52,9 @@ class Choice:
         return config
 
     @asynccontextmanager
-    async def open_plan(self, config: Config, *, rows: bool = False) -> AsyncIterator[Plan]:
+    async def open_plan(
+        self, config: Config, *, rows: bool = False, logs: bool | None = None
+    ) -> AsyncIterator[Plan]:
         """The plan to run, with its sandbox and its judges' connections."""
         async with (
             Sandbox(
@@ -63,7 +65,7 @@ class Choice:
             ) as sandbox,
             JudgeExecutor(config.settings.providers, self.max_calls) as judging,
         ):
-            plan = await self.configured_plan(config, sandbox, judging, rows=rows)
+            plan = await self.configured_plan(config, sandbox, judging, rows=rows, logs=logs)
             for evaluator in config.settings.evaluators.values():
                 if evaluator.judge and self.max_calls:
                     judging.connect(evaluator.judge.provider)
@@ -83,8 +85,15 @@ class Choice:
         return validate(self._with_lone_task(document, self.evaluator, rows))
 
     async def configured_plan(
-        self, config: Config, sandbox: Sandbox, judging: JudgeExecutor | None = None, *, rows: bool = False
+        self,
+        config: Config,
+        sandbox: Sandbox,
+        judging: JudgeExecutor | None = None,
+        *,
+        rows: bool = False,
+        logs: bool | None = None,
     ) -> Plan:
+        """`logs` says whether the input has log records, where that is not for `kafka.log_topics` to say."""
         try:
             plan = await load_plan(config, sandbox, judging)
         except BadConfig as error:
@@ -92,6 +101,7 @@ class Choice:
                 raise
             # The user wrote no task, so its keys would only puzzle.
             raise BadInput(re.sub(r"tasks\..*?\.variables\.", "", str(error))) from None
+        plan = plan if logs is None else for_logs(plan, logs)
         return for_rows(plan, self.variables) if rows else plan
 
     def _with_lone_task(self, document: Document, written: str, rows: bool) -> Document:

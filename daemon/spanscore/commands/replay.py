@@ -16,6 +16,7 @@ from spanscore.tasks.sampling import Sampler
 from spanscore.tasks.selection import Calls, Selection
 from spanscore.tasks.span_selection import SpanSelection
 from spanscore.windows.gaps import keeper, wanted_traces
+from spanscore.windows.routing import Decoded
 from spanscore.windows.stored import StoredWindows
 
 if TYPE_CHECKING:
@@ -24,6 +25,13 @@ if TYPE_CHECKING:
 
 def unsampled(plan: Plan) -> Plan:
     return replace(plan, tasks=tuple(replace(task, sampler=Sampler(1.0)) for task in plan.tasks))
+
+
+def for_logs(plan: Plan, has_logs: bool) -> Plan:
+    """Model calls wait for their log records if, and only if, the input has any."""
+    if has_logs:
+        return plan.joining_logs()
+    return replace(plan, tasks=tuple(replace(task, awaits_logs=False) for task in plan.tasks))
 
 
 class Replay:
@@ -40,21 +48,22 @@ class Replay:
         self._repeats = RepeatFilter(keeper(wanted_traces(plan.tasks)))
 
     def add(self, batch: InputBatch) -> list[Calls]:
-        """The work for span tasks and rows. Traces and sessions wait for `finish`."""
+        """The work for span tasks and rows. What needs other spans or logs waits for `finish`."""
         if batch.rows:
             return self._select_rows(batch.rows)
-        self.windows.add_spans(batch.groups)
+        self.windows.add_untimed(batch.groups, batch.logs)
         return self._select_spans(batch.groups)
 
     def add_records(
         self,
         records: Sequence["ConsumerRecord"],
-        decoded: Sequence[list[SpanGroup]],
+        decoded: Sequence[Decoded],
         is_scored: Callable[["ConsumerRecord"], bool],
     ) -> Iterator[list[Calls]]:
         """The work for span tasks, and then for the traces and sessions that the records' times close."""
         pairs = zip(records, decoded, strict=True)
-        yield self._select_spans([group for record, groups in pairs if is_scored(record) for group in groups])
+        scored = InputBatch.of([part for record, parts in pairs if is_scored(record) for part in parts])
+        yield self._select_spans(scored.groups)
         for closing in self.windows.add_records(records, decoded):
             yield closing.finish(self.funnels)
 

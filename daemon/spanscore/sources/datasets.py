@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from spanscore.sources.delimited import read_delimited, read_workbook
-from spanscore.sources.otlp_files import _opened as opened
+from spanscore.sources.otlp_files import opened
 from spanscore.sources.rows import Cells
 from spanscore.spans.subject import Value
 from spanscore.spans.values import parse_json

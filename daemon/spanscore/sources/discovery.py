@@ -9,8 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from spanscore.sources.datasets import FORMS, DatasetFile, form_of
-from spanscore.sources.otlp_files import _opened as opened
-from spanscore.sources.otlp_files import looks_like_otlp
+from spanscore.sources.otlp_files import looks_like_otlp, opened
 from spanscore.sources.rows import Row
 from spanscore.spans.exports import HEAD_BYTES, refusal_of
 from spanscore.spans.otlp import BadPayload

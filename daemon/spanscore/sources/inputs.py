@@ -4,19 +4,21 @@ import os
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate, count
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from spanscore.sources.datasets import DatasetFile, read_table
 from spanscore.sources.discovery import Found, discover, reading
 from spanscore.sources.otlp_files import read_requests
-from spanscore.sources.payloads import decode_payloads
+from spanscore.sources.payloads import decode_log_payloads, decode_payloads
 from spanscore.sources.rows import Cells, Row
 from spanscore.spans.otlp import SpanGroup
 from spanscore.util.errors import BadInput
+from spanscore.windows.routing import SpanLogs
 
 _T = TypeVar("_T")
 
@@ -40,7 +42,13 @@ Data: TypeAlias = PathLike | Sequence[PathLike] | Iterable[Mapping[str, Any]] | 
 class InputBatch:
     groups: Sequence[SpanGroup] = ()
     rows: Sequence[Row] = ()
+    logs: Sequence[SpanLogs] = ()
     share_read: float | None = None
+
+    @classmethod
+    def of(cls, parts: Sequence[SpanGroup | SpanLogs]) -> Self:
+        groups = [part for part in parts if isinstance(part, SpanGroup)]
+        return cls(groups, logs=[part for part in parts if isinstance(part, SpanLogs)])
 
 
 class Inputs:
@@ -49,7 +57,6 @@ class Inputs:
         paths = _paths_in(data)
         self._table = None if paths else data
         self._found = discover(paths) if paths else Found()
-        self._has_spans = False
         self._numbers = count(1)
         """Rows are numbered on from one dataset to the next."""
         if ignored := list(dict.fromkeys(path.name for path in self._found.ignored)):
@@ -64,6 +71,17 @@ class Inputs:
     def files(self) -> list[Path]:
         return self._found.otlp or self._found.datasets
 
+    @cached_property
+    def has_logs(self) -> bool:
+        """Reads the files through, since one may hold both signals."""
+        signals: set[str] = set()
+        for path in self._found.otlp:
+            with reading(path):
+                signals.update(signal for signal, _ in read_requests(path))
+        if signals == {"logs"}:
+            raise BadInput(f"{self.files[0]} holds OTLP logs and no spans; give the files of spans too")
+        return "logs" in signals
+
     def batches(self) -> Generator[InputBatch, None, None]:
         if self._table is not None:
             yield from (InputBatch(rows=rows) for rows in self._in_batches(read_table(self._table)))
@@ -74,17 +92,15 @@ class Inputs:
         for path, size, end in zip(self.files, sizes, accumulate(sizes), strict=True):
             with reading(path):
                 for batch, position in read(path):
-                    yield InputBatch(batch.groups, batch.rows, (end - size + min(position, size)) / total)
-        if not self.are_rows and not self._has_spans:
-            raise BadInput(f"{self.files[0]} holds OTLP logs and no spans; give the files of spans too")
+                    yield replace(batch, share_read=(end - size + min(position, size)) / total)
 
     def _read_otlp(self, path: Path) -> Iterator[tuple[InputBatch, int]]:
         position = 0
         for requests in _batched(read_requests(path), lambda request: len(request[1])):
             position += sum(len(payload) for _, payload in requests)
             groups = decode_payloads(payload for signal, payload in requests if signal == "spans")
-            self._has_spans |= bool(groups)
-            yield InputBatch(groups), position
+            logs = decode_log_payloads(payload for signal, payload in requests if signal == "logs")
+            yield InputBatch(groups, logs=logs), position
 
     def _read_dataset(self, path: Path) -> Iterator[tuple[InputBatch, int]]:
         rows: list[Row] = []

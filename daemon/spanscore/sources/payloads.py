@@ -4,24 +4,52 @@ import math
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
+from spanscore.config.kafka import Kafka
 from spanscore.spans.otlp import BadPayload, SpanGroup, shallow_decode
 from spanscore.spans.span import BadSpan, Span, trace_id_of
+from spanscore.windows.gaps import keeps_all
+from spanscore.windows.routing import Decoded, SpanLogs, decode_logs
+
+if TYPE_CHECKING:
+    from spanscore.kafka.stage import ConsumerRecord
+
+_T = TypeVar("_T")
 
 
 def decode_payloads(
     payloads: Iterable[bytes], passed_over: Counter[str] | None = None, max_size: float = math.inf
 ) -> list[SpanGroup]:
     """A bad payload is counted in `passed_over`, as the daemon would count it. Without that, it raises."""
-    groups = []
+    return _decode_each(partial(shallow_decode, max_size=max_size), payloads, passed_over)
+
+
+def decode_log_payloads(
+    payloads: Iterable[bytes], passed_over: Counter[str] | None = None, max_size: float = math.inf
+) -> list[SpanLogs]:
+    """The log records that hold model calls' content."""
+    return _decode_each(partial(decode_logs, wanted=keeps_all, max_size=max_size), payloads, passed_over)
+
+
+def decode_record(record: "ConsumerRecord", kafka: Kafka, passed_over: Counter[str]) -> Decoded:
+    decode = decode_log_payloads if record.topic in kafka.log_topics else decode_payloads
+    return decode([record.value], passed_over, kafka.max_record_size)
+
+
+def _decode_each(
+    decode: Callable[[bytes], list[_T]], payloads: Iterable[bytes], passed_over: Counter[str] | None
+) -> list[_T]:
+    parts = []
     for payload in payloads:
         try:
-            groups += shallow_decode(payload, max_size)
+            parts += decode(payload)
         except BadPayload as error:
             if passed_over is None:
                 raise
             passed_over[f"bad records ({error.reason})"] += 1
-    return groups
+    return parts
 
 
 class RepeatFilter:

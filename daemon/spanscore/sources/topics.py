@@ -1,6 +1,7 @@
 """Reads ranges of offsets from topics, as a member of no consumer group."""
 
 import time
+from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 
@@ -14,10 +15,16 @@ from spanscore.kafka.clients import Reconnect, explain
 from spanscore.kafka.consumer import Consumer, connect
 from spanscore.kafka.reader import ReadCounts, Reader
 from spanscore.kafka.stage import ConsumerRecord
+from spanscore.sources.inputs import InputBatch
+from spanscore.sources.payloads import decode_record
 from spanscore.sources.period import in_words
+from spanscore.tasks.plan import Plan, assembled_for
 from spanscore.util.errors import BadInput, Failed
+from spanscore.util.waiting import now_ms
 
 _PATIENCE_SECONDS = 60
+_LONGEST_CALL_MS = 300_000
+_LOG_RECORDS_FOR_EACH = 20
 
 
 class OffsetRange(Struct, frozen=True):
@@ -79,6 +86,12 @@ class TopicRanges:
                 cuts[retained.key] = f"{retained.topic}[{retained.partition}] {left}"
         return ranges, cuts
 
+    async def cut_at(self) -> int | None:
+        """The latest time up to which retention has deleted records of some partition, if it has."""
+        oldest = await self._consumer.offsets_for_times(dict.fromkeys(self._partitions, 0))
+        firsts = [oldest[each.key] for each in await self.retained() if each.start]
+        return max((first.timestamp if first else now_ms() for first in firsts), default=None)
+
     async def after(self, ranges: Sequence[OffsetRange]) -> list[OffsetRange]:
         """The offsets that have been added behind those ranges."""
         ends = await self._consumer.end_offsets([each.key for each in ranges])
@@ -116,13 +129,42 @@ async def _next_batch(
     raise Failed(f"Kafka gave no record for {_PATIENCE_SECONDS} s")
 
 
+async def recent_batches(kafka: Kafka, records: int, passed_over: Counter[str]) -> AsyncIterator[InputBatch]:
+    """The latest records of spans, and then the log records of the same period."""
+    earliest = now_ms()
+    async with open_topics(kafka, kafka.topics) as topics:
+        if not length_of(ranges := await topics.recent(records)):
+            raise Failed(f"there is no record in {', '.join(kafka.topics)} to preview")
+        async for batch, _ in topics.read(ranges):
+            earliest = min([earliest, *(record.timestamp for record in batch)])
+            yield batch_of(batch, kafka, passed_over)
+    if kafka.log_topics:
+        async with open_topics(kafka, kafka.log_topics) as topics:
+            starts = {each.key: each.start for each in await topics.recent(_LOG_RECORDS_FOR_EACH * records)}
+            ranges, _ = await topics.since(max(0, earliest - _LONGEST_CALL_MS))
+            async for batch, _ in topics.read(
+                [replace(r, start=max(r.start, starts[r.key])) for r in ranges]
+            ):
+                yield batch_of(batch, kafka, passed_over)
+
+
+def batch_of(records: Iterable[ConsumerRecord], kafka: Kafka, passed_over: Counter[str]) -> InputBatch:
+    return InputBatch.of([part for record in records for part in decode_record(record, kafka, passed_over)])
+
+
+def topics_for(plan: Plan, kafka: Kafka) -> tuple[str, ...]:
+    """Log records are of use only to an assembler."""
+    return (*kafka.topics, *(kafka.log_topics if assembled_for(plan.tasks) else ()))
+
+
 @asynccontextmanager
-async def open_topics(kafka: Kafka, setting: str = "kafka.topics") -> AsyncIterator[TopicRanges]:
+async def open_topics(kafka: Kafka, names: Sequence[str] = ()) -> AsyncIterator[TopicRanges]:
+    """Those of spans by default."""
     try:
         async with connect(kafka) as consumer:
-            partitions = sorted(await consumer.discover(kafka.topics))
-            if absent := set(kafka.topics).difference(partition.topic for partition in partitions):
-                raise BadInput(f"the topic {min(absent)} does not exist or may not be read; check {setting}")
+            partitions = sorted(await consumer.discover(names := names or kafka.topics))
+            if absent := set(names).difference(partition.topic for partition in partitions):
+                raise BadInput(f"the topic {min(absent)} does not exist or may not be read; check the config")
             yield TopicRanges(consumer, partitions)
     except (KafkaError, Reconnect) as error:
         raise Failed(f"Kafka cannot be read: {explain(error, kafka)}") from None

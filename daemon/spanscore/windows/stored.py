@@ -26,7 +26,7 @@ from spanscore.windows.disk_sort import DiskSort
 from spanscore.windows.gaps import onward
 from spanscore.windows.items import lone_record, source_name
 from spanscore.windows.records import Item, RepartitionRecord, Watermark
-from spanscore.windows.routing import Routing
+from spanscore.windows.routing import Decoded, Routing, SpanLogs
 from spanscore.windows.state import State
 from spanscore.windows.store import BODIES_IN_MEMORY, Store
 
@@ -83,7 +83,7 @@ class StoredWindows:
     keeps_spans: bool = False
     """A session has its spans even if no task reads them."""
     partitions: Mapping["TopicPartition", "Progress"] = field(default_factory=dict)
-    """Those whose records are to be added. With none, the spans come through `add_spans`."""
+    """Those whose records are to be added. With none, the spans come through `add_untimed`."""
     is_scored: Callable[[Scope, Closed], bool] = lambda _scope, _closed: True
 
     def __post_init__(self) -> None:
@@ -98,28 +98,33 @@ class StoredWindows:
     def streaming(self) -> Mapping[Scope, Assembler]:
         return {scope: each for scope, each in self._assemblers.items() if isinstance(each, Assembler)}
 
-    def add_spans(self, groups: Iterable[SpanGroup]) -> None:
+    def add_untimed(self, groups: Iterable[SpanGroup], logs: Iterable[SpanLogs]) -> None:
         if traces := self._assemblers.get("trace"):
             items: list[Item] = []
             for group in groups:
                 for span in group.spans:
                     alone = SpanGroup([span], group.encoded_resource, group.own)
                     items += self.routing.items_of([alone], _end_time(span), 0)
+            for each in logs:
+                record = wire.LogRecord.FromString(each.records[-1])
+                items += self.routing.items_of(
+                    [each], (record.time_unix_nano or record.observed_time_unix_nano) // 10**6, 0
+                )
             traces.add(lone_record(items))
 
     def add_records(
-        self, records: Sequence["ConsumerRecord"], decoded: Sequence[list[SpanGroup]]
+        self, records: Sequence["ConsumerRecord"], decoded: Sequence[Decoded]
     ) -> Iterator[Closing]:
-        """`decoded` has the spans of each record. Yields what closes as the partitions' times move on."""
+        """`decoded` has the content of each record. Yields what closes as the partitions' times move on."""
         if not (traces := self.streaming.get("trace")):
             return
-        places: dict[tuple[str, int], list[int]] = defaultdict(list)
+        indexes: dict[tuple[str, int], list[int]] = defaultdict(list)
         for index, record in enumerate(records):
-            places[record.topic, record.partition].append(index)
+            indexes[record.topic, record.partition].append(index)
         items, watermarks = {}, {}
         for partition, progress in self.partitions.items():
             name = source_name(*partition)
-            if own := places.get(partition):
+            if own := indexes.get(partition):
                 items[name] = progress.route(
                     [records[i] for i in own], [decoded[i] for i in own], self.routing
                 )

@@ -99,4 +99,4 @@ def dev(tmp_path):
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
     with Dev(tmp_path_factory.mktemp("dev")) as dev:
-        yield dev.start("--send")
+        yield dev.start("--send", windows={"trace_quiet": "1s"})

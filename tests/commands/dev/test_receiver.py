@@ -9,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from spanscore.commands.dev.receiver import MAX_REQUEST_BYTES
 from tests.support.daemon import answer
-from tests.support.otlp import as_json, make_request
+from tests.support.otlp import as_json, make_log, make_logs_request, make_request, make_span
 from tests.support.wait import wait_until
 
 JSON = {"Content-Type": "application/json; charset=utf-8"}
@@ -94,6 +94,17 @@ def test_a_body_that_is_not_otlp_is_refused_without_being_quoted(running):
     assert response.status == 400
     assert "not OTLP" in json.loads(response.body)["message"]
     assert secret not in response.body.decode() + running.err
+
+
+def test_content_in_logs_meets_its_span(running):
+    call = make_span({"gen_ai.operation.name": "chat"})
+    records = [
+        make_log(call, "gen_ai.user.message", {"content": "Why?"}),
+        make_log(call, "gen_ai.choice", {"index": 0, "message": {"content": "Because."}}),
+    ]
+    assert running.request(make_logs_request(records), path="/v1/logs").status == 200
+    assert running.request(make_request([call])).status == 200
+    wait_until(lambda: call.span_id.hex() in running.scored_ids())
 
 
 def test_empty_requests_logs_and_metrics_are_accepted(running):

@@ -87,6 +87,7 @@ def digest_of(config: Config, plan: Plan, options: Sequence[object]) -> str:
     asked = [*options, kafka.brokers, kafka.topics]
     tasks = {name: _as_json(task) for name, task in settings.tasks.items()}
     sections = [_as_json(settings.sinks), _as_json(settings.windows)]
+    sections += [*kafka.log_topics, *(rule.model_dump_json(exclude_unset=True) for rule in settings.fields)]
     versions = [binding.origin.version for binding in plan.bindings()]
     return xxh3_64_hexdigest(msgspec.json.encode([asked, tasks, versions, sections]))
 

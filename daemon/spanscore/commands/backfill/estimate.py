@@ -4,10 +4,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spanscore.commands.replay import Replay
-from spanscore.sources.inputs import InputBatch
-from spanscore.sources.payloads import decode_payloads
+from spanscore.config.kafka import Kafka
 from spanscore.sources.period import Period
-from spanscore.sources.topics import OffsetRange, TopicRanges, length_of
+from spanscore.sources.topics import OffsetRange, TopicRanges, batch_of, length_of
+from spanscore.tasks.funnel import Skip
 from spanscore.tasks.plan import Binding
 
 _SAMPLED_RECORDS = 2000
@@ -24,21 +24,24 @@ class WorkEstimate(Struct, frozen=True):
 
 
 async def estimate_work(
-    topics: TopicRanges, period: Period, ranges: list[OffsetRange], replay: Replay, max_size: int
+    topics: TopicRanges, period: Period, ranges: list[OffsetRange], replay: Replay, kafka: Kafka
 ) -> WorkEstimate:
     """Replays slices that are spread over the range, or all of it if it is small."""
     samples, records = _samples_of(ranges), 0
     for sample in samples:
         async for batch, _ in topics.read(sample):
-            payloads = [record.value for record in batch if record.timestamp in period]
-            records += len(payloads)
-            replay.add(InputBatch(decode_payloads(payloads, replay.passed_over, max_size)))
+            in_range = [record for record in batch if record.timestamp in period]
+            records += len(in_range)
+            replay.add(batch_of(in_range, kafka, replay.passed_over))
     windows = sum(1 for _ in replay.finish())  # Those at the edges are cut, so this is never exact.
     scale = length_of(ranges) / (sum(map(length_of, samples)) or 1)
-    evaluations = {
-        title_of(binding): round(replay.funnels.of(binding.origin).pending * scale)
-        for binding in replay.plan.bindings()
-    }
+    evaluations = {}
+    for task in replay.plan.tasks:
+        for binding in task.bindings:
+            funnel = replay.funnels.of(binding.origin)
+            # A slice of the spans need not meet the slice of the logs that has their content.
+            unmet = funnel.skipped[Skip.MISSING_VARIABLE] if scale > 1 and task.awaits_logs else 0
+            evaluations[title_of(binding)] = round((funnel.pending + unmet) * scale)
     is_exact = scale <= 1 and not windows
     return WorkEstimate(period, round(records * scale), round(replay.spans * scale), evaluations, is_exact)
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from spanscore.commands.replay import Replay
 from spanscore.config.load import Config
 from spanscore.kafka.stage import ConsumerRecord
-from spanscore.sources.payloads import decode_payloads
+from spanscore.sources.payloads import decode_record
 from spanscore.sources.period import Period
 from spanscore.sources.topics import OffsetRange, TopicRanges, length_of
 from spanscore.spans.subject import Scope
@@ -19,6 +19,8 @@ from spanscore.tasks.selection import Calls
 from spanscore.util.waiting import now_ms
 from spanscore.windows.assembler import Closed
 from spanscore.windows.gaps import NOTHING
+from spanscore.windows.items import is_span_key
+from spanscore.windows.records import IS_LOGS
 from spanscore.windows.state import OpenWindow
 from spanscore.windows.stored import StoredWindows
 from spanscore.windows.stream.router import Progress
@@ -49,7 +51,9 @@ class RangeReplay:
         """Finds the offsets to read. The caller closes the replay."""
         rules_for, self._ranges = self._config.settings.windows.rules, self.left
         if rules := list(map(rules_for, assembled_for(self._plan.tasks))):
-            start = max(0, self._period.since - sum(of.max_age + of.idle for of in rules))
+            waits_for_traces = any(task.stage != "span" for task in self._plan.tasks)  # Or only for logs.
+            margin = sum(of.idle + (of.max_age if waits_for_traces else of.quiet) for of in rules)
+            start = max(0, self._period.since - margin)
             self._ranges, cuts = await topics.since(start)
             for each in self._ranges:
                 is_cut = each.key in cuts and each.start < each.end
@@ -84,12 +88,21 @@ class RangeReplay:
             asked_at, ranges = now_ms(), await topics.after(ranges)
 
     def still_open(self) -> dict[Scope, int]:
-        return {scope: sum(1 for _ in self._open(scope)) for scope in self._assemblers}
+        """Without the model calls and log records that wait for each other."""
+        return {
+            scope: sum(
+                window.first < self._until
+                and not window.flags & IS_LOGS
+                and (scope == "session" or not is_span_key(key))
+                for key, window in assembler.state.open.items()
+            )
+            for scope, assembler in self._assemblers.items()
+        }
 
     def _add(
         self, records: Sequence[ConsumerRecord], unread: Sequence[OffsetRange], asked_at: int
     ) -> Iterator[list[Calls]]:
-        replay, period, max_size = self._replay, self._period, self._config.kafka().max_record_size
+        replay, period, kafka = self._replay, self._period, self._config.kafka()
         positions = {each.key: each.start for each in unread if each.start < each.end}
         offsets = {each.key: range(each.start, each.end) for each in self.left}
         moved = (replace(r, start=max(r.start, positions.get(r.key, r.end))) for r in self.left)
@@ -102,7 +115,7 @@ class RangeReplay:
 
         if not self._assemblers:
             records = list(filter(is_in_range, records))
-        decoded = [decode_payloads([record.value], replay.passed_over, max_size) for record in records]
+        decoded = [decode_record(record, kafka, replay.passed_over) for record in records]
         yield from replay.add_records(records, decoded, is_in_range)
         if records and self._progress.keys() <= positions.keys():
             return

@@ -21,7 +21,7 @@ from spanscore.commands.pipeline import Listener, Pipeline, Results, has_sinks, 
 from spanscore.commands.replay import Replay
 from spanscore.config.load import Config
 from spanscore.sources.period import Period, parse_period
-from spanscore.sources.topics import OffsetRange, TopicRanges, length_of, open_topics
+from spanscore.sources.topics import OffsetRange, TopicRanges, length_of, open_topics, topics_for
 from spanscore.tasks.funnel import Skip
 from spanscore.tasks.plan import Plan
 from spanscore.tasks.selection import Calls
@@ -89,9 +89,7 @@ class Backfill:
     async def estimate(self) -> WorkEstimate:
         config, period, ranges = self._config, self._request.period, await self._find_ranges()
         with closing(Replay(self._plan, StoredWindows(self._plan, config.settings.windows.rules))) as replay:
-            estimate = await estimate_work(
-                self._topics, period, ranges, replay, config.kafka().max_record_size
-            )
+            estimate = await estimate_work(self._topics, period, ranges, replay, config.kafka())
         return replace(
             estimate, evaluations={n: self._within_limit(c, 0) for n, c in estimate.evaluations.items()}
         )
@@ -169,5 +167,5 @@ async def open_backfill(
 ) -> AsyncIterator[Backfill]:
     config = choice.read_config(needs=("kafka", "sinks") if delivers else ("kafka",))
     kafka = config.kafka()
-    async with choice.open_plan(config) as plan, open_topics(kafka) as topics:
+    async with choice.open_plan(config) as plan, open_topics(kafka, topics_for(plan, kafka)) as topics:
         yield Backfill(config, plan, request, topics, listener)

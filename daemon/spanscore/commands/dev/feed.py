@@ -50,17 +50,22 @@ class _Uncommitted:
 
 
 class Feed:
-    def __init__(self, topic: str, writer: Writer, group: Consumer) -> None:
+    def __init__(self, kafka: Kafka, writer: Writer, group: Consumer) -> None:
+        self._topics = {"spans": kafka.topics[0], "logs": kafka.log_topics[0]}
         self._writer = writer
         self._group = group
-        self._backlogs = {TopicPartition(topic, number): _Uncommitted() for number in range(_PARTITIONS)}
+        self._backlogs = {
+            TopicPartition(topic, n): _Uncommitted()
+            for topic in self._topics.values()
+            for n in range(_PARTITIONS)
+        }
         self._turn = asyncio.Lock()
         self._waiting_bytes = 0
         self._closed = False
         self.ready = asyncio.Event()
         """Set once there is a daemon to score the records. Until then none is taken."""
 
-    async def put(self, records: Sequence[bytes]) -> None:
+    async def put(self, signal: str, records: Sequence[bytes]) -> None:
         """Takes all of the records, or raises Busy and takes none."""
         if self._closed or self._waiting_bytes > _WAITING_BYTES:
             raise Busy
@@ -72,7 +77,7 @@ class Feed:
                 await self._backlog_below(_BACKLOG_BYTES)
                 patience.reschedule(None)
                 for record in records:
-                    await self._write(record)
+                    await self._write(self._topics[signal], record)
         except TimeoutError:
             raise Busy from None
         finally:
@@ -88,9 +93,13 @@ class Feed:
         while sum(backlog.size for backlog in self._backlogs.values()) >= limit:
             await _catch_up(self._group, self._backlogs)
 
-    async def _write(self, record: bytes) -> None:
+    async def _write(self, topic: str, record: bytes) -> None:
         size = len(record) + _RECORD_OVERHEAD
-        while not (roomy := [key for key, backlog in self._backlogs.items() if backlog.fits(size)]):
+        while not (
+            roomy := [
+                key for key, backlog in self._backlogs.items() if key.topic == topic and backlog.fits(size)
+            ]
+        ):
             await _catch_up(self._group, self._backlogs)
         offset = await self._writer.write(roomy[0].topic, record, partition=roomy[0].partition)
         self._backlogs[roomy[0]].add(offset, size)
@@ -110,11 +119,12 @@ async def _catch_up(group: Consumer, backlogs: Mapping[TopicPartition, _Uncommit
 async def open_feed() -> AsyncIterator[tuple[Feed, Kafka]]:
     """Starts a broker. Yields its feed, and the settings with which a daemon reads it."""
     with EmbeddedBroker() as broker:
-        kafka = Kafka(brokers=(broker.address,), start="earliest")
-        broker.create_topic(kafka.topics[0], _PARTITIONS)
+        kafka = Kafka(brokers=(broker.address,), log_topics=("otlp_logs",), start="earliest")
+        for topic in (*kafka.topics, *kafka.log_topics):
+            broker.create_topic(topic, _PARTITIONS)
         # The consumer subscribes to nothing, so it reads the group's offsets without joining it.
         async with Writer(kafka) as writer, connect(kafka, kafka.group) as group:
-            yield Feed(kafka.topics[0], writer, group), kafka
+            yield Feed(kafka, writer, group), kafka
 
 
 class PacedWriter(Writer):

@@ -17,6 +17,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from spanscore.commands.dev.feed import Busy, Feed
 from spanscore.observe.page.guard import LOOPBACK_NAMES, host_name
 from spanscore.spans import wire
+from spanscore.spans.logs import content_records
 from spanscore.spans.otlp import BadPayload, SpanGroup, shallow_decode
 from spanscore.util.waiting import Throttle
 
@@ -24,6 +25,7 @@ MAX_REQUEST_BYTES = 32 * 2**20
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _HOSTS = LOOPBACK_NAMES | {"host.docker.internal", "host.containers.internal"}
+_SIGNALS = {"/v1/traces": "spans", "/v1/logs": "logs", "/v1/metrics": None}
 _TOO_LARGE = f"a request holds at most {MAX_REQUEST_BYTES >> 20} MB, once decompressed; send smaller batches"
 _RECORD_BYTES = 2**20
 _FRAMING_BYTES = 32
@@ -61,8 +63,9 @@ class Receiver:
     async def _handle(self, request: web.Request) -> web.Response:
         try:
             _check(request)
-            # An SDK sends its logs and metrics to the same endpoint, and would complain of a refusal.
-            too_large = await self._take(request) if request.path == "/v1/traces" else 0
+            # An SDK sends its metrics to the same endpoint, and would complain of a refusal.
+            signal = _SIGNALS[request.path]
+            too_large = await self._take(request, signal) if signal else 0
         except _Refused as refusal:
             self._complain("refused a request", status=refusal.status, reason=str(refusal))
             return _respond(request, Status(message=str(refusal)), refusal.status)
@@ -74,22 +77,23 @@ class Receiver:
             response.partial_success.error_message = reason
         return _respond(request, response, 200)
 
-    async def _take(self, request: web.Request) -> int:
-        """Returns how many spans were too large."""
+    async def _take(self, request: web.Request, signal: str) -> int:
+        """Returns how many spans or log records were too large."""
         async with self._readers:
             encoding = request.headers.get("Content-Encoding", "").lower()
-            packed = await asyncio.to_thread(self._unpack, await _read(request), encoding)
+            packed = await asyncio.to_thread(self._unpack, await _read(request), encoding, signal)
         try:
             if packed.records:
-                await self._feed.put(packed.records)
+                await self._feed.put(signal, packed.records)
         except Busy:
             raise _Refused(503, "spans come faster than they are scored, or dev is stopping") from None
         return packed.too_large
 
-    def _unpack(self, body: bytes, encoding: str) -> Packed:
+    def _unpack(self, body: bytes, encoding: str, signal: str) -> Packed:
         payload = _inflate(body, encoding)
         try:
-            return _pack(shallow_decode(payload), self._max_record_size)
+            groups = _logs_with_content(payload) if signal == "logs" else shallow_decode(payload)
+            return _pack(groups, self._max_record_size)
         except BadPayload as error:
             if error.reason == "empty" or payload.strip() == b"{}":  # OTLP calls an empty request a success.
                 return Packed()
@@ -105,7 +109,7 @@ def _check(request: web.Request) -> None:
         raise _Refused(403, "a web page may not send spans here")
     if host_name(request) not in _HOSTS:
         raise _Refused(403, "address the request to localhost or 127.0.0.1")
-    if request.path not in ("/v1/traces", "/v1/logs", "/v1/metrics"):
+    if request.path not in _SIGNALS:
         raise _Refused(404, "send spans to /v1/traces, with the protocol http/protobuf or http/json")
     if request.method != "POST":
         raise _Refused(405, "send spans with POST")
@@ -154,6 +158,11 @@ def _respond(request: web.Request, message: Message, status: int) -> web.Respons
     else:
         body, kind = MessageToJson(message, indent=None).encode(), _JSON
     return web.Response(body=body, status=status, content_type=kind, headers=headers)
+
+
+def _logs_with_content(payload: bytes) -> list[SpanGroup]:
+    """Requests of logs and of spans number their fields alike, so both are packed, and answered, alike."""
+    return [SpanGroup([record for *_, record in content_records(payload, lambda _: True)], b"")]
 
 
 def _pack(groups: Iterable[SpanGroup], max_record_size: int) -> Packed:
