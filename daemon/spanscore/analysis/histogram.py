@@ -44,7 +44,10 @@ class ScoreHistogram:
         self._values = coarse
 
     def _round_step(self, steps: int) -> float:
-        """The least of 1, 2 or 5 times a power of ten that covers the scores in so many steps."""
-        least = max(self.maximum / steps - self.minimum / steps, abs(self.maximum) / 1e12, 1e-300)
-        power = 10.0 ** math.floor(math.log10(least))
-        return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
+        return round_step(max(self.maximum / steps - self.minimum / steps, abs(self.maximum) / 1e12))
+
+
+def round_step(least: float) -> float:
+    """The smallest of 1, 2 or 5 times a power of ten that is at least that."""
+    power = 10.0 ** math.floor(math.log10(max(least, 1e-300)))
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)

@@ -3,6 +3,7 @@
 These names are in users' files: add fields with defaults, and never rename one.
 """
 
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
@@ -51,3 +52,8 @@ class Score(Struct, kw_only=True, gc=False):
     usage: ScoreUsage | None = None
     columns: dict[str, Any] | None = None
     """The row's own cells, with `eval --with-columns`."""
+
+
+def group_text(values: Iterable[str | None]) -> str:
+    """A group's name, as in the metrics."""
+    return ", ".join(["none" if value is None else value for value in values])

@@ -1,12 +1,13 @@
 """Sums up the scores of a run as they pass, with the cases and the skips that only a run knows."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import nlargest, nsmallest
 from operator import attrgetter
 
 from msgspec.structs import asdict
 
+from spanscore.analysis.causes import why_no_score
 from spanscore.analysis.histogram import ScoreHistogram
 from spanscore.analysis.results import Case, Summary
 from spanscore.analysis.statistics import ScoreMeaning, describe
@@ -16,7 +17,6 @@ from spanscore.tasks.funnel import Funnel, Funnels, Skip
 from spanscore.tasks.plan import Binding, Plan
 from spanscore.tasks.selection import Calls, subject_identity
 from spanscore.util.errors import Failed
-from spanscore.util.wording import plural
 from spanscore_sandbox.results import Outcome, Result
 
 _CASES = 3
@@ -29,19 +29,6 @@ _SHOULD_HAVE_SCORED = (
     Skip.BUDGET,
     Skip.MAX_CALLS,
 )
-_WHY_NO_SCORE = {
-    Skip.NOT_APPLICABLE: "the evaluator returned None, which means that it does not apply, for {}",
-    Skip.MAX_CALLS: "--max-calls allowed no call for {}",
-    Skip.BUDGET: "the budget allowed no call for {}",
-    Skip.CONDITION: "`when` did not hold for {}",
-    Skip.INCOMPLETE: "it passed over {} as incomplete; `incomplete: score` on the task scores them",
-    Skip.TOO_LARGE: "it passed over {} as too large",
-    Skip.FILTERED: "the filter did not match {}; `spanscore preview` shows why",
-    Skip.BAD_SPAN: "{} could not be read",
-    Skip.UNFINISHED: "{} had not ended",
-    Skip.NOT_SAMPLED: "the sample left out {}",
-}
-"""The later a subject fell out, the more its reason tells."""
 
 
 class Summaries:
@@ -138,25 +125,6 @@ def where(target: Target, scope: Scope) -> str:
     return subject if target.item is None else f"{subject} item {target.item}"
 
 
-def why_no_score(funnel: Funnel, scope: Scope, first_errors: Mapping[str, Case] = {}) -> str:
-    """The cause, for an evaluator that scored nothing."""
-    if funnel.failed:
-        first = next(iter(first_errors.values()), None)
-        message = first and (first.explanation or "").partition("\n")[0]
-        return f"{plural(funnel.failed, 'call')} failed" + (
-            f", the first at {first.where}: {message}" if first else ""
-        )
-    if funnel.last_missing and not funnel.skipped[Skip.NOT_APPLICABLE]:
-        return funnel.last_missing
-    if reason := next(filter(funnel.skipped.get, _WHY_NO_SCORE), None):
-        return _WHY_NO_SCORE[reason].format(f"{funnel.skipped[reason]:,} of {funnel.seen:,}")
-    if scope == "session":
-        return (
-            "no trace has a session id; set session.id in the application, or map session_id under `fields`"
-        )
-    return "there was nothing to score"
-
-
 def _key(binding: Binding, name: str) -> SeriesKey:
     """With the binding's name in place of the evaluator's, so that each error finds its own scores."""
     return SeriesKey(binding.origin.task, name, binding.origin.entry, binding.origin.version)
@@ -177,6 +145,8 @@ def _summary(
     statistics.unscored += sum(skipped[reason] for reason in _SHOULD_HAVE_SCORED)
     scored = statistics.count + statistics.always
     statistics.unscored_share = statistics.unscored / (scored + statistics.unscored or 1)
+    first = next(iter(first_errors.values()), None)
+    error = f"the first at {first.where}: " + (first.explanation or "").partition("\n")[0] if first else None
     return Summary(
         **asdict(statistics),
         histogram=histogram.bins(),
@@ -186,7 +156,7 @@ def _summary(
         first_errors=first_errors,
         skipped={reason.value: count for reason, count in skipped.items()},
         why_missing=funnel.last_missing,
-        why_no_score=None if scored else why_no_score(funnel, origin.scope, first_errors),
+        why_no_score=None if scored else why_no_score(funnel, origin.scope, error),
         lowest=[case for case in cases.lowest if case.score != histogram.maximum],
         highest=[case for case in cases.highest if case.score != histogram.minimum],
     )

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from spanscore.analysis.estimates import Sums
-from spanscore.analysis.score_lines import Score
+from spanscore.analysis.score_lines import Score, group_text
 from spanscore.tasks.quality import Quality
 from spanscore.util.errors import Failed
 
@@ -99,11 +99,6 @@ class SeriesTotals:
     latest: float = -math.inf
     sums_by_badness: tuple[Sums, Sums] = field(default_factory=lambda: (Sums(), Sums()))
     """Of the scores labelled `pass`, and of those labelled `fail`."""
-
-
-def group_text(values: Iterable[str | None]) -> str:
-    """A group's name, as in the metrics."""
-    return ", ".join(["none" if value is None else value for value in values])
 
 
 class ScoreTable:

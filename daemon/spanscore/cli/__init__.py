@@ -2,7 +2,21 @@
 
 import typer
 
-from spanscore.cli import backfill, check, demo, dev, evaluate, init, install, preview, run, schema
+from spanscore.cli import (
+    backfill,
+    calibrate,
+    check,
+    demo,
+    dev,
+    distill,
+    evaluate,
+    init,
+    install,
+    preview,
+    report,
+    run,
+    schema,
+)
 from spanscore.cli.common import version_option
 
 app = typer.Typer(
@@ -23,6 +37,10 @@ app.command("eval")(evaluate.evaluate)
 app.command()(dev.dev)
 app.command()(run.run)
 app.command()(backfill.backfill)
+app.command()(report.report)
+app.command()(report.export)
+app.command()(calibrate.calibrate)
+app.command()(distill.distill)
 app.command()(schema.schema)
 
 

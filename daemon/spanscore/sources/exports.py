@@ -16,6 +16,8 @@ from spanscore.spans.values import parse_json
 from spanscore.util.errors import BadInput
 
 ESCAPED = "spanscore_json"
+OWN_PREFIX = "spanscore."
+"""A variable keeps its name, and the export's own column of that name gains this."""
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
@@ -57,14 +59,13 @@ def unescaped(row: Cells, place: str) -> Cells:
     return cells
 
 
-def own_column(name: str, variables: Container[str]) -> str:
-    """A variable keeps its name, and the export's own column of that name gives way."""
-    return f"spanscore.{name}" if name in variables else name
+def own_column(name: str, columns: Container[str]) -> str:
+    """Which of an export's columns is its own `score`, `human` and so on."""
+    return OWN_PREFIX + name if OWN_PREFIX + name in columns else name
 
 
 def own_cell(row: Row, name: str) -> Value:
-    """One of the export's own columns, such as `score` or `human`."""
-    return row.cell(f"spanscore.{name}" if row.has_column(f"spanscore.{name}") else name)
+    return row.cell(own_column(name, row.cells))
 
 
 def _needs_quote(text: str) -> bool:

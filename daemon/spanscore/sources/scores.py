@@ -14,7 +14,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from spanscore.analysis.score_lines import FORMAT, Score, ScoreError
 from spanscore.sinks.lines import LINE_START
 from spanscore.sources.discovery import reading
-from spanscore.sources.otlp_files import _opened as opened
+from spanscore.sources.otlp_files import opened
 from spanscore.sources.payloads import decode_payloads
 from spanscore.spans.values import parse_json
 from spanscore.util.errors import BadInput

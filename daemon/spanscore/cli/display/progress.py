@@ -15,7 +15,7 @@ _T = TypeVar("_T")
 
 
 class ProgressBar(Listener):
-    def __init__(self, noun: str, *, hidden: bool = False) -> None:
+    def __init__(self, noun: str, *, hidden: bool = False, label: str = "") -> None:
         self._noun = noun
         self._console = console(stderr=True)
         self._progress = Progress(
@@ -29,7 +29,7 @@ class ProgressBar(Listener):
             refresh_per_second=4,
             disable=hidden or not self._console.is_terminal,
         )
-        self._task = self._progress.add_task("", total=None)
+        self._task = self._progress.add_task(label, total=None)
 
     async def during(self, work: Awaitable[_T]) -> _T:
         with nullcontext() if self._progress.disable else self._progress:

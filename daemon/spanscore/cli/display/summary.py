@@ -21,6 +21,7 @@ from spanscore.analysis.results import (
     Summary,
 )
 from spanscore.cli.display.text import (
+    between,
     facts,
     indented,
     number,
@@ -145,14 +146,10 @@ def _groups(score: ScoreStatistics, baseline: str | None) -> RenderableType:
     columns: dict[str, Callable[[GroupStatistics], Text | str | None]] = {
         "scored": lambda g: f"{g.count:,}",
         "mean": lambda g: None if g.mean is None else Text(number(g.mean), "bold"),
-        "95% CI": lambda g: g.interval and _between(g.interval),
+        "95% CI": lambda g: g.interval and between(g.interval),
         "bad": lambda g: None if g.bad_share is None else share(g.bad_share),
         "unscored": lambda g: share(g.unscored_share) if g.unscored else None,
-        "difference": lambda g: (
-            None
-            if g.difference is None
-            else f"{signed(g.difference)} ({_between(g.difference_interval, signed)})"
-        ),
+        "difference": _difference,
         "verdict": lambda g: (
             Text(g.verdict, _VERDICT_STYLES[g.verdict])
             if g.verdict
@@ -173,12 +170,15 @@ def _groups(score: ScoreStatistics, baseline: str | None) -> RenderableType:
     return Group(table, Text(f"and {hidden:,} smaller groups", "dim")) if hidden else table
 
 
-def _between(interval: Interval | None, show: Callable[[float], str] = number) -> str:
-    return f"{show(interval[0])} to {show(interval[1])}" if interval else "too few scores"
+def _interval(interval: Interval | None, *, with_signs: bool = False) -> str:
+    return f"  95% CI {between(interval, with_signs=with_signs)}" if interval else ""
 
 
-def _interval(interval: Interval | None, show: Callable[[float], str] = number) -> str:
-    return f"  95% CI {_between(interval, show)}" if interval else ""
+def _difference(group: GroupStatistics) -> str | None:
+    interval = (
+        f" ({between(group.difference_interval, with_signs=True)})" if group.difference_interval else ""
+    )
+    return None if group.difference is None else signed(group.difference) + interval
 
 
 def _change(change: Change) -> Text:
@@ -189,7 +189,7 @@ def _change(change: Change) -> Text:
     return Text.assemble(
         (signed(change.difference), "bold"),
         f" from {number(change.earlier_mean)}",
-        (_interval(change.interval, signed), "dim"),
+        (_interval(change.interval, with_signs=True), "dim"),
         (f"  {change.verdict}" if is_clear else "", _VERDICT_STYLES[change.verdict]),
         f"\n{moves}",
         f"; {change.unpaired:,} unpaired" if change.unpaired else "",

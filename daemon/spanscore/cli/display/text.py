@@ -52,6 +52,15 @@ def signed(value: float) -> str:
     return f"+{number(value)}" if value > 0 else number(value)
 
 
+def between(interval: tuple[float, float], *, with_signs: bool = False) -> str:
+    """With enough digits for the two ends to differ."""
+    ends = [signed(end) if with_signs else number(end) for end in interval]
+    for digits in range(5, 10):
+        if ends[0] == ends[1]:
+            ends = [f"{end:{'+' * with_signs}.{digits}g}" for end in interval]
+    return " to ".join(ends)
+
+
 def share(part: float) -> str:
     """Rounds nothing to none, and nothing to all."""
     return (

@@ -1,0 +1,1 @@
+"""`spanscore export`: writes the worst cases, or a random sample, as a dataset."""
