@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from spanscore.spans import chat, steps
 from spanscore.spans.conventions import CONVENTIONS, first_found
 from spanscore.spans.envelopes import read_prompt, token_counts
-from spanscore.spans.evidence import Side
 from spanscore.spans.kinds import span_kind
+from spanscore.spans.leaves import Side
 from spanscore.spans.listings import read_documents, read_tools
 from spanscore.spans.messages import listed, pick, read_message
 from spanscore.spans.placeholders import NULLS, is_masked, is_placeholder_id

@@ -3,9 +3,10 @@
 from spanscore.spans import chat, steps
 from spanscore.spans.conventions import CONVENTIONS
 from spanscore.spans.dumps import read_dump
-from spanscore.spans.evidence import Side, Unread, is_prose, words_in
+from spanscore.spans.evidence import Unread, is_prose, words_in
 from spanscore.spans.fields import COMMON_FIELDS, ONLY_ON, SESSION_KEYS
 from spanscore.spans.kinds import span_kind
+from spanscore.spans.leaves import Side
 from spanscore.spans.messages import ChatMessage
 from spanscore.spans.placeholders import holds_mask
 from spanscore.spans.subject import Value

@@ -2,7 +2,8 @@
 
 from spanscore.spans.conventions import CONVENTIONS, first_found
 from spanscore.spans.dumps import read_dump
-from spanscore.spans.evidence import Side, words_in
+from spanscore.spans.evidence import words_in
+from spanscore.spans.leaves import Side
 from spanscore.spans.listings import read_documents
 from spanscore.spans.messages import pick, read_message, result_text
 from spanscore.spans.placeholders import is_masked

@@ -6,8 +6,9 @@ from operator import attrgetter
 
 from spanscore.spans import chat, steps
 from spanscore.spans.conventions.claude_code import is_housekeeping
-from spanscore.spans.evidence import Evidence, Side, Unread, is_piece_of, is_prose, words_in
+from spanscore.spans.evidence import Evidence, Unread, is_piece_of, is_prose, words_in
 from spanscore.spans.kinds import span_kind
+from spanscore.spans.leaves import Side
 from spanscore.spans.messages import pick, read_message
 from spanscore.spans.missing import MAP_IT
 from spanscore.spans.span import Span

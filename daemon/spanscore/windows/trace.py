@@ -6,9 +6,9 @@ from functools import cached_property
 
 import msgspec
 
-from spanscore.spans.evidence import Side
 from spanscore.spans.fields import FIELDS, RECORDED, session_id
 from spanscore.spans.kinds import span_kind
+from spanscore.spans.leaves import Side
 from spanscore.spans.missing import WRONG_PATH
 from spanscore.spans.otlp import decode_resource
 from spanscore.spans.span import FieldRules, Span, UnfinishedSpan

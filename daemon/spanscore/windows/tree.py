@@ -16,7 +16,7 @@ from spanscore.spans.values import parse_if_json
 STEP_KINDS = ("LLM", "TOOL", "RETRIEVER")
 """The kinds of work that two instrumentations may both record."""
 
-_MOST_COMPARISONS = 20
+_MOST_COMPARISONS, _MOST_RECORDS = 20, 8
 _NAME_PARTS = re.compile(r"[./: ]").split
 _ORDER, _START = attrgetter("start_ns", "end_ns", "span_id"), attrgetter("start_ns")
 
@@ -198,7 +198,11 @@ class Steps(dict[Span, list[Span]]):
                     running[trait][maker].append(span)
 
     def _twin(self, span: Span, maker: Hashable, earlier: deque[Span]) -> Span | None:
-        while earlier and (earlier[0].end_ns < span.start_ns or maker in map(_maker, self[earlier[0]])):
+        while earlier and (
+            earlier[0].end_ns < span.start_ns
+            or len(self[earlier[0]]) >= _MOST_RECORDS
+            or maker in map(_maker, self[earlier[0]])
+        ):
             earlier.popleft()
         return next((each for each in islice(earlier, _MOST_COMPARISONS) if _are_twins(each, span)), None)
 
@@ -231,7 +235,7 @@ def _has_outcome(call: Span) -> bool:
 
 def _maker(span: Span) -> Hashable:
     """Tells instrumentations apart, as far as a span can."""
-    return span.message.name, frozenset(key.partition(".")[0] for key in span.raw)
+    return re.sub(r"\d+", "", span.message.name), frozenset(key.partition(".")[0] for key in span.raw)
 
 
 def _traits(span: Span, kind: str) -> list[Hashable]:

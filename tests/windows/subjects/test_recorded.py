@@ -105,7 +105,9 @@ def test_a_conversation_has_each_turn_once_and_in_order(library, tmp_path):
 
 def test_the_recipes_in_the_docs_find_answers_and_sources(library, tmp_path):
     page = (Path(__file__).parents[3] / "docs" / "traces-and-sessions.md").read_text()
-    recipes = "".join(re.findall(r"```yaml\n(.*?)```", page.partition("## Recipes")[2], re.DOTALL))
+    recipes = "".join(
+        re.findall(r"```yaml\n(.*?)```", page.partition("## Recipes")[2].partition("\n## ")[0], re.DOTALL)
+    )
     plan = plan_from(tmp_path, recipes, tone=lambda output: (), grounded=lambda output, sources: ())
     found, calls = matches(plan, library), recorded(library, "agent")[0][1]
     answers = [match.variables["output"] for match in found["answers"]]

@@ -6,10 +6,16 @@ import pytest
 
 from spanscore.tasks.filters import parse_filter
 from spanscore.windows.trace import Trace
-from tests.support.traces import step, trace_of
+from tests.support import traces
+from tests.support.traces import trace_of
 
 USAGE = {"llm.token_count.prompt": 100, "llm.token_count.completion": 10}
 FIND = {"name": "find", "arguments": {"order": "A-1"}}
+
+
+def step(number, *where, **more):
+    """Each has a name of its own unless told, as if another library had made it."""
+    return traces.step(number, *where, **{"name": "x" * (number % 50)} | more)
 
 
 def call(number, parent, reply="Hello there.", *, id=None, tokens=USAGE, tools=(), **more):
@@ -35,7 +41,7 @@ CALLS = {
     "side by side, with one id": ([call(2, 1, lasts=9, id="a"), call(5, 1, id="a")], 1),
     "at once, with two ids": ([call(2, 1, lasts=9, id="a"), call(5, 1, id="b")], 2),
     "at once, with two replies": ([call(2, 1, lasts=9), call(5, 1, "Goodbye.")], 2),
-    "at once, from one library": ([call(n, 1, lasts=20 - 2 * n, name="chat") for n in (2, 3, 4)], 3),
+    "at once, from one library": ([call(n, 1, lasts=20 - 2 * n, name=f"vote {n}") for n in (2, 3, 4)], 3),
     "at once, to two models": (
         [
             call(n, 1, lasts=20 - 2 * n, attributes={"llm.model_name": m})

@@ -129,9 +129,6 @@ def _is_envelope(structure: Value) -> bool:
 
 
 _DAY_NS = 86_400 * 10**9
-_BYTES_PER_TOKEN = 4
-_FRAMING_TOKENS = 150
-_REPLY_TOKENS = 100
 
 
 class SpendProbe:
@@ -139,14 +136,15 @@ class SpendProbe:
         """`share` is the part of the calls seen here that the daemon's sampling would keep."""
         self._config = judge.config
         self._share = share
-        self._calls = self._prompt_bytes = 0
+        self._calls = self._tokens_in = self._tokens_out = 0
         self._first_ns, self._last_ns = 2**64, 0
 
     def observe(self, calls: Calls) -> None:
         for arguments, target in zip(calls.arguments, calls.targets, strict=True):
             texts = {name: as_text(value) for name, value in arguments.items()}
             self._calls += 1
-            self._prompt_bytes += JudgeRequest(self._config, texts).prompt_size()
+            tokens_in, self._tokens_out = JudgeRequest(self._config, texts).likely_tokens()
+            self._tokens_in += tokens_in
             if target.end_ns:
                 self._first_ns = min(self._first_ns, target.end_ns)
                 self._last_ns = max(self._last_ns, target.end_ns)
@@ -154,8 +152,7 @@ class SpendProbe:
     def report(self) -> Spend | None:
         if not self._calls:
             return None
-        tokens_in = self._prompt_bytes // self._calls // _BYTES_PER_TOKEN + _FRAMING_TOKENS
-        tokens_out = min(_REPLY_TOKENS, self._config.question.max_output_tokens)
+        tokens_in, tokens_out = self._tokens_in // self._calls, self._tokens_out
         period_ns, limits = max(0, self._last_ns - self._first_ns), self._config.limits
         caps = [limits.calls, limits.tokens and limits.tokens // (tokens_in + tokens_out)]
         return Spend(
