@@ -6,6 +6,7 @@ import psutil
 import pytest
 from aiokafka import TopicPartition
 from confluent_kafka import Producer
+from structlog.testing import capture_logs
 
 from spanscore.config.kafka import Kafka
 from spanscore.kafka.consumer import connect
@@ -235,6 +236,20 @@ async def test_a_corrupt_batch_is_read_again_and_then_passed_over(apache_kafka, 
     assert (opened.unreadable, opened.counts.unreadable_records) == ([(1, "corrupt", 2)], 2)
     assert [batch.positions for batch in opened.batches if batch.lost] == [{(topic, 0): 3}]
     assert requests.count({(topic, 0): 1}) == 3
+
+
+async def test_a_log_that_its_broker_cannot_follow_is_named_and_holds_up_no_other(
+    apache_kafka, kafka, backlog, monkeypatch
+):
+    monkeypatch.setattr("spanscore.kafka.fetcher._UNSERVED_SECONDS", 0)
+    topic = batches_of(apache_kafka, [b"its length is damaged"])
+    with apache_kafka.flipped(topic, lambda _: 9), capture_logs() as logs:
+        async with reading(kafka, topic, backlog) as opened, asyncio.timeout(60):
+            while len(opened.records) < 40 or not logs:
+                await opened.read()
+
+    assert logs[0].items() >= {"topic": topic, "partition": 0, "offset": 0}.items()
+    assert opened.batches[-1].positions[topic, 0] == 0
 
 
 async def test_a_batch_that_was_damaged_on_its_way_is_not_lost(apache_kafka, kafka):

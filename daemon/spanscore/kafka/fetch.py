@@ -28,6 +28,8 @@ class FetchReply(NamedTuple):
     errors: dict[TopicPartition, type[KafkaError]]
     left_out: set[tuple[str, int]]
     """The partitions with records for which the reply had no room."""
+    unserved: list[TopicPartition]
+    """Those with records of which the broker sent none, though it had room."""
 
 
 class FetchConnection(asyncio.BufferedProtocol):
@@ -99,7 +101,7 @@ class FetchConnection(asyncio.BufferedProtocol):
         at = 14 if self._version >= _WITH_SESSIONS else 8  # Past the correlation id, throttling and session.
         (topics,), at = _INT.unpack_from(reply, at), at + _INT.size
         fetched: list[FetchedBatches] = []
-        errors, left_out = {}, set()
+        errors, left_out, unserved = {}, set(), []
         for _ in range(topics):
             end = at + _SHORT.size + _SHORT.unpack_from(reply, at)[0]
             topic = str(reply[at + _SHORT.size : end], "utf-8")
@@ -119,9 +121,11 @@ class FetchConnection(asyncio.BufferedProtocol):
                     fetched.append(
                         FetchedBatches(partition, position, data, high_watermark, aborted, not fetched)
                     )
-                elif stable > position:
+                elif stable > position and fetched:
                     left_out.add((topic, number))
-        return FetchReply(fetched, errors, left_out)
+                elif stable > position and not error:
+                    unserved.append(TopicPartition(topic, number))
+        return FetchReply(fetched, errors, left_out, unserved)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._unfilled

@@ -22,7 +22,7 @@ from spanscore.kafka.clients import IDLE_SECONDS, KafkaClient
 from spanscore.kafka.fetch import FetchConnection, FetchReply
 from spanscore.util.waiting import Load, Throttle
 
-_FETCH_BYTES = 3 * 2**20
+_FETCH_BYTES = 7 * 2**20
 """With its records' overhead, a reply makes one batch of the largest size."""
 _LEAST_SHARE = 256 * 2**10
 _BATCHES_IN_A_SHARE = 4
@@ -36,6 +36,7 @@ _SHORT_WAIT_MS = 100
 _REQUEST_SECONDS = 30
 _RETRY_SECONDS = 0.1
 _EMPTY_SECONDS = 0.01
+_UNSERVED_SECONDS = 10
 _REREADS = 3
 _QUIET_FAILURES = 3
 
@@ -60,6 +61,8 @@ class Fetcher:
         """The size of each damaged batch that is to be fetched again."""
         self._damage: dict[TopicPartition, tuple[int, int]] = {}
         """The offset of each partition's latest damaged batch, and how often it has been read."""
+        self._unserved: dict[TopicPartition, tuple[int, float]] = {}
+        """The latest offset of each partition for which its broker sent nothing, and since when."""
         self._prefetch = prefetch
         self._max_size = max_size
         self._delayed: set[TopicPartition] = set()
@@ -131,6 +134,8 @@ class Fetcher:
                 entries[partition] = _refused_as_corrupt(asked[partition])
             else:
                 self._refused(partition, reply.errors[partition])
+        for partition in reply.unserved:
+            self._note_unserved(partition, asked[partition])
         self.fetched |= entries
         self._senders |= dict.fromkeys(entries, sender)
         return set(entries)
@@ -146,6 +151,15 @@ class Fetcher:
             log.warning("a partition cannot be read; trying again", **where, cause=error.__name__)
         self.client.force_metadata_update()
         self._delay(partition, _RETRY_SECONDS)
+
+    def _note_unserved(self, partition: TopicPartition, offset: int) -> None:
+        """It is never passed over, since a slow tier of storage looks the same as a damaged log."""
+        known, since = self._unserved.get(partition, (-1, 0.0))
+        if known != offset:
+            self._unserved[partition] = offset, time.monotonic()
+        elif time.monotonic() - since > _UNSERVED_SECONDS and self._complaints.allows():
+            where = partition._asdict() | {"offset": offset}
+            log.error("the broker has records here and sends none; its log may be damaged", **where)
 
     def _delay(self, partition: TopicPartition, seconds: float) -> None:
         def resume() -> None:
