@@ -22,7 +22,7 @@ def folder(tmp_path, provider):
         },
     }
     (tmp_path / "spanscore.yaml").write_text(json.dumps(config))
-    spans = [answer("{}" if n < 5 else "x" * 400, start_ns=START_NS + n * 10**9) for n in range(21)]
+    spans = [answer("1" if n < 5 else "x" * 400, start_ns=START_NS + n * 10**9) for n in range(21)]
     (tmp_path / "spans.pb").write_bytes(make_request(spans))
     return tmp_path
 

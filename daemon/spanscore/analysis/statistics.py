@@ -6,7 +6,7 @@ from typing import Any
 
 from spanscore.analysis.estimates import Interval, difference_interval, verdict_of
 from spanscore.analysis.results import GroupStatistics, ScoreStatistics, TrendPoint
-from spanscore.analysis.table import SeriesKey, SeriesTotals, Totals
+from spanscore.analysis.totals import SeriesKey, SeriesTotals, Totals
 from spanscore.tasks.quality import Quality
 
 

@@ -11,7 +11,8 @@ from spanscore.analysis.causes import why_no_score
 from spanscore.analysis.histogram import ScoreHistogram
 from spanscore.analysis.results import Case, Summary
 from spanscore.analysis.statistics import ScoreMeaning, describe
-from spanscore.analysis.table import ScoreTable, SeriesKey, SeriesTotals
+from spanscore.analysis.table import ScoreTable
+from spanscore.analysis.totals import SeriesKey, SeriesTotals
 from spanscore.spans.subject import Scope, Target
 from spanscore.tasks.funnel import Funnel, Funnels, Skip
 from spanscore.tasks.plan import Binding, Plan

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spanscore.analysis.histogram import round_step
 from spanscore.analysis.results import ScoreReport, ScoreStatistics, Statistics, TrendPoint
-from spanscore.analysis.table import MOST_TRENDS
+from spanscore.analysis.totals import MOST_TRENDS
 from spanscore.cli.display.summary import groups_to_show
 from spanscore.cli.display.text import between, number, share, signed
 from spanscore.util.wording import plural, printable

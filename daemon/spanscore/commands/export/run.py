@@ -1,44 +1,32 @@
-"""Rebuilds the chosen cases from their spans, and writes them."""
+"""Chooses the cases, has them rebuilt, and writes them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
 from spanscore.analysis.score_lines import Score
 from spanscore.commands.choice import Choice
+from spanscore.commands.export.rebuild import RebuiltCase, rebuild_cases
 from spanscore.commands.export.sample import SampleRequest, ScoreSample
-from spanscore.commands.export.search import SpanSearch, time_of
-from spanscore.commands.replay import Replay, unsampled
+from spanscore.commands.replay import unsampled
 from spanscore.commands.score_source import ScoreSource
-from spanscore.config.load import Config
-from spanscore.config.windows import Windows
 from spanscore.evaluators.sandbox import Sandbox
 from spanscore.sources.exports import OWN_PREFIX, escaped, own_column
-from spanscore.sources.inputs import InputBatch, Inputs
+from spanscore.sources.inputs import Inputs
 from spanscore.sources.rows import Cells, qualified_column
 from spanscore.sources.score_files import check_output, replacing, write_csv, writing
-from spanscore.sources.topics import open_topics, topics_for
-from spanscore.spans.subject import Subject, Value
-from spanscore.spans.values import parse_if_json
+from spanscore.spans.subject import Value
 from spanscore.tasks.plan import Binding, Plan
-from spanscore.util.errors import BadInput, Failed
+from spanscore.util.errors import BadInput
 from spanscore.util.wording import plural
-from spanscore.windows.stored import StoredWindows
 
-_ENDLESS_SECONDS = 1e10
 _LONGEST_IN_EXCEL = 32_767
-_LATEST_RECORD_MS = 120_000
-
-
-@dataclass(frozen=True)
-class _RebuiltCase:
-    score: Score
-    question: Value
-    answer: Value
-    variables: dict[tuple[Binding, str], Value]
+_RESULT_COLUMNS = ("score", "label", "explanation")
+_ORIGIN_COLUMNS = ("sample_rate", "task", "name", "evaluator", "version")
+_SUBJECT_COLUMNS = ("time", "trace_id", "span_id", "session_id")
 
 
 async def export_cases(
@@ -66,20 +54,23 @@ async def export_cases(
         )
     binding = _binding_of(scores[0], plan, noted)
     with replacing(output) as file:
-        cases = await _rebuild(scores, binding, plan, config, inputs, noted)
-        rows = list(_rows(cases, binding, request))
+        rows = list(
+            _rows(await rebuild_cases(scores, binding, plan, config, inputs, noted), binding, request)
+        )
         with writing(output):
             if is_csv:
-                numbers = [own_column(name, rows[0]) for name in ("score", "sample_rate")]
-                rows = [escaped(row, numbers) for row in rows]
-                write_csv(file, list(rows[0]), (row.values() for row in rows))
+                _write_for_spreadsheets(file, rows, noted)
             else:
                 file.write(msgspec.json.Encoder().encode_lines(rows))
-    if is_csv and (
-        long := sum(any(len(str(cell)) > _LONGEST_IN_EXCEL for cell in row.values()) for row in rows)
-    ):
-        noted(f"Excel would cut a cell of {plural(long, 'case')} short; label them in LibreOffice")
     return len(rows)
+
+
+def _write_for_spreadsheets(file: BinaryIO, rows: list[Cells], noted: Callable[[str], None]) -> None:
+    numbers = [own_column(name, rows[0]) for name in ("score", "sample_rate")]
+    rows = [escaped(row, numbers) for row in rows]
+    write_csv(file, list(rows[0]), (row.values() for row in rows))
+    if long := sum(any(len(str(cell)) > _LONGEST_IN_EXCEL for cell in row.values()) for row in rows):
+        noted(f"Excel would cut a cell of {plural(long, 'case')} short; label them in LibreOffice")
 
 
 def _taking_everything(plan: Plan) -> Plan:
@@ -102,81 +93,7 @@ def _binding_of(score: Score, plan: Plan, noted: Callable[[str], None]) -> Bindi
     return binding
 
 
-async def _rebuild(
-    scores: list[Score],
-    binding: Binding,
-    plan: Plan,
-    config: Config,
-    inputs: Inputs | None,
-    noted: Callable[[str], None],
-) -> list[_RebuiltCase]:
-    windows, cut_at = config.settings.windows, None
-    with closing(SpanSearch(scores, binding.origin, plan)) as search:
-        if inputs:
-            search.read_files(inputs)
-        else:
-            async with open_topics(config.kafka(), topics_for(plan, config.kafka())) as topics:
-                await search.read_topics(topics, windows, config.kafka())
-                cut_at = await topics.cut_at()
-                for loss in topics.losses():
-                    noted(loss)
-        found = [(score, _case_of(score, search.spans_of(score), binding, plan, windows)) for score in scores]
-        cases, missing = [case for _, case in found if case], [score for score, case in found if not case]
-        if (
-            cut_at
-            and binding.origin.scope != "span"
-            and (early := sum(search.began_at(c.score) < cut_at for c in cases))
-        ):
-            noted(f"{plural(early, 'case')} began before the oldest retained record, and may lack spans")
-        deleted = sum(
-            bool(cut_at and (search.read_all or time_of(s) // 1000 < cut_at + _LATEST_RECORD_MS))
-            for s in missing
-        )
-    chosen = f"the {plural(len(scores), 'case')}"
-    if deleted:
-        noted(f"retention has deleted the spans of {deleted:,} of {chosen}; a later --since avoids that")
-    if absent := len(missing) - deleted:
-        where = "--spans" if inputs else "the topics, near the scores' times"
-        noted(f"the spans of {absent:,} of {chosen} are not, or not all, in {where}")
-    if not cases:
-        raise Failed("no case could be rebuilt, so nothing was written")
-    return cases
-
-
-def _case_of(
-    score: Score, spans: InputBatch, binding: Binding, plan: Plan, windows: Windows
-) -> _RebuiltCase | None:
-    subjects: list[Subject] = []
-    # The spans are exactly those of one window, so no pause may divide them.
-    endless = windows.model_copy(update=dict.fromkeys(("session_idle", "session_max_age"), _ENDLESS_SECONDS))
-    stored = StoredWindows(
-        plan, endless.rules, lambda _binding, subject, _filled: subjects.append(subject), keeps_spans=True
-    )
-    with closing(Replay(plan, stored)) as replay:
-        replay.add(spans)
-        list(replay.finish())
-    for subject in subjects:
-        target = subject.target()
-        if (target.trace_id.hex(), target.span_id.hex()) == (
-            score.trace_id,
-            score.span_id,
-        ) and target.incomplete <= score.incomplete:
-            bindings = dict.fromkeys([binding, *plan.bindings()])
-            variables = {
-                (of, v.name): v.read(subject) if v.paths else v.default
-                for of in bindings
-                for v in of.variables
-            }
-            if binding.each and score.item is not None:
-                items = parse_if_json(whole := variables[binding, binding.each])
-                variables[binding, binding.each] = (
-                    items[score.item : score.item + 1] if type(items) is list else [whole]
-                )
-            return _RebuiltCase(score, subject.field("input"), subject.field("output"), variables)
-    return None
-
-
-def _rows(cases: list[_RebuiltCase], binding: Binding, request: SampleRequest) -> Iterator[Cells]:
+def _rows(cases: list[RebuiltCase], binding: Binding, request: SampleRequest) -> Iterator[Cells]:
     """What a person reads comes first. A variable has its own name, unless another with that name differs."""
     variables: dict[str, list[Value]] = {}
     for of, name in cases[0].variables:
@@ -192,21 +109,10 @@ def _rows(cases: list[_RebuiltCase], binding: Binding, request: SampleRequest) -
         "output": [case.answer for case in cases],
         "human": [None] * len(cases),
     }
-    last = {name: [getattr(score, name) for score in scores] for name in ("score", "label", "explanation")}
+    last = {name: [getattr(score, name) for score in scores] for name in _RESULT_COLUMNS}
     last["answered_by"] = [score.metadata.get("answered_by") for score in scores]
     last["selection"] = [request.kind] * len(cases)
-    facts = (
-        "sample_rate",
-        "task",
-        "name",
-        "evaluator",
-        "version",
-        "time",
-        "trace_id",
-        "span_id",
-        "session_id",
-    )
-    last |= {name: [getattr(score, name) for score in scores] for name in facts}
+    last |= {name: [getattr(score, name) for score in scores] for name in _ORIGIN_COLUMNS + _SUBJECT_COLUMNS}
     taken = [name for name, own in (first | last).items() if variables.get(name, own) != own]
     first, last = (
         {OWN_PREFIX * (name in taken) + name: own for name, own in part.items()} for part in (first, last)
