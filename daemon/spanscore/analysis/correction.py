@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from spanscore.analysis.estimates import Interval, Sums
-from spanscore.analysis.score_lines import Score
-from spanscore.analysis.table import SeriesKey, SeriesTotals, group_text
+from spanscore.analysis.score_lines import Score, group_text
+from spanscore.analysis.totals import SeriesKey, SeriesTotals
 
 _Z = 1.959964
 

@@ -17,7 +17,7 @@ _DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?")
 
 
 def label_in(cell: Value) -> str | None:
-    """A label as people type it, without its case, spaces around it or a full stop. None for an empty cell."""
+    """A label without its case, spaces around it or a full stop. None for an empty cell."""
     if isinstance(cell, float):
         return f"{cell:g}" if math.isfinite(cell) else None
     text = "" if cell is None else " ".join(normalize("NFKC", str(cell)).split()).casefold().removesuffix(".")

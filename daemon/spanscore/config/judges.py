@@ -124,6 +124,11 @@ class JudgeSettings(Section):
     audit: Percent = 0.05
     """The share of the student's answers that goes to the model as well."""
 
+    def labels(self) -> dict[str, float] | None:
+        """The choices, be they the preset's or its own."""
+        choices = PRESETS[self.preset].choices if self.preset else self.choices
+        return choices and {label: float(score) for label, score in choices.items()}
+
     @field_validator("options")
     @classmethod
     def _leaves_ours_alone(cls, options: dict[str, Any]) -> dict[str, Any]:

@@ -136,12 +136,11 @@ def question_of(judge: JudgeSettings, params: Mapping[str, Value]) -> Question:
             variables.append(name)
             wording.append("")
     wording[-1] += template[end:]
-    choices = {label: float(score) for label, score in preset.choices.items()} if preset else judge.choices
     return Question(
         judge.model,
         tuple(wording),
         tuple(variables),
-        choices,
+        judge.labels(),
         judge.range,
         judge.max_output_tokens or DEFAULT_OUTPUT_TOKENS,
         judge.options,
