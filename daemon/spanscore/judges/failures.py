@@ -1,10 +1,12 @@
 """The ways in which a call to a provider fails, and which of them an error response means. Pure."""
 
 import re
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from spanscore.spans.values import parse_json
-from spanscore.util.http import HttpResponse
+
+if TYPE_CHECKING:  # It imports aiohttp, which a run without judges does not need.
+    from spanscore.util.http import HttpResponse
 
 Tokens: TypeAlias = tuple[int, int] | None
 """Input and output tokens. None if what was billed is unknown, so that the most is assumed."""
@@ -73,7 +75,7 @@ _FIX_OF_MESSAGE = {
 _ASKED_WAIT = _pattern(r"retry after (\d{1,9}) seconds")
 
 
-def failure_of(response: HttpResponse, secrets: list[str]) -> RequestRefused | Unavailable:
+def failure_of(response: "HttpResponse", secrets: list[str]) -> RequestRefused | Unavailable:
     """For an error status, or a 200 whose body holds an error, as OpenRouter sends once a model has begun."""
     text = response.body.decode(errors="replace")
     for secret in secrets:
