@@ -94,9 +94,6 @@ def opened(path: _Path) -> Iterator[io.BufferedReader]:
             ) from None
 
 
-_opened = opened
-
-
 def _checked(payload: bytes) -> tuple[Signal, bytes]:
     if not is_json(payload):
         try:

@@ -7,7 +7,15 @@ from spanscore.commands.preview import Report, preview_payloads
 from spanscore.commands.preview.fields import Census
 from spanscore.config.compile import compile_plan
 from spanscore.tasks.paths import parse_path
-from tests.support.otlp import LIBRARIES, make_request, make_span, make_view, recorded_requests, views_of
+from tests.support.otlp import (
+    LIBRARIES,
+    make_request,
+    make_span,
+    make_view,
+    recorded_logs,
+    recorded_requests,
+    views_of,
+)
 from tests.support.plans import InProcess, config_from
 
 KIND = "openinference.span.kind"
@@ -193,3 +201,18 @@ def test_a_span_task_with_from_is_previewed_and_its_filter_probed(tmp_path):
     path = {"path": "documents[0].content", "from": "span_kind = 'RETRIEVER'"}
     (task,) = preview(tmp_path, recorded_requests("llamaindex"), where="span_kind = 'LLM'", path=path).tasks
     assert (task.matched, task.bindings[0].ready, task.hints) == (8, 4, [])
+
+
+def test_content_in_log_records_is_previewed_and_nothing_else_is_offered_for_it(tmp_path):
+    payloads, where = recorded_requests("otel-openai-logs"), "span_kind = 'LLM' AND output IS NOT NULL"
+    (task,) = preview(tmp_path, payloads, where=where, logs=recorded_logs("otel-openai-logs")).tasks
+    assert (task.seen, task.matched, task.hints) == (14, 5, [])
+    (task,) = preview(tmp_path, payloads, where="span_kind = 'LLM'").tasks
+    assert (task.bindings[0].ready, task.bindings[0].hints) == (0, [])
+
+
+def test_a_filter_that_met_only_unreadable_spans_gets_no_hint(tmp_path):
+    (task,) = preview(
+        tmp_path, [make_request([make_span(span_id=b"short")])], where="span_kind = 'LLM'"
+    ).tasks
+    assert (task.bad, task.hints) == (1, [])

@@ -91,6 +91,8 @@ class FilterProbe:
         return matches
 
     def hints(self) -> Iterator[Hint]:
+        if not self._reasons and not any(self._values.values()):
+            return  # It has been shown nothing.
         for condition in self._unmet:
             seen = "".join(self._values_of(text) for text in dict.fromkeys(p.text for p in condition.paths))
             yield Hint("no_match", f"nothing matches {condition.text}{seen}")

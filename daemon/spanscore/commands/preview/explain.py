@@ -1,18 +1,18 @@
 """Says what each task makes of one span or trace, and why."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import cast
 
 from spanscore.commands.preview.conditions import failed_conditions, watched
+from spanscore.commands.preview.previewer import batches_of
 from spanscore.commands.preview.report import Explanation
-from spanscore.commands.replay import Replay, unsampled
+from spanscore.commands.replay import Replay, for_logs, unsampled
 from spanscore.config.windows import Windows
 from spanscore.sources.inputs import InputBatch
-from spanscore.sources.payloads import decode_payloads
 from spanscore.spans.subject import OWN_TRACE_PREFIX, Scope, Subject, Window
 from spanscore.tasks.plan import Plan, Task
 from spanscore.tasks.variables import SpanInTrace, Variable, fill
@@ -22,12 +22,17 @@ from spanscore.windows.trace import Composite
 
 
 def explain_payloads(
-    plan: Plan, payloads: Iterable[bytes], wanted_id: str, *, windows: Windows | None = None
+    plan: Plan,
+    payloads: Iterable[bytes],
+    wanted_id: str,
+    *,
+    windows: Windows | None = None,
+    logs: Sequence[bytes] = (),
 ) -> list[Explanation]:
     """In the order of the tasks, each of which has at least one. Raises BadInput if it is no id."""
-    with closing(Explainer(plan, windows or Windows(), wanted_id)) as explainer:
-        for payload in payloads:
-            explainer.add(InputBatch(decode_payloads([payload], explainer.replay.passed_over)))
+    with closing(Explainer(for_logs(plan, bool(logs)), windows or Windows(), wanted_id)) as explainer:
+        for batch in batches_of(payloads, logs, explainer.replay.passed_over):
+            explainer.add(batch)
         return explainer.explanations()
 
 

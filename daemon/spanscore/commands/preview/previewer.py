@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 
 from msgspec.structs import replace
@@ -11,11 +11,11 @@ from spanscore.commands.preview.bindings import BindingProbe, SpendProbe
 from spanscore.commands.preview.conditions import FilterProbe, watched
 from spanscore.commands.preview.report import BindingReport, Hint, Match, Report, TaskReport
 from spanscore.commands.preview.suggestions import FieldFinder
-from spanscore.commands.replay import Replay, unsampled
+from spanscore.commands.replay import Replay, for_logs, unsampled
 from spanscore.config.windows import Windows
 from spanscore.judges.evaluator import Judge
 from spanscore.sources.inputs import InputBatch
-from spanscore.sources.payloads import decode_payloads
+from spanscore.sources.payloads import decode_log_payloads, decode_payloads
 from spanscore.spans.kinds import KINDS
 from spanscore.spans.subject import Scope, Subject
 from spanscore.tasks.evaluator import Arguments
@@ -46,12 +46,22 @@ def preview_payloads(
     sampled: bool = False,
     keep: int = KEEP,
     windows: Windows | None = None,
+    logs: Sequence[bytes] = (),
 ) -> Report:
     """Each binding keeps `keep` matches that are ready, and as many that are skipped."""
-    with closing(Previewer(plan, windows or Windows(), keep, sampled=sampled)) as previewer:
-        for payload in payloads:
-            previewer.add(InputBatch(decode_payloads([payload], previewer.replay.passed_over)))
+    with closing(
+        Previewer(for_logs(plan, bool(logs)), windows or Windows(), keep, sampled=sampled)
+    ) as previewer:
+        for batch in batches_of(payloads, logs, previewer.replay.passed_over):
+            previewer.add(batch)
         return previewer.report()
+
+
+def batches_of(
+    spans: Iterable[bytes], logs: Iterable[bytes], passed_over: Counter[str]
+) -> Iterator[InputBatch]:
+    yield from (InputBatch(decode_payloads([payload], passed_over)) for payload in spans)
+    yield InputBatch(logs=decode_log_payloads(logs, passed_over))
 
 
 class Previewer:

@@ -13,14 +13,13 @@ from spanscore.commands.preview.explain import Explainer
 from spanscore.commands.preview.fields import Census
 from spanscore.commands.preview.previewer import Previewer
 from spanscore.commands.preview.report import Explanation, Match, Report
-from spanscore.commands.replay import Replay
+from spanscore.commands.replay import Replay, for_logs
 from spanscore.config.fields import field_rules
 from spanscore.config.kafka import Kafka
 from spanscore.config.load import load_config
 from spanscore.config.windows import Windows
 from spanscore.evaluators.sandbox import Sandbox
 from spanscore.sources.inputs import InputBatch, Inputs
-from spanscore.sources.payloads import decode_payloads
 from spanscore.spans.subject import Subject
 from spanscore.tasks.filters import parse_filter
 from spanscore.tasks.plan import Plan, Task
@@ -71,6 +70,7 @@ async def take_census(choice: Choice, paths: Sequence[Path], records: int) -> Ce
     # A task that reads content, so that spans come as tasks get them: once each, and with their logs.
     task = Task("fields", "span", Sampler(1), parse_filter("output IS NULL"), None, False, (), ())
     plan = Plan((watched(task, count),), {}, field_rules(config.settings.fields) if config else ())
+    plan = for_logs(plan, source.has_logs)
     with closing(Replay(plan, StoredWindows(plan, Windows().rules))) as replay:
         await _feed(source, replay.add)
         list(replay.finish())
@@ -86,7 +86,7 @@ async def _open(
     async with Sandbox(config.settings.sandbox) as sandbox:
         return (
             source,
-            await choice.configured_plan(config, sandbox, rows=source.are_rows),
+            await choice.configured_plan(config, sandbox, rows=source.are_rows, logs=source.has_logs),
             config.settings.windows,
         )
 
@@ -96,20 +96,14 @@ class _Recent:
 
     def __init__(self, kafka: Kafka, records: int) -> None:
         self.passed_over: Counter[str] = Counter()
+        self.has_logs = bool(kafka.log_topics)
         self._kafka = kafka
         self._records = records
 
-    async def batches(self) -> AsyncIterator[InputBatch]:
-        from spanscore.sources.topics import length_of, open_topics
+    def batches(self) -> AsyncIterator[InputBatch]:
+        from spanscore.sources.topics import recent_batches
 
-        async with open_topics(self._kafka) as topics:
-            if not length_of(ranges := await topics.recent(self._records)):
-                raise Failed(f"there is no record in {', '.join(self._kafka.topics)} to preview")
-            async for records, _ in topics.read(ranges):
-                payloads = [record.value or b"" for record in records]
-                yield InputBatch(
-                    groups=decode_payloads(payloads, self.passed_over, self._kafka.max_record_size)
-                )
+        return recent_batches(self._kafka, self._records, self.passed_over)
 
 
 async def _feed(source: Inputs | _Recent, add: Callable[[InputBatch], object]) -> None:

@@ -9,6 +9,7 @@ from heapq import nlargest
 
 from spanscore.commands.preview.fields import MAX_PATHS, paths_of, structure_of
 from spanscore.commands.preview.report import Hint
+from spanscore.spans.dumps import read_dump
 from spanscore.spans.evidence import is_prose
 from spanscore.spans.fields import COMMON_FIELDS, CONVERTERS
 from spanscore.spans.missing import MAP_IT
@@ -37,6 +38,7 @@ _WORDS = {
 }
 """What an attribute that holds each field is likely to have in its name."""
 _NOT_SAID = re.compile(
+    r"document|embedding|token|mime|reason|(?:id|model|type|format)$|"
     r"exception|error|stack|statement|user_agent|system|description|template|\.code\.|\.logfire\."
 )
 
@@ -137,14 +139,14 @@ def _likelihood(field: str, path: str, value: Value) -> int:
     is_named = bool(re.search(_WORDS[field], path))
     if field in ("input", "output"):
         other = _WORDS["input" if field == "output" else "output"]
-        if not isinstance(value, str) or structure_of(value) or _NOT_SAID.search(path):
+        if not isinstance(value, str) or read_dump(value) or _NOT_SAID.search(path):
             return 0
-        is_others = bool(re.search(other, path.rpartition(".")[2] if is_named else path))
-        return (
-            0
-            if is_others or not (is_prose(value) or is_named)
-            else (1 + 9 * is_named) * (1 + 19 * is_prose(value))
-        )
+        last = path.rpartition(".")[2]
+        is_others = re.search(other, last if is_named else path)
+        is_text = is_prose(value) or re.search(
+            _WORDS[field], last
+        )  # A short answer is told by its key alone.
+        return (1 + 9 * is_named) * (1 + 19 * is_prose(value)) if is_text and not is_others else 0
     is_list = field in ("messages", "tool_calls", "tools", "documents")
     return is_named and (structure_of(value) is not None) == is_list
 
