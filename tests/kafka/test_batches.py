@@ -4,6 +4,7 @@ import gzip
 import random
 import struct
 import tracemalloc
+import zlib
 from contextlib import suppress
 
 import cramjam
@@ -147,6 +148,14 @@ def test_messages_from_before_kafka_0_11_are_read(version, codec):
     assert read(data, 3) == [*expected, (6, b"new")]
     first = next(entry for entry in entries(data) if entry)
     assert (first.key, first.timestamp) == (b"key", 1000 if version else -1)
+
+
+def test_lz4_in_the_oldest_format_is_read_despite_its_header():
+    frame = bytearray(CODECS["lz4"].pack(message(3, 0, 0, [b"a"])))
+    frame[6] ^= 0xFF
+    wrapper = struct.pack(">bbii", 0, 3, -1, len(frame)) + frame
+
+    assert read(struct.pack(">qiI", 3, len(wrapper) + 4, zlib.crc32(wrapper)) + wrapper) == [(3, b"a")]
 
 
 def test_an_old_message_is_checked_too():
