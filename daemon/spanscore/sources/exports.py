@@ -2,7 +2,8 @@
 
 In CSV, text that a spreadsheet would take for a formula, a number or a date gains a leading `'`. Any other
 value that a cell cannot hold as it is, such as a list, is written as JSON, and the row's `spanscore_json`
-cell names those columns. A file with that column is read back to exactly the values that were written.
+cell names those columns. Text too long for one cell goes on in the columns `NAME (part 2)` and so on. A file
+with `spanscore_json` is read back to exactly the values that were written.
 """
 
 import re
@@ -24,6 +25,9 @@ _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 _CONVERTED = re.compile(rf"(?=.*\d)(?:[\W\de]|[ap]m|{_MONTH})+|\s*(?:true|false)\s*|#.*", re.IGNORECASE)
 _PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,10}")
 _LONGEST_CONVERTED = 64
+_LONGEST_CELL = 16_000
+"""Excel keeps 32,767 UTF-16 units, and a character may take two."""
+_PART = re.compile(r"(.+) \(part \d+\)")
 _NOT_IN_A_CELL = re.compile(r"[\x00-\x08\x0b-\x1f]")
 
 
@@ -44,12 +48,20 @@ def escaped(cells: Cells, as_they_are: Container[str]) -> Cells:
             text = msgspec.json.encode(value).decode()
             row[column] = "'" + text if _needs_quote(text) else text
             in_json.append(column)
+    for column, text in list(row.items()):
+        if type(text) is str and len(text) > _LONGEST_CELL:
+            row[column] = text[:_LONGEST_CELL]
+            for number, start in enumerate(range(_LONGEST_CELL, len(text), _LONGEST_CELL), 2):
+                row[f"{column} (part {number})"] = "'" + text[start : start + _LONGEST_CELL]
     return row | {ESCAPED: msgspec.json.encode(in_json).decode() if in_json else None}
 
 
 def unescaped(row: Cells, place: str) -> Cells:
     in_json = parse_json(row.pop(ESCAPED) or "[]")
     cells = {column: text and text.removeprefix("'") for column, text in row.items()}
+    for column in list(cells):
+        if (part := _PART.fullmatch(column)) and part[1] in cells and (more := cells.pop(column)):
+            cells[part[1]] = (cells[part[1]] or "") + more
     if not isinstance(in_json, list):
         raise BadInput(f"{place}: {ESCAPED} is not a JSON list of columns; restore it from the export")
     for column in filter(cells.get, map(str, in_json)):

@@ -65,7 +65,7 @@ def given(scores):
 
 @pytest.mark.parametrize("output", ["cases.csv", "cases.jsonl"])
 async def test_eval_gets_from_an_export_exactly_what_it_got_from_the_spans(folder, output):
-    values = [*AWKWARD, "", 4, -2.5, True, ["a", 1], {"k": "=x"}]
+    values = [*AWKWARD, "", 4, -2.5, True, ["a", 1], {"k": "=x"}, "😀=" * 20_000, ["-" * 20_000]]
     spans = [
         answer(AWKWARD[n % len(AWKWARD)], {"x": value, "tier": f"-{n}"}) for n, value in enumerate(values)
     ]
@@ -87,11 +87,17 @@ async def test_eval_gets_from_an_export_exactly_what_it_got_from_the_spans(folde
 
 
 async def test_no_cell_is_one_that_a_spreadsheet_would_run_or_convert(folder):
-    await score(folder, [answer(text) for text in AWKWARD], {"evaluators": ["echo"]})
+    await score(folder, [answer(text) for text in [*AWKWARD, "x" * 40_000]], {"evaluators": ["echo"]})
     await export(folder, "echo")
     with (folder / "cases.csv").open(encoding="utf-8-sig", newline="") as file:
         cells = {row["output"] for row in csv.DictReader(file)}
-    assert cells == {"'" + text for text in AWKWARD[:10]} | {r'"a\r\nb"', r'"a\u0000b"', "4", " é "}
+    assert cells == {"'" + text for text in AWKWARD[:10]} | {
+        r'"a\r\nb"',
+        r'"a\u0000b"',
+        "4",
+        " é ",
+        "x" * 16_000,
+    }
 
 
 async def test_worst_follows_the_direction_and_an_item_stands_alone(folder):

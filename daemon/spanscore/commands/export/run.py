@@ -21,9 +21,7 @@ from spanscore.sources.score_files import check_output, replacing, write_csv, wr
 from spanscore.spans.subject import Value
 from spanscore.tasks.plan import Binding, Plan
 from spanscore.util.errors import BadInput
-from spanscore.util.wording import plural
 
-_LONGEST_IN_EXCEL = 32_767
 _RESULT_COLUMNS = ("score", "label", "explanation")
 _ORIGIN_COLUMNS = ("sample_rate", "task", "name", "evaluator", "version")
 _SUBJECT_COLUMNS = ("time", "trace_id", "span_id", "session_id")
@@ -59,18 +57,17 @@ async def export_cases(
         )
         with writing(output):
             if is_csv:
-                _write_for_spreadsheets(file, rows, noted)
+                _write_for_spreadsheets(file, rows)
             else:
                 file.write(msgspec.json.Encoder().encode_lines(rows))
     return len(rows)
 
 
-def _write_for_spreadsheets(file: BinaryIO, rows: list[Cells], noted: Callable[[str], None]) -> None:
+def _write_for_spreadsheets(file: BinaryIO, rows: list[Cells]) -> None:
     numbers = [own_column(name, rows[0]) for name in ("score", "sample_rate")]
     rows = [escaped(row, numbers) for row in rows]
-    write_csv(file, list(rows[0]), (row.values() for row in rows))
-    if long := sum(any(len(str(cell)) > _LONGEST_IN_EXCEL for cell in row.values()) for row in rows):
-        noted(f"Excel would cut a cell of {plural(long, 'case')} short; label them in LibreOffice")
+    header = list({column: None for row in rows for column in row})
+    write_csv(file, header, (map(row.get, header) for row in rows))
 
 
 def _taking_everything(plan: Plan) -> Plan:
