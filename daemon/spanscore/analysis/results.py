@@ -48,6 +48,14 @@ class GroupStatistics(Statistics, omit_defaults=False):
     verdict: Verdict | None = None
 
 
+class HumanMean(Struct, frozen=True):
+    """What people would say of all traffic, from `count` cases that they labelled."""
+
+    count: int
+    mean: float
+    interval: Interval
+
+
 class ScoreStatistics(Statistics):
     """One score of one task, from one version of its evaluator."""
 
@@ -61,6 +69,7 @@ class ScoreStatistics(Statistics):
     group_by: tuple[str, ...]
     groups: list[GroupStatistics]
     notes: list[str]
+    human: HumanMean | None = None
 
     @property
     def full_name(self) -> str:

@@ -18,6 +18,8 @@ class ScoreMeaning:
     scale: Interval = (0.0, 1.0)
     is_assumed: bool = False
     """No config has the evaluator."""
+    choices: Mapping[str, float] | None = None
+    """A judge's labels, with their scores."""
 
 
 @dataclass(frozen=True)

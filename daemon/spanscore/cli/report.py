@@ -63,6 +63,9 @@ def report(
     max_unscored: Annotated[
         str, option("--max-unscored", "N|N%", "The errors that the gate allows in a group: 5% by default.")
     ] = "5%",
+    labels: Annotated[
+        Path | None, option("--labels", "FILE", "An `export --random` whose `human` column is filled in.")
+    ] = None,
     shape: Annotated[
         ReportFormat, typer.Option("--format", help="What goes to stdout.")
     ] = ReportFormat.TABLE,
@@ -82,7 +85,7 @@ def report(
             else None
         )
         source = _source(paths, config, since, until, tasks, names)
-    made = run_async(make_report(source, compared, gate, trends=shape is ReportFormat.HTML))
+    made = run_async(make_report(source, compared, gate, trends=shape is ReportFormat.HTML, labels=labels))
     _show(made, shape)
     end_with_gates(made.failures, fail_if_worse)
 

@@ -2,11 +2,15 @@
 
 from collections import Counter
 from contextlib import closing
+from pathlib import Path
 
+from spanscore.analysis.correction import AuditCorrection
 from spanscore.analysis.gates import ReleaseGate
 from spanscore.analysis.results import ScoreReport, ScoreStatistics
 from spanscore.analysis.statistics import Baseline, ScoreMeaning, describe_all
 from spanscore.analysis.table import ScoreTable
+from spanscore.analysis.totals import SeriesKey
+from spanscore.commands.human_mean import LabelledExport
 from spanscore.commands.score_source import ScoreSource
 from spanscore.sources.period import in_words
 from spanscore.util.errors import BadInput
@@ -21,12 +25,22 @@ async def make_report(
     gate: ReleaseGate | None = None,
     *,
     trends: bool = False,
+    labels: Path | None = None,
 ) -> ScoreReport:
     meanings, assumed = source.meanings(), ScoreMeaning(is_assumed=True)
+    audits, labelled = AuditCorrection(), LabelledExport(labels) if labels else None
     with closing(ScoreTable([baseline.group, *baseline.candidates] if baseline else ())) as table:
         async for lines in source.batches():
             table.add_lines(lines, lambda evaluator: meanings.get(evaluator, assumed).quality)
-        scores = describe_all(table.totals(with_trends=trends), meanings, baseline)
+            audits.add_lines(lines)
+        totals = table.totals(with_trends=trends)
+    corrected = audits.correct(totals)
+    scores = describe_all(totals, meanings, baseline)
+    for score in scores:
+        if note := corrected.get(SeriesKey(score.task, score.name, score.evaluator, score.version)):
+            score.notes.append(note)
+    if labelled:
+        labelled.add_to(scores, totals, meanings)
     if baseline:
         _check_baseline(baseline.group, scores)
     _note_versions(scores)

@@ -41,7 +41,11 @@ class ScoreSource:
         unused = ("kafka", "sinks", "server", "page", "providers")
         evaluators = load_config(self.config or _DEFAULT_CONFIG, unused=unused).settings.evaluators
         return {
-            name: ScoreMeaning(Quality.of(of.better, of.threshold, bounds), (bounds[0], bounds[-1]))
+            name: ScoreMeaning(
+                Quality.of(of.better, of.threshold, bounds),
+                (bounds[0], bounds[-1]),
+                choices=of.judge.labels() if of.judge else None,
+            )
             for name, of in evaluators.items()
             for bounds in [of.bucket_bounds()]
         }

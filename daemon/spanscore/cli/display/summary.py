@@ -129,6 +129,9 @@ def _run_facts(summary: Summary, shows_highest: bool, tracebacks: bool) -> _Fact
 
 def _report_facts(score: ScoreStatistics, baseline: str | None) -> _Facts:
     yield from _headline(score)
+    if human := score.human:
+        basis = f"{_interval(human.interval)}; estimated from {plural(human.count, 'label')}"
+        yield "people", Text.assemble((number(human.mean), "bold"), (basis, "dim"))
     if score.bad_share is not None:
         yield "bad", Text(share(score.bad_share))
     if score.labels:
