@@ -44,6 +44,8 @@ _IMPORTED_LATE = """
     locale lzma pyexpat stringprep xml.dom.expatbuilder xml.dom.pulldom
 """
 _LATE_IN_NUMPY = "char fft linalg ma polynomial random rec strings _core._methods _core.arrayprint"
+_EMPTY = (os.devnull, "/proc/self/maps")
+"""scikit-learn looks in the second for thread pools to limit, of which there are none."""
 _PROGRESS_BARS = ("rich.", "tqdm.")
 _start_thread = threading.Thread.start
 _zones: list[object] = []
@@ -98,8 +100,8 @@ def provide_devnull() -> None:
     open_file, open_descriptor = io.open, os.open
 
     def for_files(file: Any, *arguments: Any, **options: Any) -> Any:
-        if isinstance(file, str | os.PathLike) and os.fspath(file) == os.devnull:
-            options["opener"] = lambda *_: os.dup(1)
+        if isinstance(file, str | os.PathLike) and os.fspath(file) in _EMPTY:
+            file, options["opener"] = os.devnull, lambda *_: os.dup(1)
         return open_file(file, *arguments, **options)
 
     def for_descriptors(path: Any, *arguments: Any, **options: Any) -> int:

@@ -23,6 +23,7 @@ from spanscore_sandbox.mailbox import CUT_SHORT, REPLY_END, REPLY_FULL, Mailbox
 from spanscore_sandbox.normalise import encode_outcome, encode_value
 from spanscore_sandbox.param_values import FolderPath, read_only
 from spanscore_sandbox.policy import audit
+from spanscore_sandbox.policy.approved import TO_CALL_OUT
 from spanscore_sandbox.policy.syntax import PolicyBroken
 from spanscore_sandbox.protocol import READY, SPENT, TURN_SECONDS, Loaded, LoadProblem, Program, Setup
 from spanscore_sandbox.refusals import unreported
@@ -39,7 +40,7 @@ class Worker:
         self._mailbox = mailbox
         self._finish: Callable[[Awaitable[Any]], Any] = _finish_without_loop
         self._whole_tracebacks = False
-        self._secrets: dict[str, str] = {}
+        self._secrets: dict[str, str] | None = None
 
     def program(self) -> Program:
         return msgspec.msgpack.decode(self._mailbox.request(), type=Program)
@@ -95,7 +96,7 @@ class Worker:
             return None, Loaded(problems=(LoadProblem(str(error)),))
         except BaseException as error:
             problem = problem_of(self.cause_of(error), self._whole_tracebacks)
-            return None, Loaded(problems=(replace(problem, text=self._masked(problem.text)),))
+            return None, Loaded(problems=(replace(problem, text=self._about_keys(problem.text)),))
         parameters = tuple((each.name, each.required, each.paths) for each in bound.parameters)
         revision = 0 if program.is_builtin else bound.revision  # A built-in's version follows its code alone.
         return bound, Loaded(parameters, bound.takes_any, revision=revision, words=words)
@@ -114,10 +115,14 @@ class Worker:
         if not os.read(self._doorbell, 1):
             os._exit(0)
 
-    def _masked(self, text: str) -> str:
+    def _about_keys(self, message: str) -> str:
+        """Masks an unjailed evaluator's secrets, and tells a jailed one why it has none."""
+        if self._secrets is None:
+            first, line_break, rest = message.partition("\n")
+            return f"{first} ({TO_CALL_OUT}){line_break}{rest}" if "_API_KEY" in first else message
         for name, value in self._secrets.items():
-            text = text.replace(value, f"${name}") if len(value) >= _SHORTEST_SECRET else text
-        return text
+            message = message.replace(value, f"${name}") if len(value) >= _SHORTEST_SECRET else message
+        return message
 
     def run_batch(self, evaluator: BoundEvaluator) -> bytes:
         """The hot loop. Each outcome is published at once, so that it outlives a later call's crash."""
@@ -139,7 +144,7 @@ class Worker:
             except BaseException as error:
                 failure = failure_of(self.cause_of(error), self._whole_tracebacks)
                 unreported.clear()  # Describing it may have tried to read a library's source.
-                failure = replace(failure, message=self._masked(failure.message))
+                failure = replace(failure, message=self._about_keys(failure.message))
                 line, spent = encode_outcome((Result(error=failure),)), failure.type == "memory"
             end += memory.write(line + b"\n")
             now = perf_counter()

@@ -55,7 +55,9 @@ def install(libraries: Iterable[str], folders: Iterable[str], may_open: bool, ha
         if in_folders(path):
             refuse(f"file access is not allowed: {path} is a link that leaves its folder; copy the file in")
         message = f"file access is not allowed: {path}; {_NO_LANDLOCK if in_libraries(path) else _PASS_IT}"
-        if real.startswith(_ABOUT_THE_SYSTEM) or not os.path.exists(path):
+        if real.startswith(_ABOUT_THE_SYSTEM):
+            raise RefusedMissingFile(f"file access is not allowed: {path}; the jail hides the system's state")
+        if not os.path.exists(path):
             raise RefusedMissingFile(message)
         refuse(message)
 

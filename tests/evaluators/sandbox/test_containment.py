@@ -253,6 +253,7 @@ def run(probe):
         "open(os.devnull, 'w').write('x') and open(os.devnull).read() == ''": 1,
         "os.cpu_count() and open('/proc/cpuinfo').read()": 1,
         "os.dup(1)": 1,
+        "open('/proc/self/maps').read() == ''": 1,
         "list(ThreadPoolExecutor().map(abs, [-1])) == [1]": 1,
         "open('/proc/self/environ').read()": 0,
         "os.makedirs(os.path.expanduser('~/.cache'))": 0,

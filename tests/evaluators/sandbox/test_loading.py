@@ -86,6 +86,7 @@ async def test_all_the_problems_of_all_the_files_come_at_once(sandbox, source):
     ("code", "said"),
     [
         ("x = 1\ny = x / 0", r"scorer.py:2: ZeroDivisionError"),
+        ("raise KeyError('OPENAI_API_KEY')", r"needs `sandbox: {isolation: none}`"),
         ("raise SystemExit(3)", r"scorer.py:1: SystemExit: 3"),
         ("x = bytearray(2**30)", r"scorer.py:1: out of memory"),
         ("from .. import secrets", r"scorer.py:1: ImportError"),

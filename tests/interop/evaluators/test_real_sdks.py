@@ -84,6 +84,17 @@ def test_a_case_that_needs_packages(case, name, rows, scores, tmp_path, spanscor
     assert verdicts(scored(spanscore, "rows.jsonl", "--evaluator", name)) == scores
 
 
+def test_scikit_learn_finds_no_threads_to_limit(tmp_path, spanscore):
+    code = (
+        "from sklearn.cluster import KMeans\ndef evaluate(output): return KMeans(1).fit([[0], [2]]).inertia_"
+    )
+    (tmp_path / "spread.py").write_text(code)
+    (tmp_path / "rows.csv").write_text("output\na")
+    write_config(tmp_path, {"spread": {"python": "spread.py", "requirements": ["scikit-learn"]}})
+    spanscore("install")
+    assert verdicts(scored(spanscore, "rows.csv")) == [2]
+
+
 def test_spacy_loads_a_model_from_a_wheel(tmp_path, spanscore, wheels):
     shutil.copytree(CASES / "spacy-load", tmp_path, dirs_exist_ok=True)
     (tmp_path / "rows.jsonl").write_text('{"output": "Angela Merkel visited Paris."}')

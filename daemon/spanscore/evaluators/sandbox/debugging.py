@@ -37,6 +37,7 @@ class InProcessEvaluator(Worker):
             super().__init__(-1, Mailbox(memory.fileno()))
         self._mailbox.put_request(snapshot.program)
         self._finish = _event_loop().run_until_complete
+        self._secrets = {}
         self._modules: dict[str, ModuleType] = {}
         setup = snapshot.template.setup
         if setup.site_packages:
