@@ -58,11 +58,14 @@ def test_it_needs_no_secret_writes_no_sink_reloads_and_drains_at_ctrl_c(dev):
     wait_until(lambda: f"all/length   5.00 measured     span {first[:8]}\n" in dev.out)
     assert b"measured" in dev.request(None, method="GET", path="/", to="Status page").body
 
-    (dev.folder / "length.py").write_text("def evaluate(output):\n    return 'reloaded'\n")
+    (dev.folder / "length.py").write_text(
+        "def evaluate(output):\n    print('saw', output)\n    return 'reloaded'\n"
+    )
     wait_until(lambda: "reloaded" in dev.err)
     send(dev, 3)
     assert dev.stop() == 0
     assert dev.out.count("reloaded") == 3
+    assert dev.out.count("length | saw hello") == 3
     assert "4 spans read, 4 scored, 0 errors" in dev.out
     assert "restart" not in dev.err
     assert not (dev.folder / "scores.jsonl").exists()

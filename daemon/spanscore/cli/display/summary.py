@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import TypeAlias
 
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -40,6 +41,7 @@ _Facts: TypeAlias = Iterator[tuple[str, RenderableType]]
 _BAR_WIDTH = 24
 _LABELS_SHOWN = 8
 _GROUPS_SHOWN = 20
+_LONGEST_GROUP = 40
 _VERDICT_STYLES = {"worse": "bold red", "better": "bold green", "undecided": ""}
 
 
@@ -48,6 +50,30 @@ def groups_to_show(score: ScoreStatistics, baseline: str | None, most: int) -> l
     ranks = {"worse": 1, "better": 2}
     ranked = sorted(score.groups, key=lambda g: 0 if g.group == baseline else ranks.get(g.verdict or "", 3))
     return [group for index, group in enumerate(ranked) if index < most or group.verdict in ranks]
+
+
+@dataclass
+class _GroupTable:
+    """In a narrow terminal it leaves out its lesser columns, instead of folding every cell."""
+
+    paths: str
+    names: list[Text]
+    columns: dict[str, list[Text | str]]
+
+    def __rich_console__(self, _: Console, options: ConsoleOptions) -> Iterator[Table]:
+        widths = {title: 2 + max(map(len, [title, *cells])) for title, cells in self.columns.items()}
+        room = options.max_width - min(_LONGEST_GROUP, max(map(len, self.names)))
+        fits_paths = sum(widths.values()) + len(self.paths) <= options.max_width
+        for title in ("unscored", "bad", "95% CI"):
+            if sum(widths.values()) > room:
+                widths.pop(title, None)
+        table = Table(box=None, padding=(0, 1), pad_edge=False, header_style="dim")
+        table.add_column(plain(self.paths) if fits_paths else "", overflow="fold", max_width=_LONGEST_GROUP)
+        for title in widths:
+            table.add_column(title, justify="left" if title == "verdict" else "right", overflow="fold")
+        for row in zip(self.names, *(self.columns[title] for title in widths), strict=True):
+            table.add_row(*row)
+        yield table
 
 
 def summary_of(evaluation: Evaluation, high_is_bad: Collection[str] = (), tracebacks: bool = False) -> Group:
@@ -161,14 +187,11 @@ def _groups(score: ScoreStatistics, baseline: str | None) -> RenderableType:
             else None
         ),
     }
-    cells = {title: [read(group) for group in shown] for title, read in columns.items()}
-    cells = {title: column for title, column in cells.items() if any(column)}
-    table = Table(box=None, padding=(0, 1), pad_edge=False, header_style="dim")
-    table.add_column(plain(", ".join(score.group_by)), overflow="fold", max_width=40)
-    for title in cells:
-        table.add_column(title, justify="left" if title == "verdict" else "right", overflow="fold")
-    for group, *row in zip(shown, *cells.values(), strict=True):
-        table.add_row(plain(group.group), *row)
+    cells = {title: [read(group) or "" for group in shown] for title, read in columns.items()}
+    names = [plain(group.group) for group in shown]
+    table = _GroupTable(
+        ", ".join(score.group_by), names, {title: of for title, of in cells.items() if any(of)}
+    )
     hidden = len(score.groups) - len(shown)
     return Group(table, Text(f"and {hidden:,} smaller groups", "dim")) if hidden else table
 
