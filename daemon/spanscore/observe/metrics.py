@@ -1,5 +1,6 @@
 """Every metric, declared once. They are read from plain numbers when Prometheus asks."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from importlib.metadata import version
 
@@ -8,14 +9,19 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from spanscore.judges.metrics import judge_metrics
+from spanscore.observe.means import SlotSums
+from spanscore.observe.stats import Series
 from spanscore.observe.status import DaemonStatus
-from spanscore.observe.tallies import ERROR_TYPES, Series
+from spanscore.observe.tallies import ERROR_TYPES, Tallies
 from spanscore.spans.otlp import BAD_PAYLOAD_REASONS
 from spanscore.tasks.funnel import Skip
+from spanscore.tasks.plan import Plan
 from spanscore.util.prometheus import counter, gauge, histogram
 from spanscore.windows.stream.metrics import window_metrics
 
 _BINDING = ("task", "evaluator")
+_MEAN = (*_BINDING, "name", "group", "measure")
+_FEWEST_FOR_VARIANCE = 20
 
 
 def make_registry(status: DaemonStatus) -> CollectorRegistry:
@@ -34,23 +40,20 @@ class _StatusCollector(Collector):
         yield gauge("build_info", "The running version.", [([self._version], 1)], ["version"])
         for section in (_funnels, _scores, _evaluators, _intake, _streams, _sinks, _config):
             yield from section(self._status)
+        yield from weighted_metrics(self._status.tallies, self._status.plans.current)
         if judges := self._status.judges:
             yield from judge_metrics(judges, self._status.plans.current)
         if router := self._status.router:
             yield from window_metrics(router, self._status.windows)
-        for collect in self._status.collectors:
-            yield from collect()
 
 
 def _funnels(status: DaemonStatus) -> Iterator[Metric]:
-    for binding in status.plans.current.bindings():
-        status.funnels.of(binding.origin)  # A known series starts at 0.
     funnels = status.funnels.items()
     for part, meaning in [
         ("seen", "Spans, traces or sessions that came in."),
         ("scored", "Those whose scores every sink has acknowledged."),
         ("failed", "Those that gave an error result."),
-        ("handed_on", "Those left to another stage, or to the partition's next owner."),
+        ("handed_on", "Those that were queued, or left to the partition's next owner."),
     ]:
         yield counter(part, meaning, [(key, getattr(funnel, part)) for key, funnel in funnels], _BINDING)
     skipped = [((*key, reason), funnel.skipped[reason]) for key, funnel in funnels for reason in Skip]
@@ -60,32 +63,80 @@ def _funnels(status: DaemonStatus) -> Iterator[Metric]:
     pending = [(key, funnel.pending) for key, funnel in funnels]
     yield gauge("pending", "Those being evaluated or delivered.", pending, _BINDING)
     bindings = status.plans.current.bindings()
-    silent = [((e.origin.task, e.origin.entry), e in status.silence.silent) for e in bindings]
-    yield gauge(
-        "scoring_nothing", "1 while an entry has seen traffic and scored none of it.", silent, _BINDING
-    )
+    silent = [((b.origin.task, b.origin.entry), b in status.silence.silent) for b in bindings]
+    yield gauge("scoring_nothing", "1 while it has seen traffic and scored none.", silent, _BINDING)
 
 
 def _scores(status: DaemonStatus) -> Iterator[Metric]:
-    tallies = status.tallies.from_zero(status.plans.current)
-    scores = tallies.scores.items()
-    yield histogram("score", "Scores.", [(series, s.histogram) for series, s in scores], Series._fields)
-    above, below = [(k, s.above_zero) for k, s in scores], [(k, s.below_zero) for k, s in scores]
-    yield counter("score_positive", "The sum of positive scores.", above, Series._fields)
-    yield counter("score_negative", "The sum of negative scores, without its sign.", below, Series._fields)
-    labels = [((*series, label), count) for (series, label), count in tallies.labels.items()]
+    counters = [each for tally in status.tallies for each in tally.counters.items()]
+    yield histogram(
+        "score", "Scores.", [(k, c.histogram) for k, c in counters if c.histogram], Series._fields
+    )
+    for name, meaning in [
+        ("positive", "The sum of positive scores."),
+        ("negative", "The sum of negative scores, without its sign."),
+    ]:
+        sums = [(series, getattr(c.unweighted, name)) for series, c in counters if c.histogram]
+        yield counter(f"score_{name}", meaning, sums, Series._fields)
+    labels = [((*series, label), count) for series, c in counters for label, count in c.labels.items()]
     yield counter("labels", "Results by label.", labels, [*Series._fields, "label"])
-    delays = [([task], tally) for task, tally in tallies.delay_seconds.items()]
+    too_large = [(tally.key, tally.too_large) for tally in status.tallies]
+    yield counter("scores_too_large", "Scores that are left out of every sum.", too_large, _BINDING)
+    delays = [([task], tally) for task, tally in status.tallies.delay_seconds.items()]
     yield histogram("score_delay_seconds", "From a span's end to its score's delivery.", delays, ["task"])
-    times = [([name], tally) for name, tally in tallies.call_seconds.items()]
-    yield histogram("evaluator_seconds", "The time that one call takes.", times, ["evaluator"])
+
+
+def weighted_metrics(tallies: Tallies, plan: Plan) -> Iterator[Metric]:
+    """What means and their intervals are made of."""
+    sampled = [
+        ((series.task, series.evaluator, series.name, series.group), counters)
+        for tally in tallies
+        for series, counters in tally.counters.items()
+        if series.sample == "sampled"
+    ]
+    for name, attribute, meaning in [
+        ("weight", "weight", "The sum of the weights, each of which is 1 / sample_rate."),
+        ("squared_weight", "squared_weight", "The sum of their squares."),
+        ("weighted_positive", "positive", "The weighted sum of positive values."),
+        ("weighted_negative", "negative", "The weighted sum of negative values, without its sign."),
+    ]:
+        rows = [((*key, m), getattr(sums, attribute)) for key, c in sampled for m, sums in c.weighted.items()]
+        yield counter(name, meaning, rows, _MEAN)
+    labels = [((*key, label), weight) for key, c in sampled for label, weight in c.label_weights.items()]
+    yield counter("weighted_labels", "The sum of the weights by label.", labels, [*_MEAN[:-1], "label"])
+    signs = [
+        ((b.origin.task, b.origin.entry, measure), sign)
+        for b in plan.bindings()
+        for measure, sign in (("score", b.quality.sign), ("bad", -1))
+    ]
+    yield gauge("better", "1 where higher is better, and -1 where lower is.", signs, [*_BINDING, "measure"])
+    yield from _variances(tallies, plan)
+
+
+def _variances(tallies: Tallies, plan: Plan) -> Iterator[Metric]:
+    parts = defaultdict(list)
+    for binding in plan.bindings():
+        for series, stats in tallies.revision(binding).series.items():
+            for measure, mean in stats.means.items() if series.sample == "sampled" else ():
+                recent = mean.recent
+                for group in {series.group, ""}:
+                    parts[series.task, series.evaluator, series.name, group, measure].append(recent)
+    recents = ((key, SlotSums.of_all(each)) for key, each in parts.items())
+    found = [(key, sums.variances()) for key, sums in recents if sums.count >= _FEWEST_FOR_VARIANCE]
+    yield gauge("variance", "Of one value, lately.", [(key, own) for key, (own, _) in found], _MEAN)
+    shared = [(key, shared) for key, (_, shared) in found]
+    yield gauge("covariance", "What the likeness of a session's values adds to the variance.", shared, _MEAN)
 
 
 def _evaluators(status: DaemonStatus) -> Iterator[Metric]:
-    errors = {(*key, kind): 0 for key in status.funnels for kind in ERROR_TYPES} | status.tallies.errors
-    yield counter("errors", "Error results.", errors.items(), [*_BINDING, "type"])
+    times = [([name], tally) for name, tally in status.tallies.call_seconds.items()]
+    yield histogram("evaluator_seconds", "The time that one call takes.", times, ["evaluator"])
+    errors = [
+        ((*t.key, kind), t.errors[kind]) for t in status.tallies for kind in sorted({*ERROR_TYPES, *t.errors})
+    ]
+    yield counter("errors", "Error results.", errors, [*_BINDING, "type"])
     suspended = [([name], e.suspended) for name, e in status.plans.current.evaluators.items()]
-    yield gauge("evaluator_suspended", "1 while it rests for timing out.", suspended, ["evaluator"])
+    yield gauge("evaluator_suspended", "1 while it keeps timing out.", suspended, ["evaluator"])
 
 
 def _intake(status: DaemonStatus) -> Iterator[Metric]:
@@ -148,10 +199,8 @@ def _config(status: DaemonStatus) -> Iterator[Metric]:
     plan, reloads = status.plans.current, status.reloads
     rates = [((task.name, task.scope), task.sampler.rate) for task in plan.tasks]
     yield gauge("task_sample_ratio", "The share that a task samples.", rates, ["task", "scope"])
-    versions = [((e.origin.task, e.origin.entry, e.origin.version), 1) for e in plan.bindings()]
-    yield gauge(
-        "evaluator_info", "The version that an entry's scores carry.", versions, [*_BINDING, "version"]
-    )
+    versions = [((b.origin.task, b.origin.entry, b.origin.version), 1) for b in plan.bindings()]
+    yield gauge("evaluator_info", "The version that its scores carry.", versions, [*_BINDING, "version"])
     attempts = [(["succeeded"], reloads.succeeded), (["failed"], reloads.failed)]
     yield counter("reloads", "Attempts to reload the config.", attempts, ["outcome"])
     yield gauge(

@@ -2,10 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-
-from prometheus_client.core import Metric
 
 from spanscore.judges.evaluator import Judge
 from spanscore.judges.executor import JudgeExecutor
@@ -23,7 +21,7 @@ from spanscore.windows.stream.stage import WindowStage
 
 @dataclass(frozen=True)
 class DaemonStatus:
-    """Each part belongs to whatever counts it."""
+    """Each part is written by the component that owns it."""
 
     plans: LivePlan
     funnels: Funnels
@@ -38,8 +36,6 @@ class DaemonStatus:
     judges: JudgeExecutor | None = None
     router: Router | None = None
     windows: Sequence[WindowStage] = ()
-    collectors: Sequence[Callable[[], Iterable[Metric]]] = ()
-    """The metrics of the parts that only some configs have."""
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
@@ -66,12 +62,12 @@ class DaemonStatus:
                 if isinstance(evaluator, Judge)
                 else f"overflow.evaluator.{binding.origin.evaluator}"
             )
-        return self._lag_of(names)
+        return self.lag_of(names)
 
     def sink_lag(self, sink: str) -> float:
         """The age of the oldest score that waits for the sink, in seconds."""
         since = self.sinks[sink].waiting_since
-        return max(time.time() - since if since else 0, self._lag_of({f"overflow.sink.{sink}"}))
+        return max(time.time() - since if since else 0, self.lag_of({f"overflow.sink.{sink}"}))
 
-    def _lag_of(self, stages: set[str]) -> float:
+    def lag_of(self, stages: set[str]) -> float:
         return max((stage.lag_seconds for stage in self.stages if stage.stage in stages), default=0)

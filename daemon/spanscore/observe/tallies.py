@@ -1,137 +1,217 @@
-"""Sums up scores for Prometheus. Every label here is bounded, and none is text from a span."""
+"""Counts results by series. Every label here is bounded, and none is a span's content."""
 
 import time
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import compress, product
-from typing import NamedTuple
+from typing import Any, TypeAlias
 
-from spanscore.spans.subject import Target
+from spanscore.analysis.score_lines import group_text
+from spanscore.observe.means import SLOTS
+from spanscore.observe.stats import Counters, Results, Revision, Series, SeriesStats, meaning_of
 from spanscore.tasks.evaluator import Evaluated
-from spanscore.tasks.plan import Binding, Plan
+from spanscore.tasks.funnel import Funnel, Funnels
+from spanscore.tasks.groups import OTHER
+from spanscore.tasks.plan import Binding, Plan, Task
 from spanscore.tasks.selection import Calls
 from spanscore.util.prometheus import Histogram
 from spanscore_sandbox.results import Outcome, Result
 
-OTHER = "other"
+Clock: TypeAlias = Callable[[], float]
+
 ERROR_TYPES = ("timeout", "memory", "refused", "exception", "bad_result", "crash", "judge")
 
 _CALL_SECONDS = (0.00001, 0.0001, 0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0)
 _DELAY_SECONDS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0, 14400.0)
 _MOST_WORDS = 100
 """Of labels, and of score names, for one binding: an evaluator's source may hold a whole word list."""
-
-
-class Series(NamedTuple):
-    task: str
-    evaluator: str
-    name: str
-    sample: str
-    """`sampled`, or `always` for what would skew a mean."""
-    group: str
-
-
-@dataclass
-class Distribution:
-    histogram: Histogram
-    below_zero: float = 0.0
-    """The size of all negative scores. rate() cannot use a sum that falls, so the two signs stand apart."""
-    above_zero: float = 0.0
-
-
-@dataclass
-class _Vocabulary:
-    names: set[str] = field(default_factory=set)
-    labels: set[str] = field(default_factory=set)
-    groups: set[str] = field(default_factory=set)
+_MOST_UNFOLDED = 6000
+_MINUTE, _HOUR = 60, 3600
 
 
 class Tallies:
-    def __init__(self) -> None:
-        self.scores: dict[Series, Distribution] = {}
-        self.labels: Counter[tuple[Series, str]] = Counter()
-        self.errors: Counter[tuple[str, str, str]] = Counter()
+    def __init__(self, clock: Clock = time.time) -> None:
         self.call_seconds: dict[str, Histogram] = defaultdict(lambda: Histogram(_CALL_SECONDS))
         self.delay_seconds: dict[str, Histogram] = defaultdict(lambda: Histogram(_DELAY_SECONDS))
-        self._vocabularies: dict[tuple[str, str], _Vocabulary] = defaultdict(_Vocabulary)
+        self._bindings: dict[tuple[str, str], BindingTally] = {}
+        self._clock = clock
+
+    def follow(self, plan: Plan, funnels: Funnels) -> None:
+        """Call it as each plan takes over. It starts series at 0, as rate() misses a first value."""
+        changed_at = self._clock() if self._bindings else None
+        for task in plan.tasks:
+            self.delay_seconds[task.name].add_all(())
+            for binding in task.bindings:
+                self.call_seconds[binding.origin.evaluator].add_all(())
+                self._of(binding).revise(task, binding, funnels.of(binding.origin), changed_at)
 
     def evaluated(self, evaluator: str, evaluated: Evaluated) -> None:
         self.call_seconds[evaluator].add_all(evaluated.seconds)
 
     def delivered(self, calls: Calls, outcomes: list[Outcome]) -> None:
-        now = time.time_ns()
-        delays = [(now - t.end_ns) / 1e9 for t in compress(calls.targets, outcomes) if 0 < t.end_ns <= now]
-        self.delay_seconds[calls.binding.origin.task].add_all(delays)
-        # Most evaluators return a few distinct results, so like ones are counted before any look-up.
-        alike = Counter(
+        if any(outcomes):
+            now = time.time_ns()
+            delays = [now - t.end_ns for t in compress(calls.targets, outcomes) if 0 < t.end_ns <= now]
+            self.delay_seconds[calls.binding.origin.task].add_all(delays, unit=10**9)
+            self._of(calls.binding).add(calls, outcomes)
+
+    def __iter__(self) -> Iterator["BindingTally"]:
+        """Those that a reload has removed too, as counters outlive it."""
+        return (tally.folded() for tally in self._bindings.values())
+
+    def revision(self, binding: Binding) -> Revision:
+        """Of a binding of the current plan."""
+        revision = self._of(binding).folded().revision
+        assert revision
+        return revision
+
+    def funnel(self, binding: Binding) -> Funnel:
+        """Its counts in its current revision."""
+        revision = self._of(binding).revision
+        assert revision
+        return revision.funnel
+
+    def _of(self, binding: Binding) -> "BindingTally":
+        key = binding.origin.task, binding.origin.entry
+        return self._bindings.get(key) or self._bindings.setdefault(key, BindingTally(binding, self._clock))
+
+
+class BindingTally:
+    """`add` runs for every score, so it only counts like results. They are folded in when somebody reads."""
+
+    def __init__(self, binding: Binding, clock: Clock) -> None:
+        self.key = binding.origin.task, binding.origin.entry
+        self.binding = binding
+        self.too_large = 0
+        self.counters: dict[Series, Counters] = defaultdict(Counters)
+        self.errors: Counter[str] = Counter()
+        self.revision: Revision | None = None
+        self._clock = clock
+        self._group_by: tuple[str, ...] = ()
+        self._unfolded: Counter[tuple[Any, ...]] = Counter()
+        self._names: set[str] = set()
+        self._labels: set[str] = set()
+        self._groups = Groups(self._retire)
+
+    def revise(self, task: Task, binding: Binding, funnel: Funnel, changed_at: float | None) -> None:
+        self.folded().binding = binding
+        if not (self.revision and self.revision.continues_as(task, binding)):
+            self.revision = Revision(task, binding, funnel, changed_at)
+        samples = () if task.group_by else (False, True) if task.always else (False,)
+        for result, forced in product(binding.foreseen, samples):
+            none = Results(binding, result.label, 1, [(result.score, 0, 0)])
+            self.counters[self._series(result.name, forced, "")].add(none, self._label(result.label))
+
+    def add(self, calls: Calls, outcomes: list[Outcome]) -> None:
+        binding, group_by = calls.binding, tuple(calls.targets[0].group or ())
+        if binding is not self.binding or group_by != self._group_by:
+            if meaning_of(binding, group_by) != meaning_of(self.binding, self._group_by):
+                self.folded()
+            self.binding, self._group_by = binding, group_by
+        self._unfolded.update(
             [
-                (r.name, r.score, r.label, r.error and r.error.type, t.forced, t.group and _group_text(t))
+                (
+                    r.score,
+                    hash(t.session_id or t.trace_id) % SLOTS,
+                    r.name,
+                    r.label,
+                    r.error and r.error.type,
+                    not t.forced and t.sample_rate,
+                    t.group and tuple(t.group.values()),
+                )
                 for t, outcome in zip(calls.targets, outcomes, strict=True)
                 for r in outcome
             ]
         )
-        for (name, score, label, error, forced, group), times in alike.items():
+        if len(self._unfolded) > _MOST_UNFOLDED:
+            self.folded()
+
+    def folded(self) -> "BindingTally":
+        alike = defaultdict(list)
+        for (score, slot, name, label, error, rate, group), times in self._unfolded.items():
+            alike[name, label, error, rate, group, score is None].append((score, slot, times))
+        self._unfolded.clear()
+        binding, now, revision = self.binding, self._clock(), self.revision
+        current = revision.series if revision and revision.takes(binding, self._group_by) else None
+        for (name, label, error, rate, values, _), rows in alike.items():
             if error:
-                origin = calls.binding.origin
-                self.errors[origin.task, origin.entry, error if error in ERROR_TYPES else OTHER] += times
-            else:
-                self._count(
-                    calls.binding, self._series(calls.binding, name, forced, group or ""), score, label, times
-                )
+                self.errors[error if error in ERROR_TYPES else OTHER] += sum(row[2] for row in rows)
+                continue
+            text = group_text(values or ())
+            group = text and self._groups.admit(text, self._group_by, binding.max_groups, now)
+            series, results = (
+                self._series(name, not rate, group),
+                Results(binding, label, 1 / (rate or 1), rows),
+            )
+            self.too_large += results.too_large
+            self.counters[series].add(results, label := self._label(label))
+            if current is not None:
+                if series not in current:
+                    current[series] = SeriesStats(Histogram(binding.buckets))
+                current[series].add(results, label, now)
+        return self
 
-    def from_zero(self, plan: Plan) -> "Tallies":
-        """A view that adds the series which the plan foretells, since rate() misses a series' first value."""
-        view = Tallies()
-        for task in plan.tasks:
-            view.delay_seconds[task.name] = Histogram(_DELAY_SECONDS)
-            for binding in task.bindings:
-                view.call_seconds[binding.origin.evaluator] = Histogram(_CALL_SECONDS)
-                samples = () if task.group_by else (False, True) if task.always else (False,)
-                for result, forced in product(binding.foreseen, samples):
-                    series = view._series(binding, result.name, forced, "")
-                    view._count(binding, series, result.score, result.label, times=0)
-        view.scores |= self.scores
-        view.labels.update(self.labels)
-        view.errors = self.errors
-        view.call_seconds |= self.call_seconds
-        view.delay_seconds |= self.delay_seconds
-        return view
-
-    def _series(self, binding: Binding, name: str | None, forced: bool, group: str) -> Series:
-        origin = binding.origin
-        words = self._vocabularies[origin.task, origin.entry]
-        name = name and _known(name, binding, words.names)
-        group = group and _capped(group, words.groups, binding.max_groups)
+    def _series(self, name: str | None, forced: bool, group: str) -> Series:
+        origin, name = self.binding.origin, name and self._known(name, self._names)
         sample = "always" if forced else "sampled"
         return Series(origin.task, origin.entry, origin.score_name(Result(name=name)), sample, group)
 
-    def _count(
-        self, binding: Binding, series: Series, score: float | None, label: str | None, times: int
-    ) -> None:
-        if label is not None:
-            words = self._vocabularies[series.task, series.evaluator]
-            self.labels[series, _known(label, binding, words.labels)] += times
-        if score is None:
-            return
-        tally = self.scores.get(series)
-        if tally is None or tally.histogram.bounds != binding.buckets:
-            tally = self.scores[series] = Distribution(Histogram(binding.buckets))
-        tally.histogram.add(score, times)
-        if score < 0:
-            tally.below_zero -= score * times
-        else:
-            tally.above_zero += score * times
+    def _label(self, label: str | None) -> str | None:
+        return None if label is None else self._known(label, self._labels)
+
+    def _known(self, word: str, in_use: set[str]) -> str:
+        if word not in self.binding.known_words:
+            return OTHER
+        if len(in_use) < _MOST_WORDS:
+            in_use.add(word)
+        return word if word in in_use else OTHER
+
+    def _retire(self, group: str) -> None:
+        for series in [series for series in self.counters if series.group == group]:
+            del self.counters[series]
+        if self.revision:
+            self.revision.retire(group)
 
 
-def _group_text(target: Target) -> str:
-    return ", ".join(["none" if value is None else value for value in (target.group or {}).values()])
+@dataclass(slots=True)
+class _Activity:
+    group_by: tuple[str, ...]
+    first: float
+    last: float
 
 
-def _known(word: str, binding: Binding, in_use: set[str]) -> str:
-    return _capped(word, in_use, _MOST_WORDS) if word in binding.known_words else OTHER
+class Groups:
+    """The groups that have series of their own. An idle one makes room for a new one."""
 
+    def __init__(self, on_retiring: Callable[[str], None]) -> None:
+        self._on_retiring = on_retiring
+        self._active: dict[str, _Activity] = {}
+        """The one seen longest ago comes first."""
+        self._retired_at: deque[float] = deque()
 
-def _capped(word: str, in_use: set[str], most: int) -> str:
-    if len(in_use) < most:
-        in_use.add(word)
-    return word if word in in_use else OTHER
+    def admit(self, group: str, group_by: tuple[str, ...], most: int, now: float) -> str:
+        """The group, or `other` if there is no room."""
+        if group == OTHER:
+            return OTHER
+        if not (activity := self._active.pop(group, None)):
+            if len(self._active) >= most and not self._make_room(group_by, most, now):
+                return OTHER
+            activity = _Activity(group_by, now, now)
+        activity.group_by, activity.last = group_by, now
+        self._active[group] = activity
+        return group
+
+    def _make_room(self, group_by: tuple[str, ...], most: int, now: float) -> bool:
+        group, activity = next(iter(self._active.items()))
+        if activity.group_by == group_by:
+            while self._retired_at and now - self._retired_at[0] > _HOUR:
+                self._retired_at.popleft()
+            is_idle = now - activity.last >= min(max(activity.last - activity.first, _MINUTE), _HOUR)
+            # Values that never come twice, such as ids, must not flood Prometheus with series.
+            if not is_idle or len(self._retired_at) >= most:
+                return False
+            self._retired_at.append(now)
+        del self._active[group]
+        self._on_retiring(group)
+        return True

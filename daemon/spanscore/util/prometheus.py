@@ -1,8 +1,9 @@
 """Builds Prometheus metric families from plain numbers."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
+from operator import add
 from typing import TypeAlias
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -15,21 +16,22 @@ class Histogram:
         self.counts = [0] * (len(bounds) + 1)
         self.sum = 0.0
 
-    def add(self, value: float, times: int = 1) -> None:
-        self.counts[bisect_left(self.bounds, value)] += times
-        self.sum += value * times
-
-    def add_all(self, values: Iterable[float]) -> None:
+    def add_all(self, values: Iterable[float], unit: float = 1) -> None:
+        """With a `unit`, the values are that many times finer than the bounds."""
         ordered = sorted(values)
         below = 0
         for index, bound in enumerate(self.bounds):
             if below == len(ordered):
                 break
-            up_to = bisect_right(ordered, bound, below)
+            up_to = bisect_right(ordered, bound * unit, below)
             self.counts[index] += up_to - below
             below = up_to
         self.counts[-1] += len(ordered) - below
-        self.sum += sum(ordered)
+        self.sum += sum(ordered) / unit
+
+    def merge(self, other: "Histogram") -> None:
+        self.counts = list(map(add, self.counts, other.counts))
+        self.sum += other.sum
 
     def cumulative(self) -> list[tuple[str, float]]:
         names = [*map(floatToGoString, self.bounds), "+Inf"]

@@ -2,19 +2,24 @@ import asyncio
 import html
 import re
 import threading
+import time
 
 import pytest
 
 import spanscore.commands.preview
-from spanscore.observe.page.examples import trace_link
+from spanscore.config.page import trace_link
 from spanscore.observe.page.figures import task_figures
-from spanscore.observe.page.history import TrendLine, TrendSampler
+from spanscore.observe.page.history import TrendSampler, line_of
 from spanscore.runtime.status import StreamStatus
 from spanscore.sinks.status import SinkStats
 from spanscore.spans.subject import Target
 from spanscore.util.errors import BadInput
+from tests.support.otlp import make_request
 from tests.support.plans import config_from
+from tests.support.traces import make_trace
 from tests.support.wait import eventually
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 async def words(site, path="/"):
@@ -54,44 +59,56 @@ async def test_it_shows_the_funnel_the_mean_labels_and_groups(site):
     assert "10 seen 10 selected" in text
     assert "0.75 mean 8 scored 1 failed 1 missing variable" in text
     assert "Labels pass 75% fail 25%" in text
-    assert "v1 6 1.00 pass 100% v2 2 0.00 fail 100%" in text
+    assert re.search(r"v2 2 0.00 0.00 to 0.\d+ fail 100% v1 6 1.00 0.\d+ to 1.00 pass 100%", text)
     assert "up to 0: 2" in text
     assert "over 0.9, up to 1: 6" in text
     assert re.search(
-        "Latest low scores .* too curt output rude .* Latest errors .* it broke output odd", text
+        "Latest bad results .* too curt .* Answer output rude .* Latest errors .* it broke .* output odd",
+        text,
     )
     assert "output has no value" in text
 
 
 async def test_what_only_always_let_in_skews_no_mean(open_site):
-    site = await open_site("t: {sample: 50%, always: \"output = 'slow'\", evaluators: [quality]}")
-    await site.score(times=100, score=1)
-    await site.score("slow", times=100, score=0)
-    (figures,) = task_figures(site.status)
-    sampled, forced = figures.bindings[0].scores[0].sampled, figures.bindings[0].scores[0].always
-    assert 0 < forced.count < 100
+    site = await open_site("t: {sample: 0.0001%, always: \"output = 'slow'\", evaluators: [quality]}")
+    await site.score("slow", times=10, score=0)
     text = await words(site)
-    assert f"{sampled.total / (site.status.funnels['t', 'quality'].scored - forced.count):.2f} mean" in text
-    assert f"always {forced.count} more, kept apart from the sample: mean 0.00" in text
+    assert "always 10 more, kept apart from the sample: mean 0.00" in text
+    assert "0.00 mean" not in text
+
+
+async def test_a_mean_weighs_each_score_by_the_inverse_of_its_rate(open_site):
+    least = "at_least: {per: attributes.tenant, count: 200, every: 24h}"
+    site = await open_site(f"t: {{sample: 20%, {least}, evaluators: [quality]}}")
+    await site.score(times=200, attributes={"tenant": "small"}, score=0, label="fail")
+    await site.score(times=1800, attributes={"tenant": "large"}, score=1, label="pass")
+    mean, passed = re.search(r"([\d.]+) mean .* Labels pass (\d+)%", await words(site)).groups()
+    assert (float(mean), int(passed) / 100) == pytest.approx((0.9, 0.9), abs=0.03)  # Unweighted, it is 0.72.
+
+
+async def test_a_huge_score_is_left_out_and_named(site):
+    await site.score(times=2, score=1.7e308)
+    assert "leaves out 2 scores too large" in await words(site)
+    await site.score(times=3, score=0.5)
+    assert "0.50 mean 5 scored" in await words(site)
 
 
 async def test_it_tells_of_trouble(site):
     status = site.status
-    status.silence.check()
     await site.score(None, times=30)
     status.silence.check()
-    status.streams.append(StreamStatus("spans", trouble="no broker answers", lag={("t", 0): 1200}))
-    status.sinks["otlp"] = SinkStats(delivered=5, pending=7, failing=True)
-    status.reloads.last_failed = True
+    behind = {"lag": {("t", 0): 1200}, "behind_since": (time.time() - 600) * 1000}
+    status.streams.append(StreamStatus("spans", trouble=None, joined=True, **behind))
+    status.intake.has_strangers = True
+    status.sinks["otlp"] = SinkStats(delivered=5, pending=7, rejected=2, last_rejection="HTTP 400")
     text = await words(site)
-    assert "Kafka Not connected no broker answers" in text
-    assert "Lag 1,200 records" in text
-    assert "Sink otlp Failing 5 delivered, 7 waiting" in text
-    assert "Config Change refused" in text
-    assert "quality sees traffic and scores none of it" in text
+    assert "Kafka Group conflict" in text
+    assert "Lag 10 min 1,200 records in spans" in text
+    assert "Sink otlp Dropping some 5 delivered, 7 waiting, 2 rejected HTTP 400" in text
+    assert "quality sees traffic and scores none of it: output has no value" in text
 
 
-@pytest.mark.parametrize("score", [-3.5, 0, 1e-9, 12345.6, 1.7e308])
+@pytest.mark.parametrize("score", [-3.5, 0, 1e-9, 12345.6, 9e11])
 async def test_any_score_can_be_drawn(site, score):
     await site.score(times=2, score=score)
     response, page = await site.request()
@@ -105,10 +122,10 @@ async def test_what_it_keeps_is_bounded_and_latest(site):
     _, page = await site.request()
     assert re.findall(r"answer (\d)", page) == list("987654")
     assert len(page) < 60_000
-    assert "more characters]" in page
+    assert "characters left out]" in page
 
 
-async def test_a_rare_low_score_is_found_among_good_ones(site):
+async def test_a_rare_bad_result_is_found_among_good_ones(site):
     for _ in range(50):
         await site.score(times=20, score=1)
     await site.score("the rare one", score=0.4)
@@ -122,8 +139,9 @@ async def test_the_trend_follows_a_drop_and_stays_bounded(site):
         history.add(now, 0, task_figures(site.status))
         await site.score(score=1 if step < 1460 else 0.25)
         now += history.step
-    trends = history.until(now, 0, task_figures(site.status))
-    points = trends.moving_mean(TrendLine("support", "quality", "quality"))
+    trends = history.until(now, 0, tasks := task_figures(site.status))
+    (binding,) = tasks[0].bindings
+    points = trends.moving_mean(line_of(binding, binding.scores[0], "score"))
     assert len(points) <= 120
     assert (points[0][1], points[-1]) == (1, (1, 0.25))
     assert 3 * 3600 < trends.seconds < 5 * 3600
@@ -138,6 +156,18 @@ async def test_the_preview_explains_a_skip(site):
     assert "2 ready" in text
     assert "output an answer" in text
     assert "1 skipped because output has no value" in text
+
+
+async def test_the_preview_counts_windows_that_are_incomplete_or_too_large_and_names_a_session(open_site):
+    tasks = (
+        f"{scope}: {{scope: {scope}, sample: 1%, evaluators: [quality]}}" for scope in ("trace", "session")
+    )
+    site = await open_site(", ".join(tasks))
+    traces = [make_trace(session="chat-7"), make_trace()[:-1], make_trace(children=20_000)]
+    site.status.intake.recent = list(map(make_request, traces))
+    text = await words(site, "/preview")
+    assert "3 seen 0 filtered 1 incomplete 1 too large 1 matched" in text
+    assert "session chat-7" in text
 
 
 async def test_a_slow_preview_holds_up_nothing(site, monkeypatch):
@@ -156,7 +186,7 @@ async def test_a_slow_preview_holds_up_nothing(site, monkeypatch):
     assert "support" in await previewing
 
 
-def test_a_link_escapes_what_a_span_supplies():
+async def test_a_link_escapes_what_a_span_supplies():
     template = "https://traces.example/{project}/sessions/{session_id}"
     link = trace_link(template, Target(b"", project="a/b", session_id='?x="1"#'))
     assert link == "https://traces.example/a%2Fb/sessions/%3Fx%3D%221%22%23"
@@ -173,6 +203,6 @@ def test_a_link_escapes_what_a_span_supplies():
         ("https://{project}.example/{trace_id}", "host"),
     ],
 )
-def test_a_bad_trace_url_is_refused_with_the_fix(tmp_path, template, fix):
+async def test_a_bad_trace_url_is_refused_with_the_fix(tmp_path, template, fix):
     with pytest.raises(BadInput, match=f"page.trace_url.*; .*{re.escape(fix)}"):
         config_from(tmp_path, f'evaluators: {{}}\npage: {{trace_url: "{template}"}}')

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from spanscore.observe.page.figures import BindingFigures, task_figures
 from spanscore.observe.status import DaemonStatus
-from spanscore.util.wording import number, plural, printable
+from spanscore.util.wording import percent, plural, printable
 
 
 def banner(facts: Mapping[str, str]) -> list[Text]:
@@ -28,12 +28,19 @@ def summary(status: DaemonStatus) -> list[Text]:
 
 
 def _facts(binding: BindingFigures) -> Iterator[str]:
-    yield f"{binding.funnel.scored:>6,} scored"
+    scored, *rest = binding.parts
+    yield f"{scored.count:>6,} scored"
     for score in binding.scores:
-        if (mean := score.sampled.mean) is not None:
-            yield f"{'' if score.name == binding.name else score.name + ' '}mean {number(mean)}"
-        if score.always.results:
-            yield f"{score.always.results:,} by `always`"
-    yield from (f"{part.count:,} {part.name}" for part in binding.parts[1:] if part.count)
-    if not binding.funnel.scored and binding.funnel.seen:
-        yield binding.funnel.last_missing or "`spanscore preview` shows why"
+        prefix = "" if score.name == binding.name else f"{score.name} "
+        if score.measure == "score":
+            yield f"{prefix}mean {score.mean(score.sampled)}"
+        if share := score.sampled.bad_share:
+            yield f"{prefix}{percent(share)} bad"
+        elif score.sampled.lacks_threshold:
+            yield "needs a `threshold`"
+        yield from (f"clearly worse for {group}" for group in score.worse_groups)
+        if score.always.count:
+            yield f"{score.always.count:,} by `always`"
+    yield from (f"{part.count:,} {part.name}" for part in rest if part.count)
+    if cause := binding.why_no_score():
+        yield cause

@@ -13,19 +13,22 @@ from spanscore.observe.page.figures import task_figures
 from spanscore.observe.page.guard import guard
 from spanscore.observe.page.health import checks
 from spanscore.observe.page.history import TrendSampler
-from spanscore.observe.page.render import render, render_preview
+from spanscore.observe.page.render import render
 from spanscore.observe.status import DaemonStatus
 from spanscore.tasks.plan import Plan
+from spanscore.util.errors import BadInput
 
-Preview: TypeAlias = Callable[[Plan, Sequence[bytes]], object]
-"""Gives the report of `spanscore preview` on some records. It runs in a thread."""
+__all__ = ["Exemplars", "StatusPage"]
+
+Preview: TypeAlias = Callable[[Plan, Sequence[bytes], str], object]
+"""Previews some records or, given an id, explains that. It runs in a thread."""
 
 
 class StatusPage:
     def __init__(self, status: DaemonStatus, exemplars: Exemplars, preview: Preview) -> None:
         self._make_preview = preview
         self._status = status
-        self._examples = exemplars
+        self._exemplars = exemplars
         self._history = TrendSampler()
         self._previewing = asyncio.Lock()
         self._started = time.monotonic()
@@ -37,32 +40,34 @@ class StatusPage:
         app.router.add_static("/static", Path(__file__).parent / "static")
         return app
 
-    async def _overview(self, _: web.Request) -> web.Response:
-        status, now = self._status, time.monotonic()
-        tasks = list(task_figures(status))
-        trends = self._history.until(now, status.intake.spans, tasks)
-        page = render(
-            "overview.html",
-            tasks=tasks,
-            trends=trends,
-            examples=self._examples,
-            checks=checks(status, trends.spans_per_second),
-            uptime=now - self._started,
-        )
-        return web.Response(text=page, content_type="text/html")
-
-    async def _preview(self, _: web.Request) -> web.Response:
-        async with self._previewing:
-            plan, payloads = self._status.plans.current, list(self._status.intake.recent)
-            page = await asyncio.to_thread(lambda: render_preview(plan, self._make_preview(plan, payloads)))
-        return web.Response(text=page, content_type="text/html")
-
     async def keep_sampling(self) -> None:
         """Gives the trends their points."""
         while True:
-            self._sample()
+            self._history.add(time.monotonic(), self._status.intake.spans, task_figures(self._status))
+            self._exemplars.keep_only(self._status.plans.current.bindings())
             await asyncio.sleep(self._history.step)
 
-    def _sample(self) -> None:
-        self._history.add(time.monotonic(), self._status.intake.spans, task_figures(self._status))
-        self._examples.keep_only(self._status.plans.current.bindings())
+    async def _overview(self, _: web.Request) -> web.Response:
+        status, now = self._status, time.monotonic()
+        tasks = task_figures(status)
+        trends = self._history.until(now, status.intake.spans, tasks)
+        health = checks(status, trends.spans_per_second)
+        return self._page(
+            "overview.html", tasks=tasks, trends=trends, checks=health, uptime=now - self._started
+        )
+
+    async def _preview(self, request: web.Request) -> web.Response:
+        wanted_id, found, mistake = request.query.get("id", "").strip(), None, None
+        async with self._previewing:
+            plan, payloads = self._status.plans.current, list(self._status.intake.recent)
+            tasks = {figures.name: figures for figures in task_figures(self._status)}
+            try:
+                found = await asyncio.to_thread(self._make_preview, plan, payloads, wanted_id)
+            except BadInput as error:
+                mistake = str(error)
+        return self._page("preview.html", tasks=tasks, wanted_id=wanted_id, found=found, mistake=mistake)
+
+    def _page(self, template: str, **values: object) -> web.Response:
+        return web.Response(
+            text=render(template, exemplars=self._exemplars, **values), content_type="text/html"
+        )

@@ -1,14 +1,12 @@
 """Turns figures into the coordinates of small SVG charts, each 100 by 100."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, groupby, islice
+from itertools import accumulate, groupby, pairwise
 from typing import TypeAlias
 
-from spanscore.observe.page.examples import low_below
-from spanscore.observe.page.figures import BindingFigures, Part, ScoreFigures, Stats
-from spanscore.observe.page.history import GROUPS_DRAWN, TrendLine, Trends
+from spanscore.observe.page.figures import BindingFigures, Part, Pooled, ScoreFigures
+from spanscore.observe.page.history import Trends, drawn_groups, line_of
 
 Points: TypeAlias = Sequence[tuple[float, float | None]]
 
@@ -45,34 +43,28 @@ def stack(parts: Sequence[Part]) -> list[Bar]:
     ]
 
 
-def distribution(stats: Stats, binding: BindingFigures) -> list[Bar]:
+def distribution(pooled: Pooled) -> list[Bar]:
     """A bar for each bucket, and one more if a score passed the last."""
-    bounds = stats.bounds
-    names = [f"up to {bound:g}" for bound in bounds]
-    names[1:] = [f"over {lower:g}, {name}" for lower, name in zip(bounds, names[1:], strict=False)]
-    if stats.buckets[len(bounds)]:
+    bounds, counts, is_bad = pooled.binding.buckets, pooled.buckets, pooled.binding.quality.is_bad
+    names = [f"up to {bounds[0]:g}", *(f"over {low:g}, up to {high:g}" for low, high in pairwise(bounds))]
+    middles = [bounds[0], *((low + high) / 2 for low, high in pairwise(bounds))]
+    if counts[-1]:
         names.append(f"over {bounds[-1]:g}")
-    step, tallest = 100 / len(names), max(stats.buckets.values())
+        middles.append(pooled.scores.highest)
+    step, tallest = 100 / len(names), max(counts)
     bars = []
-    for index, name in enumerate(names):
-        count, is_low = (
-            stats.buckets[index],
-            index < len(bounds) and bounds[index] < low_below(binding.binding),
-        )
-        tone = "faint" if not count else "warn" if is_low else "accent"
-        height = round(2 + 98 * count / tallest, 1)
-        bars.append(
-            Bar(round((index + 0.08) * step, 2), round(0.84 * step, 2), height, tone, f"{name}: {count:,}")
-        )
+    for index, (name, middle, count) in enumerate(zip(names, middles, counts, strict=False)):
+        tone = "faint" if not count else "warn" if is_bad(middle) and not pooled.lacks_threshold else "accent"
+        x, height = round((index + 0.08) * step, 2), round(2 + 98 * count / tallest, 1)
+        bars.append(Bar(x, round(0.84 * step, 2), height, tone, f"{name}: {count:,}"))
     return bars
 
 
 def trend(trends: Trends, binding: BindingFigures, score: ScoreFigures) -> Trend:
-    line = TrendLine(binding.binding.origin.task, binding.name, score.name)
-    groups = [None, *islice(score.groups, GROUPS_DRAWN)]
-    lines = [trends.moving_mean(line._replace(group=group)) for group in groups]
-    values = [value for points in lines for _, value in points if _drawable(value)]
-    scale = [binding.binding.buckets[0], binding.binding.buckets[-1], *filter(None, values)]
+    assert score.measure
+    groups = [None, *drawn_groups(score)]
+    lines = [trends.moving_mean(line_of(binding, score, score.measure, group)) for group in groups]
+    scale = [*score.scale, *(value for points in lines for _, value in points if value is not None)]
     bottom, top = min(scale), max(scale)
     runs = [_runs(points, bottom, top) for points in lines]
     mean, *others = ["".join(f"M{' '.join(f'{x},{y}' for x, y in run)}h0" for run in each) for each in runs]
@@ -81,16 +73,9 @@ def trend(trends: Trends, binding: BindingFigures, score: ScoreFigures) -> Trend
 
 
 def _runs(points: Points, bottom: float, top: float) -> list[list[tuple[float, float]]]:
-    """The line's unbroken stretches."""
+    """The line's unbroken parts."""
     return [
-        [
-            (round(100 * at, 1), round(100 * (top - (value or 0)) / (top - bottom or 1), 1))
-            for at, value in run
-        ]
-        for drawn, run in groupby(points, lambda point: _drawable(point[1]))
-        if drawn
+        [(round(100 * at, 1), round(100 * (top - (y or 0)) / (top - bottom or 1), 1)) for at, y in run]
+        for is_gap, run in groupby(points, lambda point: point[1] is None)
+        if not is_gap
     ]
-
-
-def _drawable(value: float | None) -> bool:
-    return value is not None and math.isfinite(value)

@@ -1,30 +1,27 @@
-"""Keeps each binding's latest low scores and errors, cut to a bounded size."""
+"""Keeps each binding's latest bad results and errors, cut to a bounded size."""
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import count, islice
-
-import msgspec
+from itertools import count, islice, starmap
 
 from spanscore.config.page import trace_link
-from spanscore.spans.subject import Target, Value
+from spanscore.observe.page.excerpts import Excerpt, cut, dialogue_of, with_variables
+from spanscore.spans.subject import Target
 from spanscore.tasks.evaluator import Evaluated
+from spanscore.tasks.funnel import HANDED_ON
 from spanscore.tasks.plan import Binding
 from spanscore.tasks.selection import Calls
 from spanscore.util.waiting import Throttle
 from spanscore_sandbox.results import Outcome, Result
 
 KEPT = 6
-"""Of low scores and of errors, for each binding."""
+"""Of bad results and of errors, for each binding."""
 
-_VARIABLES = 12
-_VARIABLE_CHARACTERS = 6000
-"""For all of one call's variables together."""
 _EXPLANATION_CHARACTERS = 1500
 _NAME_CHARACTERS = 200
-_INDENTED_BYTES = 20_000
+_QUEUED_DIALOGUES = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,101 +29,92 @@ class Exemplar:
     number: int
     """Rises with each one that is kept."""
     time: float
+    version: str
     name: str
     score: float | None
     label: str
     """Or the error's type."""
     explanation: str
-    variables: Mapping[str, str]
+    excerpts: list[Excerpt]
     facts: Mapping[str, str]
-    forced: bool
+    tags: list[str]
     link: str | None
 
 
 @dataclass
 class Shelf:
-    examples: deque[Exemplar] = field(default_factory=lambda: deque(maxlen=KEPT))
+    exemplars: deque[Exemplar] = field(default_factory=lambda: deque(maxlen=KEPT))
     pace: Throttle = field(default_factory=lambda: Throttle(per_second=4, burst=20))
 
 
 class Exemplars:
     def __init__(self, trace_url: str | None) -> None:
-        self.low: dict[tuple[str, str], Shelf] = defaultdict(Shelf)
+        self.bad: dict[tuple[str, str], Shelf] = defaultdict(Shelf)
         self.errors: dict[tuple[str, str], Shelf] = defaultdict(Shelf)
         self._trace_url = trace_url
         self._numbers = count()
+        self._queued: dict[bytes, list[Excerpt]] = {}
+        """What was said in judges' latest jobs, since a job holds only the judge's variables."""
 
     def evaluated(self, evaluator: str, evaluated: Evaluated) -> None:
         pass
 
     def delivered(self, calls: Calls, outcomes: list[Outcome]) -> None:
-        """Runs for every batch, so it makes one pass, and a flood of low scores is only sampled."""
-        threshold = low_below(calls.binding)
-        low: list[int] = []
-        failed: list[int] = []
-        for index, outcome in enumerate(outcomes):
-            for result in outcome:
-                if (score := result.score) is None:
-                    if result.error is not None:
-                        failed.append(index)
-                elif score < threshold:
-                    low.append(index)
-        key = (calls.binding.origin.task, calls.binding.origin.entry)
-        if low and self.low[key].pace.allows():
-            found = [(i, r) for i, r in _latest(low, outcomes) if r.score is not None and r.score < threshold]
-            self._shelve(self.low[key], calls, found)
-        if failed and self.errors[key].pace.allows():
-            self._shelve(self.errors[key], calls, [(i, r) for i, r in _latest(failed, outcomes) if r.error])
+        """Runs for every batch, so a flood of bad results is only sampled."""
+        origin, is_bad = calls.binding.origin, calls.binding.quality.is_bad
+        distinct = {(result.score, result.label) for outcome in outcomes for result in outcome}
+        if any(starmap(is_bad, distinct)) and (shelf := self.bad[origin.task, origin.entry]).pace.allows():
+            self._shelve(
+                shelf, calls, ((i, r) for i, r in _newest_first(outcomes) if is_bad(r.score, r.label))
+            )
+        if (None, None) in distinct and (shelf := self.errors[origin.task, origin.entry]).pace.allows():
+            self._shelve(shelf, calls, ((i, r) for i, r in _newest_first(outcomes) if r.error))
+        if origin.judged:
+            self._note_queued(calls, outcomes)
 
     def keep_only(self, bindings: Collection[Binding]) -> None:
         keys = {(binding.origin.task, binding.origin.entry) for binding in bindings}
-        for shelves in (self.low, self.errors):
+        for shelves in (self.bad, self.errors):
             for key in shelves.keys() - keys:
                 del shelves[key]
 
-    def _shelve(self, shelf: Shelf, calls: Calls, found: list[tuple[int, Result]]) -> None:
-        shelf.examples.extend(self._example(calls, index, result) for index, result in found[-KEPT:])
+    def _note_queued(self, calls: Calls, outcomes: list[Outcome]) -> None:
+        queued = [
+            target for target, outcome in zip(calls.targets, outcomes, strict=True) if outcome is HANDED_ON
+        ]
+        for target in queued[-_QUEUED_DIALOGUES:]:
+            self._queued[target.identity] = self._dialogue(calls, target)
+        for identity in list(islice(self._queued, max(0, len(self._queued) - _QUEUED_DIALOGUES))):
+            del self._queued[identity]
 
-    def _example(self, calls: Calls, index: int, result: Result) -> Exemplar:
-        target, error = calls.targets[index], result.error
-        why = error.message if error else result.explanation
+    def _dialogue(self, calls: Calls, target: Target) -> list[Excerpt]:
+        if target.recall:
+            return dialogue_of(target.recall(), calls.binding.origin.scope)
+        return self._queued.get(target.identity, [])
+
+    def _shelve(self, shelf: Shelf, calls: Calls, found: Iterator[tuple[int, Result]]) -> None:
+        shelf.exemplars.extend(self._exemplar(calls, *each) for each in reversed(list(islice(found, KEPT))))
+
+    def _exemplar(self, calls: Calls, index: int, result: Result) -> Exemplar:
+        origin, target, error = calls.binding.origin, calls.targets[index], result.error
+        by_student = origin.judged and (result.metadata or {}).get("answered_by") == "student"
         return Exemplar(
             number=next(self._numbers),
             time=time.time(),
-            name=cut(calls.binding.origin.score_name(result), _NAME_CHARACTERS),
+            version=origin.version,
+            name=cut(origin.score_name(result), _NAME_CHARACTERS),
             score=result.score,
             label=cut(error.type if error else result.label or "", _NAME_CHARACTERS),
-            explanation=cut(why or "", _EXPLANATION_CHARACTERS),
-            variables=shown_variables(calls.arguments[index]),
+            explanation=cut((error.message if error else result.explanation) or "", _EXPLANATION_CHARACTERS),
+            excerpts=with_variables(self._dialogue(calls, target), calls.arguments[index]),
             facts=_facts(target),
-            forced=target.forced,
+            tags=[tag for tag, applies in (("always", target.forced), ("student", by_student)) if applies],
             link=trace_link(self._trace_url, target),
         )
 
 
-def low_below(binding: Binding) -> float:
-    """The middle of the evaluator's scale, as its buckets give it."""
-    return (binding.buckets[0] + binding.buckets[-1]) / 2
-
-
-def shown_variables(arguments: Mapping[str, Value]) -> dict[str, str]:
-    each = _VARIABLE_CHARACTERS // max(1, min(len(arguments), _VARIABLES))
-    return {name: cut(_as_text(value), each) for name, value in islice(arguments.items(), _VARIABLES)}
-
-
-def cut(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]}… [{len(text) - most:,} more characters]"
-
-
-def _latest(indexes: list[int], outcomes: list[Outcome]) -> list[tuple[int, Result]]:
-    return [(index, result) for index in dict.fromkeys(indexes[-KEPT:]) for result in outcomes[index]]
-
-
-def _as_text(value: Value) -> str:
-    if isinstance(value, str):
-        return value
-    encoded = msgspec.json.encode(value, enc_hook=repr)
-    return (msgspec.json.format(encoded) if len(encoded) < _INDENTED_BYTES else encoded).decode()
+def _newest_first(outcomes: list[Outcome]) -> Iterator[tuple[int, Result]]:
+    return ((index, result) for index in reversed(range(len(outcomes))) for result in outcomes[index])
 
 
 def _facts(target: Target) -> dict[str, str]:

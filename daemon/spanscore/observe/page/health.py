@@ -4,7 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from spanscore.observe.status import DaemonStatus
-from spanscore.util.wording import plural
+from spanscore.util.wording import period, plural, printable
+
+_BEHIND_SECONDS = 30
+_REASON_CHARACTERS = 400
+_PROBLEMS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -34,37 +38,56 @@ def _kafka(status: DaemonStatus) -> Check:
         return Check("Kafka", "Not connected", trouble, "bad")
     if status.not_ready:
         return Check("Kafka", "Not reading", status.not_ready, "warn")
+    if status.intake.has_strangers:
+        why = "another member runs other tasks; unless this is a rolling update, change kafka.group"
+        return Check("Kafka", "Group conflict", why, "warn")
+    topics = status.topics.by_name.values() if status.topics else ()
+    if lost := [topic.name for topic in topics if topic.losses]:
+        return Check("Kafka", "Connected", f"work was lost in {', '.join(lost)}", "warn")
     return Check("Kafka", "Connected", plural(sum(len(s.lag) for s in status.stages), "partition"))
 
 
 def _lag(status: DaemonStatus) -> Check:
-    lags = [lag for stream in status.stages for lag in stream.lag.values()]
-    value = plural(sum(lags), "record") if lags else "Unknown"
-    if lost := sum(stream.lost_records for stream in status.stages):
-        return Check("Lag", value, f"retention deleted {plural(lost, 'record')} unread", "bad")
-    return Check("Lag", value, "not yet acknowledged", "good" if lags else "muted")
+    stages = status.stages
+    if not any(stage.lag for stage in stages) or any(stage.trouble for stage in stages):
+        return Check("Lag", "Unknown", "until Kafka is read", "muted")
+    slowest = max(stages, key=lambda stage: stage.lag_seconds)
+    seconds, records = slowest.lag_seconds, sum(slowest.lag.values())
+    if lost := sum(stage.lost_records for stage in stages):
+        return Check("Lag", period(seconds), f"retention deleted {plural(lost, 'record')} unread", "bad")
+    detail = f"{plural(records, 'record')} in {slowest.stage}" if records else "nothing waits"
+    return Check("Lag", period(seconds), detail, "warn" if seconds > _BEHIND_SECONDS else "good")
 
 
 def _sinks(status: DaemonStatus) -> Iterator[Check]:
     if not status.sinks:
         yield Check("Sinks", "None", "scores are sent nowhere", "muted")
     for name, stats in status.sinks.items():
-        counts = {"waiting": stats.pending, "rejected": stats.rejected, "orphaned": stats.orphaned}
-        detail = ", ".join(
-            [f"{stats.delivered:,} delivered", *(f"{n:,} {k}" for k, n in counts.items() if n)]
-        )
-        tone = "bad" if stats.failing else "warn" if stats.rejected or stats.orphaned else "good"
-        yield Check(f"Sink {name}", "Failing" if stats.failing else "Working", detail, tone)
+        counts = {"waiting": stats.pending, "rejected": stats.rejected, "without their span": stats.orphaned}
+        lines = [
+            ", ".join([f"{stats.delivered:,} delivered", *(f"{n:,} {k}" for k, n in counts.items() if n)])
+        ]
+        if reason := stats.trouble or stats.last_rejection:
+            lines.append(printable(reason, width=_REASON_CHARACTERS))
+        if behind := status.lag_of({f"overflow.sink.{name}"}):
+            lines.append(f"{period(behind)} of scores wait in its overflow topic")
+        if stats.failing:
+            value, tone = "Failing", "bad"
+        elif stats.rejected or stats.orphaned:
+            value, tone = "Dropping some" if stats.delivered else "Dropping all", "warn"
+        else:
+            value, tone = ("Catching up", "warn") if behind else ("Working", "good")
+        yield Check(f"Sink {name}", value, "\n".join(lines), tone)
 
 
 def _config(status: DaemonStatus) -> Check:
     reloads = status.reloads
-    if reloads.last_failed:
-        return Check("Config", "Change refused", "the old plan still runs; the log says why", "bad")
+    if problems := reloads.problems:
+        lines = [printable(problem, width=_REASON_CHARACTERS) for problem in problems[:_PROBLEMS_SHOWN]]
+        if len(problems) > len(lines):
+            lines.append(f"The log has {len(problems) - len(lines)} more.")
+        return Check("Config", "Change refused", "\n".join([*lines, "The old config still runs."]), "bad")
     if reloads.needs_restart:
         return Check("Config", "Restart needed", f"to apply {', '.join(reloads.needs_restart)}", "warn")
-    return Check(
-        "Config",
-        "Current",
-        plural(reloads.succeeded, "reload") if reloads.succeeded else "unchanged since the start",
-    )
+    detail = plural(reloads.succeeded, "reload") if reloads.succeeded else "unchanged since the start"
+    return Check("Config", "Current", detail)

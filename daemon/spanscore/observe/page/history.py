@@ -1,16 +1,16 @@
-"""Samples the counters now and then, so that trends cost the scoring nothing."""
+"""Samples the running means now and then, so that trends cost the scoring nothing."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
-from spanscore.observe.page.figures import TaskFigures
+from spanscore.observe.page.figures import BindingFigures, ScoreFigures, TaskFigures
+from spanscore.observe.stats import Measure
 
 SCORES_SHOWN = 12
 """Of one binding's named scores."""
-GROUPS_DRAWN = 4
 
+_GROUPS_DRAWN = 4
 _SAMPLES = 120
 _LONGEST_STEP_SECONDS = 120
 _SMOOTHING_SHARE = 5
@@ -20,16 +20,30 @@ _SMOOTHING_SHARE = 5
 class TrendLine(NamedTuple):
     task: str
     binding: str
+    changed_at: float | None
     name: str
-    group: str | None = None
+    measure: Measure
+    group: str | None
+
+
+def line_of(
+    binding: BindingFigures, score: ScoreFigures, measure: Measure, group: str | None = None
+) -> TrendLine:
+    task = binding.binding.origin.task
+    return TrendLine(task, binding.name, binding.revision.changed_at, score.name, measure, group)
+
+
+def drawn_groups(score: ScoreFigures) -> list[str]:
+    """The newest, as those are the releases that matter."""
+    return list(score.groups)[-_GROUPS_DRAWN:]
 
 
 @dataclass(frozen=True)
 class Sample:
     time: float
     spans: int
-    totals: dict[TrendLine, tuple[int, float]]
-    """The count and the sum so far."""
+    totals: dict[TrendLine, tuple[float, float]]
+    """The weight and the weighted sum so far."""
 
 
 class TrendSampler:
@@ -67,24 +81,27 @@ class Trends:
 
     def moving_mean(self, line: TrendLine) -> list[tuple[float, float | None]]:
         """From 0 to 1 in time, with None where nothing was scored."""
-        totals = [sample.totals.get(line, (0, 0.0)) for sample in self.samples]
+        totals = [sample.totals.get(line, (0.0, 0.0)) for sample in self.samples]
         window = max(4, len(totals) // _SMOOTHING_SHARE)
         points = []
-        start = 0
         for index in range(1, len(totals)):
-            if totals[index][0] < totals[index - 1][0]:  # New buckets begin the count again.
-                start = index
-            (count, total), (earlier, earlier_total) = totals[index], totals[max(start, index - window)]
+            (weight, total), (earlier, earlier_total) = totals[index], totals[max(0, index - window)]
             at = (self.samples[index].time - self.samples[0].time) / (self.seconds or 1)
-            points.append((at, (total - earlier_total) / (count - earlier) if count > earlier else None))
+            points.append((at, (total - earlier_total) / (weight - earlier) if weight > earlier else None))
         return points
 
 
-def _totals(tasks: Iterable[TaskFigures]) -> dict[TrendLine, tuple[int, float]]:
-    return {
-        TrendLine(task.name, binding.name, score.name, group): (stats.count, stats.total)
-        for task in tasks
-        for binding in task.bindings
-        for score in binding.scores[:SCORES_SHOWN]
-        for group, stats in [(None, score.sampled), *islice(score.groups.items(), GROUPS_DRAWN)]
-    }
+def _totals(tasks: Iterable[TaskFigures]) -> dict[TrendLine, tuple[float, float]]:
+    totals = {}
+    for binding in (binding for task in tasks for binding in task.bindings):
+        for score in binding.scores[:SCORES_SHOWN]:
+            for group in (None, *drawn_groups(score)):
+                parts = (score.groups[group] if group else score.sampled).parts
+                measure: Measure = "score" if any(p.means["score"].whole.count for p in parts) else "bad"
+                sums = [part.means[measure].whole for part in parts]
+                weight, total = (
+                    sum(sum(each.weights) for each in sums),
+                    sum(sum(each.totals) for each in sums),
+                )
+                totals[line_of(binding, score, measure, group)] = weight, total
+    return totals

@@ -5,30 +5,50 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from spanscore.observe.page import charts
-from spanscore.observe.page.examples import KEPT, Exemplar, Shelf, low_below, shown_variables
-from spanscore.observe.page.figures import TaskFigures
-from spanscore.observe.page.history import GROUPS_DRAWN, SCORES_SHOWN
-from spanscore.tasks.plan import Plan
+from spanscore.observe.page.examples import KEPT, Exemplar, Shelf
+from spanscore.observe.page.excerpts import with_variables
+from spanscore.observe.page.figures import BindingFigures, TaskFigures, worst_first
+from spanscore.observe.page.history import SCORES_SHOWN, drawn_groups
 from spanscore.util import wording
 from spanscore.util.wording import printable
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+_GIST_CHARACTERS = 160
+
 
 def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
 
 
-def render_preview(plan: Plan, report: object) -> str:
-    return render("preview.html", report=report, tasks={task.name: task for task in plan.tasks})
+def _of_binding(
+    shelves: Mapping[tuple[str, str], Shelf], figures: BindingFigures
+) -> list[tuple[Exemplar, bool]]:
+    """Each with whether it is from before a reload changed the binding."""
+    origin, changed_at = figures.binding.origin, figures.revision.changed_at or 0
+    shelf = shelves.get((origin.task, origin.entry))
+    return [
+        (e, e.version != origin.version or e.time < changed_at) for e in (shelf.exemplars if shelf else ())
+    ]
 
 
-def _latest(shelves: Mapping[tuple[str, str], Shelf], task: TaskFigures) -> list[Exemplar]:
+def _latest(shelves: Mapping[tuple[str, str], Shelf], task: TaskFigures) -> list[tuple[Exemplar, bool]]:
     """Each binding gets its share, so that a noisy one cannot crowd out the rest."""
-    kept = [shelf.examples for binding in task.bindings if (shelf := shelves.get((task.name, binding.name)))]
+    kept = list(filter(None, (_of_binding(shelves, binding) for binding in task.bindings)))
     each = max(2, KEPT // max(1, len(kept)))
-    return sorted((e for examples in kept for e in list(examples)[-each:]), key=lambda e: -e.number)
+    return sorted((found for of_one in kept for found in of_one[-each:]), key=lambda found: -found[0].number)
+
+
+def _cause(errors: Mapping[tuple[str, str], Shelf], binding: BindingFigures) -> str | None:
+    current = [error for error, is_outdated in _of_binding(errors, binding) if not is_outdated]
+    return binding.why_no_score(f"the latest with {_gist(current[-1].explanation)}" if current else None)
+
+
+def _gist(text: str) -> str:
+    """The first line, cut in the middle."""
+    line, half = text.strip().partition("\n")[0], _GIST_CHARACTERS // 2
+    return line if len(line) <= _GIST_CHARACTERS else f"{line[:half]} … {line[-half:]}"
 
 
 def _visible(value: object) -> object:
@@ -56,15 +76,17 @@ def _environment() -> "Environment":
         percent=wording.percent,
         period=wording.period,
         clock=wording.clock,
+        gist=_gist,
         commas="{:,}".format,
         plain="{:.4g}".format,
     )
     environment.globals.update(
         charts=charts,
         latest=_latest,
-        low_below=low_below,
-        shown_variables=shown_variables,
-        GROUPS_DRAWN=GROUPS_DRAWN,
+        cause=_cause,
+        worst_first=worst_first,
+        drawn_groups=drawn_groups,
+        with_variables=with_variables,
         SCORES_SHOWN=SCORES_SHOWN,
     )
     return environment

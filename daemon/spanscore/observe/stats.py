@@ -1,0 +1,183 @@
+"""Adds up results in two ways: as counters for Prometheus, and since the last change for the status page."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from operator import mul
+from typing import Literal, NamedTuple, TypeAlias
+
+from spanscore.observe.means import RunningMean, Values
+from spanscore.tasks.funnel import Funnel, Skip
+from spanscore.tasks.groups import OTHER
+from spanscore.tasks.plan import Binding, Task
+from spanscore.util.prometheus import Histogram
+
+Measure: TypeAlias = Literal["score", "bad"]
+"""What a mean is of: the scores, or 1 for each bad result and 0 for any other."""
+MEASURES: tuple[Measure, ...] = ("score", "bad")
+
+_LARGEST = 1e12
+"""Times the evaluator's scale. A sum that held a larger score would lose the digits of ordinary ones."""
+
+
+class Series(NamedTuple):
+    task: str
+    evaluator: str
+    name: str
+    sample: str
+    """`sampled`, or `always` for what would skew a mean."""
+    group: str
+
+
+class Results:
+    """Results of one series that differ only in their scores and their sessions."""
+
+    def __init__(
+        self,
+        binding: Binding,
+        label: str | None,
+        weight: float,
+        rows: Sequence[tuple[float | None, int, int]],
+    ) -> None:
+        """A row has a score, the slot of its session, and how many times it came."""
+        scores, slots, times = zip(*rows, strict=True)
+        self.weight, self.count = weight, sum(times)
+        self.has_verdict = label is not None and label.lower() in ("pass", "fail")
+        is_bad = binding.quality.is_bad
+        self.bad = Values(weight, [is_bad(score, label) for score in scores], slots, times)
+
+        bounds = binding.buckets
+        limit = _LARGEST * max(1, abs(bounds[0]), abs(bounds[-1]))
+        kept = [(x, slot, n) for x, slot, n in rows if x is not None and -limit < x < limit]
+        self.scores = Values(weight, *zip(*kept, strict=True)) if kept else None
+        self.histogram = Histogram(bounds)
+        for score, _, count in kept:
+            self.histogram.counts[bisect_left(bounds, score)] += count
+        self.too_large = 0 if scores[0] is None else self.count - sum(self.histogram.counts)
+
+
+@dataclass(slots=True)
+class SignedSums:
+    """rate() cannot use a sum that falls, so the two signs are kept apart."""
+
+    weight: float = 0.0
+    squared_weight: float = 0.0
+    positive: float = 0.0
+    negative: float = 0.0
+
+    def add(self, weight: float, count: int, positive: float, negative: float) -> None:
+        self.weight += weight * count
+        self.squared_weight += weight * weight * count
+        self.positive += weight * positive
+        self.negative += weight * negative
+
+
+@dataclass
+class Counters:
+    """Of one series, since the process started."""
+
+    histogram: Histogram | None = None
+    unweighted: SignedSums = field(default_factory=SignedSums)
+    weighted: dict[Measure, SignedSums] = field(default_factory=lambda: defaultdict(SignedSums))
+    labels: Counter[str] = field(default_factory=Counter)
+    label_weights: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+    def add(self, results: Results, label: str | None) -> None:
+        if label is not None:
+            self.labels[label] += results.count
+            self.label_weights[label] += results.weight * results.count
+        self.weighted["bad"].add(results.weight, *_signed(results.bad))
+        if not results.scores:
+            return
+        if not self.histogram or self.histogram.bounds != results.histogram.bounds:
+            self.histogram, self.unweighted = Histogram(results.histogram.bounds), SignedSums()
+        count, positive, negative = _signed(results.scores)
+        self.weighted["score"].add(results.weight, count, positive, negative)
+        self.unweighted.add(1, count, positive, negative)
+        self.histogram.merge(results.histogram)
+        self.histogram.sum += positive - negative
+
+
+@dataclass
+class SeriesStats:
+    """Of one series, in one revision."""
+
+    histogram: Histogram
+    means: dict[Measure, RunningMean] = field(default_factory=lambda: {m: RunningMean() for m in MEASURES})
+    label_weights: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    too_large: int = 0
+    verdicts: int = 0
+    """How many results were labelled `pass` or `fail`."""
+
+    def add(self, results: Results, label: str | None, now: float) -> None:
+        if label is not None:
+            self.label_weights[label] += results.weight * results.count
+        self.too_large += results.too_large
+        self.verdicts += results.has_verdict * results.count
+        self.means["bad"].add(results.bad, now)
+        if results.scores:
+            self.means["score"].add(results.scores, now)
+            self.histogram.merge(results.histogram)
+
+    def absorb(self, other: "SeriesStats") -> None:
+        self.histogram.merge(other.histogram)
+        for measure, mean in self.means.items():
+            mean.absorb(other.means[measure])
+        for label, weight in other.label_weights.items():
+            self.label_weights[label] += weight
+        self.too_large += other.too_large
+        self.verdicts += other.verdicts
+
+
+class Revision:
+    """A binding's figures since a reload last changed it or its task, so that no mean mixes two meanings."""
+
+    def __init__(self, task: Task, binding: Binding, funnel: Funnel, changed_at: float | None) -> None:
+        self.changed_at = changed_at
+        """In epoch seconds. None if it has run since the start."""
+        self.series: dict[Series, SeriesStats] = {}
+        self._meaning, self._selection = _definition(task, binding)
+        self._funnel, self._before = funnel, replace(funnel, skipped=funnel.skipped.copy())
+
+    @property
+    def funnel(self) -> Funnel:
+        counts = ("seen", "arrived", "scored", "failed", "handed_on", "skipped")
+        own = replace(
+            self._funnel, **{n: getattr(self._funnel, n) - getattr(self._before, n) for n in counts}
+        )
+        return own if own.skipped[Skip.MISSING_VARIABLE] else replace(own, last_missing=None)
+
+    def continues_as(self, task: Task, binding: Binding) -> bool:
+        return (self._meaning, self._selection) == _definition(task, binding)
+
+    def takes(self, binding: Binding, group_by: Sequence[str]) -> bool:
+        """Work of an earlier revision may still be finishing."""
+        return meaning_of(binding, group_by) == self._meaning
+
+    def retire(self, group: str) -> None:
+        """Its results stay in the overall mean, as `other`."""
+        for series in [series for series in self.series if series.group == group]:
+            stats = self.series.pop(series)
+            if (other := self.series.setdefault(series._replace(group=OTHER), stats)) is not stats:
+                other.absorb(stats)
+
+
+def meaning_of(binding: Binding, group_by: Sequence[str]) -> object:
+    """Equal for results that may be added up."""
+    return binding.origin, binding.buckets, binding.quality, tuple(dict.fromkeys(group_by))
+
+
+def _definition(task: Task, binding: Binding) -> tuple[object, object]:
+    tests = (task.filter, task.always, binding.when and binding.when.filter)
+    sample = task.sampler, task.scores_incomplete, task.at_least and task.at_least.path.text
+    meaning = meaning_of(binding, [path.text for path in task.group_by])
+    return meaning, (binding.known_words, sample, [test and test.text for test in tests])
+
+
+def _signed(values: Values) -> tuple[int, float, float]:
+    """The count, the sum of the positive values, and that of the negative ones without its sign."""
+    repeated = list(map(mul, values.values, values.times))
+    if min(repeated) >= 0:
+        return sum(values.times), sum(repeated), 0
+    return sum(values.times), sum(v for v in repeated if v > 0), -sum(v for v in repeated if v < 0)
