@@ -47,7 +47,19 @@ panels:
   - title: Cost over the range
     about: For judges with a `price`, in its currency.
     kind: stat
-    width: 24
+    width: 12
     height: 4
     queries:
       "{{evaluator}}": sum by (evaluator) (increase(spanscore_judge_cost_total{@release}[$__range]))
+
+  - title: Unjudged for want of budget
+    about: The share of the range's work that a budget turned away.
+    kind: stat
+    unit: percentunit
+    width: 12
+    height: 4
+    queries:
+      "{{task}} / {{evaluator}}": >-
+        (sum by (task, evaluator) (increase(spanscore_skipped_total{@bindings, reason="budget"}[$__range])) > 0)
+        / (sum by (task, evaluator) (increase(spanscore_skipped_total{@bindings, reason="budget"}[$__range]))
+          + sum by (task, evaluator) (increase(spanscore_scored_total{@bindings}[$__range])))

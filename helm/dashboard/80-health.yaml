@@ -11,6 +11,7 @@ panels:
       Failing sinks: sum(max by (sink) (spanscore_sink_failing{@release}))
       Suspended evaluators: sum(max by (evaluator) (spanscore_evaluator_suspended{@release}))
       Scoring nothing: sum(max by (task, evaluator) (spanscore_scoring_nothing{@release}))
+      Scores too large to add: sum(increase(spanscore_scores_too_large_total{@release}[$__range]))
       Group conflict: max(spanscore_group_conflict{@release})
       Stuck topics: sum(max by (topic) (spanscore_internal_topic_stuck{@release}))
       Topics short of replicas: sum(max by (topic) (spanscore_internal_topic_lacks_replicas{@release}))

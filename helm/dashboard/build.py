@@ -17,13 +17,27 @@ DASHBOARD = ROWS.parent / "spanscore" / "files" / "dashboard.json"
 
 _RELEASE = 'namespace="$namespace", job="$job"'
 _TASKS = f'{_RELEASE}, task=~"$task"'
-_ENTRIES = f'{_TASKS}, evaluator=~"$evaluator"'
+_BINDINGS = f'{_TASKS}, evaluator=~"$evaluator"'
 _MATCHERS = {
     "release": _RELEASE,
     "tasks": _TASKS,
-    "entries": _ENTRIES,
-    "sampled": f'{_ENTRIES}, sample="sampled"',
+    "bindings": _BINDINGS,
+    "scores": f'{_BINDINGS}, measure="score"',
+    "bad": f'{_BINDINGS}, measure="bad"',
 }
+_FORMULAS = {
+    "mean": """
+        sum by (LABELS) (increase(spanscore_weighted_positive_total{MATCHERS}[PERIOD])
+            - increase(spanscore_weighted_negative_total{MATCHERS}[PERIOD]))
+        / (sum by (LABELS) (increase(spanscore_weight_total{MATCHERS}[PERIOD])) > 0)""",
+    "margin": """
+        1.96 * sqrt(
+            (avg by (LABELS) (spanscore_variance{MATCHERS})
+                + clamp_min(sum by (LABELS) (spanscore_covariance{MATCHERS}), 0))
+            * sum by (LABELS) (increase(spanscore_squared_weight_total{MATCHERS}[PERIOD])))
+        / (sum by (LABELS) (increase(spanscore_weight_total{MATCHERS}[PERIOD])) > 0)""",
+}
+"""A query calls one as NAME(LABELS; MATCHERS; PERIOD)."""
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _COLUMNS = 24
 _STEP = "1m"
@@ -40,7 +54,7 @@ class Panel:
     title: str
     about: str
     queries: dict[str, str]
-    """PromQL by its legend. @release, @tasks, @bindings and @sampled stand for label matchers."""
+    """PromQL by its legend. It may name one of `_MATCHERS` after an @, and call `_FORMULAS`."""
     kind: str = "timeseries"
     """Or `stat` or `bargauge`, which show one moment."""
     unit: str = "short"
@@ -48,6 +62,8 @@ class Panel:
     """Of 24 columns."""
     height: int = 8
     red_from: float | None = None
+    dashed: str | None = None
+    """A regular expression for the legends whose lines are dashed."""
 
 
 def build() -> str:
@@ -103,7 +119,7 @@ def _drawn(panel: Panel) -> dict[str, Any]:
         "description": panel.about,
         "datasource": _SOURCE,
         "options": _LOOKS[panel.kind],
-        "fieldConfig": {"defaults": _field(panel), "overrides": []},
+        "fieldConfig": {"defaults": _field(panel), "overrides": _overrides(panel)},
         "targets": [
             {"refId": chr(ord("A") + index), "expr": _expanded(query), "legendFormat": legend}
             | {"range": over_time, "instant": not over_time, "interval": _STEP}
@@ -121,7 +137,20 @@ def _field(panel: Panel) -> dict[str, Any]:
     return field | ({"min": 0} if panel.kind == "bargauge" else {})
 
 
+def _overrides(panel: Panel) -> list[dict[str, Any]]:
+    style = {"id": "custom.lineStyle", "value": {"fill": "dash", "dash": [6, 6]}}
+    return (
+        [{"matcher": {"id": "byRegexp", "options": panel.dashed}, "properties": [style]}]
+        if panel.dashed
+        else []
+    )
+
+
 def _expanded(query: str) -> str:
+    def formula(call: re.Match[str]) -> str:
+        return re.sub("LABELS|MATCHERS|PERIOD", lambda name: call[name[0]], _FORMULAS[call[1]].strip())
+
+    query = re.sub(r"\b(mean|margin)\((?P<LABELS>.*?); (?P<MATCHERS>.*?); (?P<PERIOD>.*?)\)", formula, query)
     return re.sub(r"@(\w+)", lambda found: _MATCHERS[found[1]], " ".join(query.split()))
 
 

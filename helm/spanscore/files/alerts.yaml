@@ -4,62 +4,142 @@ groups:
   - name: spanscore.quality
     interval: 1m
     rules:
-      # `recent` is the last hour, and `past` is the day before that hour.
-      - record: score:spanscore_score_count:recent
+      # Weighted sums for each group and measure. The measure `bad` counts 1 for a bad result and 0 for any other.
+      - record: group:spanscore_sums:increase
+        labels: {period: 1h, sum: weight}
         expr: |
-          sum by (namespace, job, task, evaluator, name) (
-            increase(spanscore_score_count{job=~".*spanscore.*", sample="sampled"}[1h]))
-      - record: score:spanscore_score_count:past
+          sum by (namespace, job, task, evaluator, name, measure, group) (
+            increase(spanscore_weight_total{job=~".*spanscore.*"}[1h]))
+      - record: group:spanscore_sums:increase
+        labels: {period: 1h, sum: squared_weight}
         expr: |
-          sum by (namespace, job, task, evaluator, name) (
-            increase(spanscore_score_count{job=~".*spanscore.*", sample="sampled"}[1d] offset 1h))
-      - record: score:spanscore_score_mean:recent
+          sum by (namespace, job, task, evaluator, name, measure, group) (
+            increase(spanscore_squared_weight_total{job=~".*spanscore.*"}[1h]))
+      - record: group:spanscore_sums:increase
+        labels: {period: 1h, sum: total}
         expr: |
-          sum by (namespace, job, task, evaluator, name) (
-            increase(spanscore_score_positive_total{job=~".*spanscore.*", sample="sampled"}[1h])
-            - increase(spanscore_score_negative_total{job=~".*spanscore.*", sample="sampled"}[1h])
-          ) / (score:spanscore_score_count:recent{job=~".*spanscore.*"} > 0)
-      - record: score:spanscore_score_mean:past
+          sum by (namespace, job, task, evaluator, name, measure, group) (
+            increase(spanscore_weighted_positive_total{job=~".*spanscore.*"}[1h])
+            - increase(spanscore_weighted_negative_total{job=~".*spanscore.*"}[1h]))
+      - record: group:spanscore_sums:increase
+        labels: {period: 6h, sum: weight}
         expr: |
-          sum by (namespace, job, task, evaluator, name) (
-            increase(spanscore_score_positive_total{job=~".*spanscore.*", sample="sampled"}[1d] offset 1h)
-            - increase(spanscore_score_negative_total{job=~".*spanscore.*", sample="sampled"}[1d] offset 1h)
-          ) / (score:spanscore_score_count:past{job=~".*spanscore.*"} > 0)
-      - record: score:spanscore_score_size:past
+          sum by (namespace, job, task, evaluator, name, measure, group) (
+            increase(spanscore_weight_total{job=~".*spanscore.*"}[6h]))
+      - record: group:spanscore_sums:increase
+        labels: {period: 6h, sum: squared_weight}
         expr: |
-          sum by (namespace, job, task, evaluator, name) (
-            increase(spanscore_score_positive_total{job=~".*spanscore.*", sample="sampled"}[1d] offset 1h)
-            + increase(spanscore_score_negative_total{job=~".*spanscore.*", sample="sampled"}[1d] offset 1h)
-          ) / (score:spanscore_score_count:past{job=~".*spanscore.*"} > 0)
-      # The most that scores between -1 and 1 can vary. Larger ones are taken to vary by half their size.
-      - record: score:spanscore_score_variance:past
+          sum by (namespace, job, task, evaluator, name, measure, group) (
+            increase(spanscore_squared_weight_total{job=~".*spanscore.*"}[6h]))
+      - record: group:spanscore_sums:increase
+        labels: {period: 6h, sum: total}
         expr: |
-          (score:spanscore_score_size:past{job=~".*spanscore.*"} > 1.05) ^ 2 / 4
-          or clamp_min(
-            score:spanscore_score_size:past{job=~".*spanscore.*"}
-            - score:spanscore_score_mean:past{job=~".*spanscore.*"} ^ 2, 0)
-      - record: score:spanscore_score_mean:drop
+          sum by (namespace, job, task, evaluator, name, measure, group) (
+            increase(spanscore_weighted_positive_total{job=~".*spanscore.*"}[6h])
+            - increase(spanscore_weighted_negative_total{job=~".*spanscore.*"}[6h]))
+      - record: group:spanscore_sums:increase
+        labels: {period: 1d, sum: weight}
         expr: |
-          score:spanscore_score_mean:past{job=~".*spanscore.*"}
-          - score:spanscore_score_mean:recent{job=~".*spanscore.*"}
+          sum by (namespace, job, task, evaluator, name, measure, group) (
+            increase(spanscore_weight_total{job=~".*spanscore.*"}[1d]))
+      - record: group:spanscore_sums:increase
+        labels: {period: 1d, sum: squared_weight}
+        expr: |
+          sum by (namespace, job, task, evaluator, name, measure, group) (
+            increase(spanscore_squared_weight_total{job=~".*spanscore.*"}[1d]))
+      - record: group:spanscore_sums:increase
+        labels: {period: 1d, sum: total}
+        expr: |
+          sum by (namespace, job, task, evaluator, name, measure, group) (
+            increase(spanscore_weighted_positive_total{job=~".*spanscore.*"}[1d])
+            - increase(spanscore_weighted_negative_total{job=~".*spanscore.*"}[1d]))
+
+      # A comparison has two sides: a group and the other groups or, with no group, a period and the rest of the day.
+      - record: side:spanscore_sums:increase
+        labels: {side: part}
+        expr: |
+          group:spanscore_sums:increase{job=~".*spanscore.*", group!=""}
+          or sum without (group) (group:spanscore_sums:increase{job=~".*spanscore.*", period!="1d"})
+      - record: side:spanscore_sums:increase
+        labels: {side: rest}
+        expr: |
+          sum without (group) (group:spanscore_sums:increase{job=~".*spanscore.*"})
+            - ignoring (group, side) group_right () side:spanscore_sums:increase{job=~".*spanscore.*", side="part", group!=""}
+          or sum without (group) (group:spanscore_sums:increase{job=~".*spanscore.*", period="1d"})
+            - ignoring (period, side) group_right () side:spanscore_sums:increase{job=~".*spanscore.*", side="part", group=""}
+      - record: side:spanscore_mean:weighted
+        expr: |
+          side:spanscore_sums:increase{job=~".*spanscore.*", sum="total"}
+          / ignoring (sum) (side:spanscore_sums:increase{job=~".*spanscore.*", sum="weight"} > 0)
+      # How many scores of equal weight would tell as much.
+      - record: side:spanscore_count:effective
+        expr: |
+          side:spanscore_sums:increase{job=~".*spanscore.*", sum="weight"} ^ 2
+          / ignoring (sum) (side:spanscore_sums:increase{job=~".*spanscore.*", sum="squared_weight"} > 0)
+
+      # Each replica sees only its share of a session, and so its share of the covariance.
+      - record: group:spanscore_variance:clustered
+        labels: {period: 1h}
+        expr: |
+          avg by (namespace, job, task, evaluator, name, measure, group) (spanscore_variance{job=~".*spanscore.*"})
+          + clamp_min(sum by (namespace, job, task, evaluator, name, measure, group) (spanscore_covariance{job=~".*spanscore.*"}), 0)
+      - record: group:spanscore_variance:clustered
+        labels: {period: 6h}
+        expr: avg_over_time(group:spanscore_variance:clustered{job=~".*spanscore.*", period="1h"}[6h])
+      - record: group:spanscore_variance:clustered
+        labels: {period: 1d}
+        expr: avg_over_time(group:spanscore_variance:clustered{job=~".*spanscore.*", period="1h"}[1d])
+      # The highest of any period, the group's own or all groups'.
+      - record: group:spanscore_variance:highest
+        expr: |
+          max without (period) (
+            clamp_min(
+              group:spanscore_variance:clustered{job=~".*spanscore.*"}
+              - ignoring (group) group_left () group:spanscore_variance:clustered{job=~".*spanscore.*", group=""}, 0)
+            + ignoring (group) group_left () group:spanscore_variance:clustered{job=~".*spanscore.*", group=""})
+
+      - record: comparison:spanscore_mean:worsening
+        expr: |
+          (side:spanscore_mean:weighted{job=~".*spanscore.*", side="rest"}
+            - ignoring (side) side:spanscore_mean:weighted{job=~".*spanscore.*", side="part"})
+          * on (namespace, job, task, evaluator, measure) group_left ()
+            max by (namespace, job, task, evaluator, measure) (spanscore_better{job=~".*spanscore.*"})
+      - record: comparison:spanscore_mean:standard_error
+        expr: |
+          sqrt(sum without (side) (1 / side:spanscore_count:effective{job=~".*spanscore.*"})
+            * ignoring (period) group_left () group:spanscore_variance:highest{job=~".*spanscore.*"})
+      # Chance gets fewer tries at a score's last 6 hours, so those need less evidence.
+      - record: comparison:spanscore_mean:clear_worsening
+        expr: |
+          comparison:spanscore_mean:worsening{job=~".*spanscore.*"} > (
+            3.5 * comparison:spanscore_mean:standard_error{job=~".*spanscore.*", period="6h", group=""}
+            or 4 * comparison:spanscore_mean:standard_error{job=~".*spanscore.*"})
+          and comparison:spanscore_mean:worsening{job=~".*spanscore.*"}
+            > ignoring (side) abs(side:spanscore_mean:weighted{job=~".*spanscore.*", side="rest"}) * 0.04 # scoreDrop
+          and comparison:spanscore_mean:worsening{job=~".*spanscore.*"} > ignoring (group, period) group_left () sqrt(
+            avg by (namespace, job, task, evaluator, name, measure) (
+              avg_over_time(spanscore_variance{job=~".*spanscore.*", group=""}[1d]))) / 10
+          and ignoring (side) side:spanscore_count:effective{job=~".*spanscore.*", side="part"} >= 100 # minScores
+          and ignoring (side) side:spanscore_count:effective{job=~".*spanscore.*", side="rest"} >= 100 # minScores
 
       - alert: SpanscoreScoreDropped
         expr: |
-          score:spanscore_score_mean:drop{job=~".*spanscore.*"}
-            > abs(score:spanscore_score_mean:past{job=~".*spanscore.*"}) * 0.04 # scoreDrop
-          and score:spanscore_score_mean:drop{job=~".*spanscore.*"} > 3 * sqrt(
-            score:spanscore_score_variance:past{job=~".*spanscore.*"} * (
-              1 / score:spanscore_score_count:recent{job=~".*spanscore.*"}
-              + 1 / score:spanscore_score_count:past{job=~".*spanscore.*"}))
-          and score:spanscore_score_count:recent{job=~".*spanscore.*"} >= 100 # minScores
-          and score:spanscore_score_count:past{job=~".*spanscore.*"} >= 100 # minScores
+          max without (measure, period) (comparison:spanscore_mean:clear_worsening{job=~".*spanscore.*", group=""})
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: >-
-            The last hour's mean of {{ $labels.name }} in task {{ $labels.task }} is
-            {{ $value | printf "%.2g" }} below the day's before it.
-          description: Compare the groups on the dashboard, and read the low scores on the status page.
+          summary: "{{ $labels.name }} in task {{ $labels.task }} is clearly worse than earlier in the day."
+          description: Compare the groups on the dashboard, and read the bad results on the status page.
+
+      - alert: SpanscoreGroupWorse
+        expr: |
+          max without (measure, period) (comparison:spanscore_mean:clear_worsening{job=~".*spanscore.*", group!=""})
+          and ignoring (measure, period, sum) group:spanscore_sums:increase{job=~".*spanscore.*", period="1h", sum="weight"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} in task {{ $labels.task }} is clearly worse for {{ $labels.group }} than for the rest."
+          description: Run `spanscore report --baseline GROUP` for the size of the difference, and `spanscore export` for the cases.
 
       # Counters outlive a task's removal, so it must still be in the plan.
       - alert: SpanscoreTaskSilent
