@@ -1,6 +1,10 @@
 """`spanscore demo`"""
 
 import math
+import os
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -22,6 +26,13 @@ DurationOption = Annotated[
 
 def demo(duration: DurationOption = None) -> None:
     """Watch a sample app's spans being scored. Needs no network, key or service."""
-    from spanscore.commands.dev.demo import run_demo
+    from spanscore.cli.report import report
+    from spanscore.commands.dev import demo
 
-    run_async(run_demo(duration))
+    for variable in [name for name in os.environ if name.upper().startswith("SPANSCORE_")]:
+        del os.environ[variable]  # They are meant for the user's own config.
+    with TemporaryDirectory(prefix="demo-") as name:
+        run_async(demo.run_demo(duration, folder := Path(name)))
+        with suppress(BrokenPipeError):
+            typer.echo(f"\n$ {demo.report_command(folder)}")
+            report([folder], demo.SAMPLE_CONFIG, tasks=[demo.COMPARED_TASK], baseline=demo.BASELINE)

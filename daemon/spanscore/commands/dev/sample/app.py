@@ -14,8 +14,9 @@ from spanscore.commands.dev.sample import script
 from spanscore.commands.dev.sample.agent import Agent, Conversation
 
 _SEED = 7
-"""Every run tells the same story, and its first turns already hold a low score and an error."""
-_FIRST_TURNS = 8
+"""Every run tells the same story, and its first turns already hold a bad result and an error."""
+_FIRST_TURNS = 480
+"""Sent at once, so that there are enough conversations to tell the two models apart."""
 _OPEN_CONVERSATIONS = 3
 _PAUSE_SECONDS = (0.2, 0.7)
 

@@ -50,7 +50,7 @@ TOPICS = {
 OPENINGS = ("", "", "Thanks for asking! ", "Happy to help. ", "Sorry for the trouble. ")
 CLOSINGS = ("", "", " Anything else?", " Just tell me if something remains unclear.")
 
-INVENTS = {"pedal-2": 0.05, "pedal-3-preview": 0.35}
+INVENTS = {"pedal-2": 0.03, "pedal-3-preview": 0.4}
 """How often each model ignores its sources."""
 
 INSTRUCTIONS = "You help the customers of Larkspur Cycles. Answer from these articles alone."
