@@ -1,6 +1,7 @@
-"""Serves /metrics, /healthz and /readyz. None of them holds span content."""
+"""Listens for HTTP, and serves /metrics, /healthz and /readyz, none of which holds span content."""
 
 import os
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -11,6 +12,8 @@ from spanscore.config.settings import Address
 from spanscore.observe.metrics import make_registry
 from spanscore.observe.status import DaemonStatus
 from spanscore.util.errors import BadInput
+
+LOOPBACK_NAMES = frozenset({"localhost", "127.0.0.1", "[::1]"})
 
 
 class CannotListen(BadInput):
@@ -31,6 +34,11 @@ async def serving(app: web.Application, address: Address) -> AsyncIterator[Addre
         yield Address(address.host, runner.addresses[0][1])
     finally:
         await runner.cleanup()
+
+
+def host_name(request: web.Request) -> str:
+    """Without the port, which a tunnel may have changed."""
+    return re.sub(r":\d+\Z", "", request.headers.get("Host", "")).lower()
 
 
 def probes_app(status: DaemonStatus) -> web.Application:

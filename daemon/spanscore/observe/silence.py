@@ -20,12 +20,13 @@ log = structlog.get_logger()
 @dataclass
 class Silence:
     plans: LivePlan
-    funnels: Funnels
-    tallies: Tallies
+    funnels: Funnels | None = None
+    tallies: Tallies = field(default_factory=Tallies)
     silent: set[Binding] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self.tallies.follow(self.plans.current, self.funnels)
+        if self.funnels is not None:
+            self.tallies.follow(self.plans.current, self.funnels)
 
     async def watch(self) -> None:
         try:
@@ -36,7 +37,7 @@ class Silence:
             self.check()
 
     def check(self) -> None:
-        self.tallies.follow(self.plans.current, self.funnels)
+        self.__post_init__()
         self.silent = set(filter(self._is_silent, self.plans.current.bindings()))
 
     def _is_silent(self, binding: Binding) -> bool:

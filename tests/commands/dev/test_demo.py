@@ -33,7 +33,7 @@ def test_it_scores_whatever_the_environment_and_leaves_nothing_behind(tmp_path):
     assert re.search(
         r"runs/within_budget +[1-9]\d* scored.*\n +chats/fresh_replies +[1-9]\d* scored", done.stdout
     )
-    assert re.search(r"\d+ spans read, \d+ scored, [1-9]\d* error", done.stdout)
+    assert re.search(r"[\d,]+ spans read, [\d,]+ scored, [1-9]\d* error", done.stdout)
     assert re.search(r"answers/grounded .* bad, clearly worse for pedal-3-preview", done.stdout)
     assert re.search(
         r"\$ spanscore report .* --baseline pedal-2\n(.*\n)+ +pedal-3-preview .* worse\n", done.stdout

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import TypeAlias
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from spanscore.observe.page.examples import Exemplars
 from spanscore.observe.page.figures import task_figures
-from spanscore.observe.page.guard import guard
 from spanscore.observe.page.health import checks
 from spanscore.observe.page.history import TrendSampler
 from spanscore.observe.page.render import render
+from spanscore.observe.server import LOOPBACK_NAMES, host_name
 from spanscore.observe.status import DaemonStatus
 from spanscore.tasks.plan import Plan
 from spanscore.util.errors import BadInput
@@ -22,6 +23,18 @@ __all__ = ["Exemplars", "StatusPage"]
 
 Preview: TypeAlias = Callable[[Plan, Sequence[bytes], str], object]
 """Previews some records or, given an id, explains that. It runs in a thread."""
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
 
 
 class StatusPage:
@@ -34,7 +47,7 @@ class StatusPage:
         self._started = time.monotonic()
 
     def app(self) -> web.Application:
-        app = web.Application(middlewares=[guard])
+        app = web.Application(middlewares=[_guard])
         app.router.add_get("/", self._overview)
         app.router.add_get("/preview", self._preview)
         app.router.add_static("/static", Path(__file__).parent / "static")
@@ -71,3 +84,14 @@ class StatusPage:
         return web.Response(
             text=render(template, exemplars=self._exemplars, **values), content_type="text/html"
         )
+
+
+@web.middleware
+async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Keeps other sites from reading the page through the user's browser."""
+    # A site can point its own name at 127.0.0.1, but the browser still sends that name.
+    if host_name(request) not in LOOPBACK_NAMES:
+        raise web.HTTPForbidden(text="Open this page as localhost or 127.0.0.1.\n", headers=_HEADERS)
+    response = await handler(request)
+    response.headers.update(_HEADERS)
+    return response
