@@ -29,8 +29,10 @@ _MAY_BE_DUMP = re.compile(
     r"""\s*+(?:[\[{<(:]|[\w.$]{1,200}+(?:[(\[=@`/]| ?\{)|(?:data|event|id|retry|0|f):)"""
 )
 _TOKEN = re.compile(
-    r"""[\s,]*+(?:b?(?P<text>'(?:[^'\\]++|\\.)*+|"(?:[^"\\]++|\\.)*+)(?P<closed>['"])?"""
-    r"|(?P<key>\w++) ?= ?(?:(?P<none>None|null)(?=[,)\]}]| \w+ ?=| ?\}|$))?"
+    # Most members have a simple value, which is read with its key to save a turn of the loop.
+    r"""[\s,]*+(?:(?:_*+(?P<key>\w++) ?= ?|['"](?P<quoted_key>\w++)['"]: ?)"""
+    r"""(?:(?P<simple>None|null|True|False|\d{1,15}+|'[^'\\]*+')(?=, ?['"]|,? \w+ ?=| ?[)\]}]|$))?"""
+    r"""|b?(?P<text>'(?:[^'\\]++|\\.)*+|"(?:[^"\\]++|\\.)*+)(?P<closed>['"])?"""
     r"|(?P<name>[\w.$]*+)(?:(?<=\w)\[\w++\](?=\()| (?=\{))?(?P<open>[(\[{])"
     r"|(?P<close>[)\]}])|(?P<colon>:)|(?P<angle><(?:[^<>]++|<[^<>]*+>|(?<=-)>)*+>?)"
     r"""|(?P<word>[^\s,:()\[\]{}]++))""",
@@ -121,10 +123,13 @@ def _parse(text: str, dump: Dump, cut_text: Callable[[str], Value]) -> Dump | No
     stack, position = [_Container()], 0
     while len(stack) < MAX_DEPTH and (token := _TOKEN.match(text, position)):
         top, position, kind = stack[-1], token.end(), token.lastgroup
-        if kind == "key":
-            top.key = token[kind].lstrip("_")
-        elif kind == "none":
-            top.members[token["key"].lstrip("_")] = None
+        if kind == "simple":
+            key, quoted_key, word = token.group(1, 2, 3)
+            top.members[key or quoted_key] = (
+                word[1:-1] if word[0] == "'" else int(word) if word.isdecimal() else _CONSTANTS[word]
+            )
+        elif kind in ("key", "quoted_key"):
+            top.key = token[kind]
         elif kind == "closed":
             top.add(_unescaped(token["text"][1:]))
         elif kind == "open":

@@ -38,7 +38,7 @@ _WORDS = {
 }
 """What an attribute that holds each field is likely to have in its name."""
 _NOT_SAID = re.compile(
-    r"document|embedding|token|mime|reason|(?:id|model|type|format)$|"
+    r"header|document|embedding|token|mime|reason|(?:id|model|type|format)$|"
     r"exception|error|stack|statement|user_agent|system|description|template|\.code\.|\.logfire\."
 )
 
