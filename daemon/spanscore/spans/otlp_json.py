@@ -37,7 +37,7 @@ class _JsonObject(Struct, rename="camel", gc=False):
     """Any field may be null, which means the same as leaving it out."""
 
 
-class _Values(_JsonObject, Generic[_Item]):
+class _ListValue(_JsonObject, Generic[_Item]):
     values: list[_Item] | None = None
 
 
@@ -46,8 +46,8 @@ class _AnyValue(_JsonObject):
     int_value: int | None = None
     double_value: float | None = None
     bool_value: bool | None = None
-    array_value: "_Values[_AnyValue | None] | None" = None
-    kvlist_value: "_Values[_KeyValue] | None" = None
+    array_value: "_ListValue[_AnyValue | None] | None" = None
+    kvlist_value: "_ListValue[_KeyValue] | None" = None
     bytes_value: str | None = None
 
 
@@ -101,7 +101,7 @@ class _ResourceSpans(_JsonObject):
     scope_spans: list[_ScopeSpans] | None = None
 
 
-class _Request(_JsonObject):
+class _TracesRequest(_JsonObject):
     resource_spans: list[_ResourceSpans] | None
 
 
@@ -129,7 +129,7 @@ class _LogsRequest(_JsonObject):
 
 _decode_logs_request = msgspec.json.Decoder(_LogsRequest).decode
 _decode_log_record = msgspec.json.Decoder(_LogRecord, strict=False).decode
-_decode_request = msgspec.json.Decoder(_Request).decode
+_decode_request = msgspec.json.Decoder(_TracesRequest).decode
 # Not strict, because 64-bit integers come as text.
 _decode_span = msgspec.json.Decoder(_JsonSpan[_KeyValue], strict=False).decode
 _decode_span_around_attributes = msgspec.json.Decoder(_JsonSpan[Raw], strict=False).decode
