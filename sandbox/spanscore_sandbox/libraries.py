@@ -29,6 +29,7 @@ ENVIRONMENT = {
     **dict.fromkeys(("RAGAS_DO_NOT_TRACK", "OPIK_TRACK_DISABLE", "MLFLOW_DISABLE_TELEMETRY"), "true"),
     **dict.fromkeys(("OPIK_SENTRY_ENABLE", "OPIK_ANALYTICS_ENABLE"), "false"),
     "DEEPEVAL_TELEMETRY_OPT_OUT": "1",
+    "CONFIDENT_TRACING_ENABLED": "NO",
     "DEEPEVAL_FILE_SYSTEM": "READ_ONLY",
 }
 """No home, one thread and no telemetry."""
@@ -46,7 +47,7 @@ _IMPORTED_LATE = """
 _LATE_IN_NUMPY = "char fft linalg ma polynomial random rec strings _core._methods _core.arrayprint"
 _EMPTY = (os.devnull, "/proc/self/maps")
 """scikit-learn looks in the second for thread pools to limit, of which there are none."""
-_PROGRESS_BARS = ("rich.", "tqdm.")
+_NO_PART_OF_A_SCORE = re.compile(r"^(?:rich|tqdm)\.|\b(?:telemetry|_?analytics)\b")
 _start_thread = threading.Thread.start
 _zones: list[object] = []
 first_errors: dict[str, Exception] = {}
@@ -124,10 +125,11 @@ def provide_find_library() -> None:
 
 
 def skip_background_threads() -> None:
-    """A progress bar's never starts, nor one that is started on import, which a fork would lose anyway."""
+    """Those of progress bars and telemetry never start, nor those started on import, which a fork loses."""
 
     def start(thread: threading.Thread) -> None:
-        if not (thread.daemon and (type(thread).__module__.startswith(_PROGRESS_BARS) or is_importing())):
+        started_by = str(sys._getframe(1).f_globals.get("__name__"))
+        if not (thread.daemon and (_NO_PART_OF_A_SCORE.search(started_by) or is_importing())):
             sys.audit("_thread.start_new_thread")  # Python 3.11 does not.
             _start_thread(thread)
 

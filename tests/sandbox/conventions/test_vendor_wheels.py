@@ -65,7 +65,11 @@ def real_parameters(path, name):
 )
 def test_a_stand_in_takes_what_the_real_class_takes(wheels, module, name, defined_in):
     real = real_parameters(wheels / f"{(defined_in or module).replace('.', '/')}.py", name)
-    ours = inspect.signature(getattr(stand_in_module(module), name)).parameters.values()
+    kind = getattr(stand_in_module(module), name)
+    if hasattr(kind, "model_dump"):
+        assert {field: not hasattr(kind, field) for field in kind.__annotations__} == real
+        return
+    ours = inspect.signature(kind).parameters.values()
     assert {p.name: p.default is p.empty for p in ours if p.kind is not p.VAR_KEYWORD} == real
     positional = [p.name for p in ours if p.kind is p.POSITIONAL_OR_KEYWORD]
     assert positional == list(real)[: len(positional)]
