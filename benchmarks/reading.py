@@ -34,7 +34,7 @@ def main():
     )
     parser.add_argument("--partitions", type=int, nargs="+", default=[1, 64, 500])
     parser.add_argument("--spans", type=int, default=300_000)
-    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     with ApacheKafka(**{"log.segment.delete.delay.ms": 0}) as kafka:
         for title, *shape in rows(options):

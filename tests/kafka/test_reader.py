@@ -1,5 +1,7 @@
 import asyncio
 import itertools
+import os
+import tracemalloc
 from collections import Counter
 
 import psutil
@@ -95,7 +97,7 @@ async def test_a_limit_of_one_byte_gives_one_record_and_partitions_take_turns(ka
 async def test_a_small_prefetch_is_kept_to_and_starves_no_partition(kafka, backlog, prefetch, monkeypatch):
     sizes, receive = [], FetchConnection.receive
     monkeypatch.setattr(
-        FetchConnection, "receive", lambda self, size: sizes.append(size) or receive(self, size)
+        FetchConnection, "receive", lambda self, into: sizes.append(len(into)) or receive(self, into)
     )
     async with reading(kafka.model_copy(update={"buffer": 2 * prefetch}), backlog) as opened:
         await opened.to_the_end()
@@ -127,19 +129,31 @@ async def test_a_backlog_is_asked_for_in_parts_and_holds_up_no_new_record(
 async def test_a_paused_consumer_holds_and_asks_for_nothing_and_then_goes_on(kafka, backlog, requests):
     async with reading(kafka, backlog) as opened:
         consumer = opened.consumer
+        tracemalloc.start()
         while not opened.records:
             await opened.read(1)
         consumer.pause_only(consumer.assignment())
-        asked = len(requests)
+        asked, (held, peak) = len(requests), tracemalloc.get_traced_memory()
+        tracemalloc.stop()
 
         assert not (await opened.read()).records
-        assert (len(requests), consumer.fetcher.fetched) == (asked, {})
+        assert len(requests) == asked
+        assert held < MB < 2 * MB < peak
         consumer.pause_only(consumer.assignment() - {TopicPartition(backlog, 5)})
         assert {record.partition for record in (await opened.to_the_end()).records[1:]} == {5}
         consumer.pause_only(())
         await opened.to_the_end()
 
     assert len({(record.partition, record.offset) for record in opened.records}) == len(opened.records) == 40
+
+
+async def test_a_reply_never_overwrites_records_that_were_read(apache_kafka):
+    topic, values = apache_kafka.create_topic(partitions=3), [os.urandom(50_000) for _ in range(200)]
+    apache_kafka.produce(topic, values)
+    async with reading(Kafka(brokers=apache_kafka.address, buffer="2MB"), topic) as opened:
+        await opened.to_the_end(limit=300_000)
+
+    assert sorted(opened.values) == sorted(values)
 
 
 async def test_a_cancelled_read_takes_nothing(kafka, backlog):
@@ -295,10 +309,10 @@ async def test_a_record_that_unpacks_past_the_limit_is_told(apache_kafka, kafka)
 async def test_a_connection_that_breaks_is_opened_again(kafka, backlog, monkeypatch):
     receive, calls = FetchConnection.receive, itertools.count()
 
-    def breaking(self, size):
+    def breaking(self, buffer):
         if next(calls) in (1, 4):
             asyncio.get_running_loop().call_soon(self.close)
-        return receive(self, size)
+        return receive(self, buffer)
 
     monkeypatch.setattr(FetchConnection, "receive", breaking)
     async with reading(kafka, backlog) as opened:

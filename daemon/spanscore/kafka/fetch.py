@@ -83,11 +83,12 @@ class FetchConnection(asyncio.BufferedProtocol):
         self._transport.write(_INT.pack(len(request)) + request)
 
     async def reply_size(self) -> int:
-        return int.from_bytes(await self.receive(_INT.size))
+        return int.from_bytes(await self.receive(memoryview(bytearray(_INT.size))))
 
-    async def receive(self, size: int) -> memoryview:
-        buffer = self._unfilled = memoryview(bytearray(size))
-        if size and self.is_open:
+    async def receive(self, buffer: memoryview) -> memoryview:
+        """Fills the buffer, and returns it."""
+        self._unfilled = buffer
+        if buffer and self.is_open:
             self._filled = asyncio.get_running_loop().create_future()
             self._transport.resume_reading()
             await self._filled

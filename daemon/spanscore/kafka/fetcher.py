@@ -202,6 +202,8 @@ class _BrokerFetcher:
         self._failures = 0
         self._unread: set[TopicPartition] = set()
         self._held = 0
+        self._buffer = bytearray()
+        """It is used again in a backlog, where each page of a new one would have to be cleared."""
         self._left_out: set[tuple[str, int]] = set()
         self._behind = 0
         self._asks = 0
@@ -229,6 +231,8 @@ class _BrokerFetcher:
             self._fetcher.changed.set()
             if self._has_more:
                 self.ask()
+            if not self.request or len(self._buffer) > self._fetcher.fetch_bytes() * 1.1:
+                self._buffer = bytearray()
 
     def close(self) -> None:
         if self.request:
@@ -277,6 +281,7 @@ class _BrokerFetcher:
         finally:
             if not self._unread:
                 self._make_room()
+                self._buffer = bytearray()
             self.request = None
             self._fetcher.changed.set()
 
@@ -287,8 +292,10 @@ class _BrokerFetcher:
         await fetcher.held.room()  # Meanwhile the reply waits in the socket and in the broker.
         fetcher.held.add(size)
         self._held = size
+        if not size <= len(self._buffer) <= 2 * size:
+            self._buffer = bytearray(size)
         async with fetcher.client.waiting_for(self.node, _REQUEST_SECONDS):
-            reply = connection.decode(await connection.receive(size), asked)
+            reply = connection.decode(await connection.receive(memoryview(self._buffer)[:size]), asked)
         self._left_out = self._left_out.difference(asked) | reply.left_out
         self._failures, self._behind = 0, len(self._left_out) + len(reply.fetched)
         self._unread = fetcher.accept(self, reply, asked)
