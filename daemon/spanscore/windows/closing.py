@@ -69,7 +69,7 @@ class Closing(Selection):
         self._store = store
         self._session_idle = round(session_idle * 1000)
         self._reading_spans = {task for task in plan.in_scope("session") if reads_spans(task)}
-        self.hands_on_spans = bool(self._reading_spans)
+        self.sends_spans = bool(self._reading_spans)
         """Whether a turn carries its trace's spans, or only what was said."""
         self._notes_environment = any(task.notes_environment for task in plan.tasks)
         self._coverage = coverage_of(plan.in_scope("session"))
@@ -127,7 +127,8 @@ class Closing(Selection):
     def _trace(self, closed: Closed) -> Trace | None:
         bodies = self._bodies(closed, _SPAN_ID_BYTES)
         incomplete = closed.damaged or not closed.window.whole
-        trace = Trace(spans, closed.closed_by, incomplete) if (spans := self._spans(bodies)) else None
+        spans = self._spans(bodies)
+        trace = Trace(spans, closed.closed_by, incomplete, self._plan.root) if spans else None
         if closed.window.session and self._coverage != NOTHING:
             self._to_session(closed, trace, bodies)
         return trace
@@ -153,7 +154,7 @@ class Closing(Selection):
             )
 
     def _turn(self, trace: Trace, bodies: list[bytes]) -> bytes:
-        turn = turn_of(trace, bodies if self.hands_on_spans else [])
+        turn = turn_of(trace, bodies if self.sends_spans else [])
         if self._notes_environment:
             turn.target.environment = environment_of(trace)
         return _encode(StoredTurn(StoredTarget.of(turn.target), turn.start_ns, turn.fields, turn.bodies))
@@ -165,9 +166,9 @@ class Closing(Selection):
             found = [None]
         closed.damaged |= None in found
         turns = [Turn(turn.target.load(), turn.start_ns, turn.fields, turn.bodies) for turn in found if turn]
-        return (
-            Session(closed.key, turns, closed.closed_by, closed.damaged, self._plan.fields) if turns else None
-        )
+        if not turns:
+            return None
+        return Session(closed.key, turns, closed.closed_by, closed.damaged, self._plan.fields, self._plan.root)
 
     def _bodies(self, closed: Closed, id_bytes: int) -> list[bytes]:
         if closed.closed_by == TOO_LARGE:

@@ -148,7 +148,7 @@ class StoredWindows:
         store, session_idle = self._assemblers[scope].store, self.rules_for("session").idle / 1000
         for taken, _ in in_slices(events):
             closing = Closing(self.plan, scope, store, session_idle, self.observer)
-            closing.hands_on_spans |= self.keeps_spans
+            closing.sends_spans |= self.keeps_spans
             for event in taken:
                 subject = closing.take(
                     event, scored=isinstance(event, Closed) and self.is_scored(scope, event)
