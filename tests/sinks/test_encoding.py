@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from xxhash import xxh3_64_digest
 
 from spanscore.sinks.lines import encode_lines
 from spanscore.sinks.otlp.log_records import encode_log_records
@@ -43,7 +44,7 @@ def test_a_carrier_is_a_linked_child_pinned_to_its_targets_end():
     [span] = scope.spans
     assert scope.scope.name == "spanscore"
     assert (span.trace_id, span.parent_span_id) == (scored.trace_id, scored.span_id)
-    assert span.span_id == scores.origin.evaluation_span_id(scored, (result,))
+    assert span.span_id == xxh3_64_digest(scores.origin.evaluation_span_salt((result,)) + scored.identity)
     assert list(span.links) == [Span.Link(trace_id=scored.trace_id, span_id=scored.span_id)]
     assert span.start_time_unix_nano == span.end_time_unix_nano == END_NS
     assert not span.HasField("status")

@@ -4,13 +4,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
-from aiokafka import TopicPartition
 
-from spanscore.kafka.stage import ConsumerRecord
 from spanscore.util.errors import Failed
+
+if TYPE_CHECKING:  # Commands that read files do without the Kafka client, which is slow to import.
+    from aiokafka import TopicPartition
+
+    from spanscore.kafka.stage import ConsumerRecord
 
 _T = TypeVar("_T")
 _decoder_of: Callable[[Any], Any] = cache(msgspec.msgpack.Decoder)
@@ -31,7 +34,7 @@ class Format:
     def encode(self, content: msgspec.Struct) -> bytes:
         return bytes([self.version]) + msgspec.msgpack.encode(content)
 
-    def decode(self, record: ConsumerRecord, kind: type[_T]) -> _T:
+    def decode(self, record: "ConsumerRecord", kind: type[_T]) -> _T:
         """Passing over a record would lose work or forget spending, so one that cannot be read stops us."""
         found = record.value[0] if record.value else None
         try:
@@ -47,7 +50,7 @@ class Format:
     def encode_metadata(self, content: msgspec.Struct) -> str:
         return msgspec.json.encode(content).decode()
 
-    def decode_metadata(self, metadata: str, kind: type[_T], partition: TopicPartition) -> _T:
+    def decode_metadata(self, metadata: str, kind: type[_T], partition: "TopicPartition") -> _T:
         found = None
         with suppress(msgspec.DecodeError):
             if (version := msgspec.json.decode(metadata, type=_Versioned).format) == self.version:

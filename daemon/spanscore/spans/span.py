@@ -9,7 +9,10 @@ from spanscore.spans.missing import WRONG_PATH, why_missing
 from spanscore.spans.subject import Target, Value
 from spanscore.spans.view import FieldRules, SpanView
 
-__all__ = ["BadSpan", "FieldRules", "Span", "UnfinishedSpan", "trace_id_of"]
+__all__ = ["TRACE_ID_FIRST", "BadSpan", "FieldRules", "Span", "UnfinishedSpan", "trace_id_of"]
+
+TRACE_ID_FIRST = b"\x0a\x10"
+"""How a span begins whose next 16 bytes are its trace id."""
 
 _PROJECT = "openinference.project.name"
 _LONGEST_NAME = 4096
@@ -18,7 +21,7 @@ _LONGEST_NAME = 4096
 
 def trace_id_of(encoded: bytes) -> bytes:
     """An encoded span's trace id, without decoding the span if that is its first field, as is usual."""
-    if encoded[:2] == b"\x0a\x10":
+    if encoded[:2] == TRACE_ID_FIRST:
         trace_id = encoded[2:18]
     else:
         try:

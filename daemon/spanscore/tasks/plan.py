@@ -1,7 +1,7 @@
 """The plan: a config, compiled. It never changes; a reload makes a new one."""
 
 from collections import Counter
-from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -106,6 +106,14 @@ class Task:
     def reads_unsampled(self) -> bool:
         """Whether a subject outside the sample may still be scored."""
         return self.sampler.rate < 1 and bool(self.always or self.at_least)
+
+
+def widest_sampler(tasks: Collection[Task]) -> Sampler | None:
+    """The one whose sample holds every subject that these tasks want, if one does and leaves any out."""
+    if len({task.sampler.seed or "" for task in tasks}) != 1 or any(task.reads_unsampled for task in tasks):
+        return None
+    widest = max([task.sampler for task in tasks], key=lambda sampler: sampler.rate)
+    return widest if widest.rate < 1 else None
 
 
 @dataclass(frozen=True, eq=False)

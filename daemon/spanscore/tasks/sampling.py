@@ -2,11 +2,13 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import structlog
 from xxhash import xxh3_64_intdigest
 
+from spanscore.spans.span import TRACE_ID_FIRST
 from spanscore.spans.subject import Subject
 from spanscore.tasks.paths import Path
 
@@ -30,6 +32,15 @@ class Sampler:
 
     def keeps(self, key: bytes) -> bool:
         return xxh3_64_intdigest(self._salt + key) < self._threshold
+
+    def sift(self, spans: Sequence[bytes]) -> Sequence[bytes]:
+        """The encoded spans, less those whose first bytes show that their trace is not kept."""
+        salt, threshold, digest = self._salt, self._threshold, xxh3_64_intdigest
+        return [
+            span
+            for span in spans
+            if digest(salt + span[2:18]) < threshold or span[:2] != TRACE_ID_FIRST or len(span) < 18
+        ]
 
     def draw(self, key: bytes) -> float:
         """A number in [0, 1), below the rate for the keys that are kept. Any further thinning uses it too."""

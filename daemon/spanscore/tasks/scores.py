@@ -7,7 +7,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import msgspec
-from xxhash import xxh3_64_digest, xxh3_128_hexdigest
+from xxhash import xxh3_128_hexdigest
 
 from spanscore.spans.subject import Scope, Target
 from spanscore.tasks.quality import Quality
@@ -38,13 +38,19 @@ class Origin:
         # A renamed binding keeps its scores apart from those of the same evaluator's other uses.
         return result.name if self.entry == self.evaluator else f"{self.entry}.{result.name}"
 
-    def evaluation_span_id(self, target: Target, outcome: Outcome) -> bytes:
-        """The id of the span that carries an outcome. A later success is not a repeat of a failure."""
-        return xxh3_64_digest(self._salts[has_failed(outcome)] + target.identity)
-
     def score_id(self, target: Target, result: Result) -> str:
-        name = msgspec.json.encode(self.score_name(result))
-        return xxh3_128_hexdigest(self._salts[result.error is not None] + name + target.identity)
+        return salted_score_id(self.score_salt(result), target)
+
+    def score_salt(self, result: Result) -> bytes:
+        """A later success is not a repeat of a failure, so their ids differ."""
+        return self._salts[result.error is not None] + msgspec.json.encode(self.score_name(result))
+
+    def evaluation_span_salt(self, outcome: Outcome) -> bytes:
+        return self._salts[has_failed(outcome)]
+
+
+def salted_score_id(salt: bytes, target: Target) -> str:
+    return xxh3_128_hexdigest(salt + target.identity)
 
 
 class Usage(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):

@@ -10,7 +10,8 @@ from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.span import BadSpan, FieldRules, Span, UnfinishedSpan, trace_id_of
 from spanscore.spans.subject import Value
 from spanscore.tasks.funnel import Funnels, Skip
-from spanscore.tasks.plan import Task
+from spanscore.tasks.plan import Task, widest_sampler
+from spanscore.tasks.sampling import Sampler
 from spanscore.tasks.selection import Calls, Observer, Selection, TaskSelection
 
 _RECENT_SPANS = 75_000
@@ -22,6 +23,8 @@ class _Producer:
 
     resource: Mapping[str, Value]
     spans: int = 0
+    sampler: Sampler | None = None
+    sifted_out: int = 0
     wanted_by: list[TaskSelection] = field(default_factory=list)
     ruled_out_by: list[TaskSelection] = field(default_factory=list)
 
@@ -72,7 +75,11 @@ class SpanSelection(Selection):
                 continue
             producer = self._producers.get(group.encoded_resource) or self._meet(group)
             producer.spans += len(spans)
-            if producer.wanted_by:
+            if producer.sampler:
+                kept = producer.sampler.sift(spans)
+                producer.sifted_out += len(spans) - len(kept)
+                spans = kept
+            if spans and producer.wanted_by:
                 bad += self._offer_encoded(spans, producer)
         self.bad += bad
         return bad
@@ -82,6 +89,8 @@ class SpanSelection(Selection):
             self.seen += producer.spans
             for share in producer.ruled_out_by:
                 share.filtered += producer.spans
+            for share in producer.wanted_by:
+                share.not_sampled += producer.sifted_out
         self._producers.clear()
         return super().finish(funnels)
 
@@ -90,6 +99,7 @@ class SpanSelection(Selection):
         for share in self.shares:
             test = share.task.filter and share.task.filter.on_resource
             (producer.wanted_by if not test or test(producer) else producer.ruled_out_by).append(share)
+        producer.sampler = widest_sampler([share.task for share in producer.wanted_by])
         return producer
 
     def _offer_encoded(self, spans: Sequence[bytes], producer: _Producer) -> int:

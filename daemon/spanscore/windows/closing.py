@@ -168,7 +168,9 @@ class Closing(Selection):
         turns = [Turn(turn.target.load(), turn.start_ns, turn.fields, turn.bodies) for turn in found if turn]
         if not turns:
             return None
-        return Session(closed.key, turns, closed.closed_by, closed.damaged, self._plan.fields, self._plan.root)
+        return Session(
+            closed.key, turns, closed.closed_by, closed.damaged, self._plan.fields, self._plan.root
+        )
 
     def _bodies(self, closed: Closed, id_bytes: int) -> list[bytes]:
         if closed.closed_by == TOO_LARGE:

@@ -13,7 +13,7 @@ from spanscore.spans.fields import session_id
 from spanscore.spans.logs import content_records, is_model_call
 from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.span import BadSpan, Span, UnfinishedSpan, trace_id_of
-from spanscore.tasks.plan import Plan
+from spanscore.tasks.plan import Plan, widest_sampler
 from spanscore.tasks.span_selection import awaits_logs
 from spanscore.windows.gaps import NONE_SAMPLED, coverage_of, keeper, wanted_traces
 from spanscore.windows.items import in_parts
@@ -60,6 +60,7 @@ class Routing:
         self._has_sessions = bool(plan.in_scope("session"))
         self._keeps_trace = keeper(self.coverage)
         self._keeps_call = keeper(coverage_of(awaiting)) if awaiting else None
+        self._sampler = None if self._has_sessions else widest_sampler([*of_windows, *awaiting])
         self._last_left_out = 0
 
     def items_of(self, decoded: Iterable[SpanGroup | SpanLogs], time: int, offset: int) -> list[Item]:
@@ -79,7 +80,9 @@ class Routing:
     def _of_spans(self, group: SpanGroup, time: int, offset: int) -> list[Item]:
         items: list[Item] = []
         keeps_trace, keeps_call = self._keeps_trace, self._keeps_call
-        for encoded in group.spans:
+        spans = self._sampler.sift(group.spans) if self._sampler else group.spans
+        left_out = len(group.spans) - len(spans)
+        for encoded in spans:
             try:
                 trace_id = trace_id_of(encoded)
                 is_kept, may_wait = keeps_trace(trace_id), keeps_call and keeps_call(trace_id)
@@ -91,11 +94,13 @@ class Routing:
                 items += in_parts(self._item(span, _encode((group.encoded_resource, encoded)), time, offset))
                 self.routed += 1
             else:
-                self.not_sampled += 1
-                self._last_left_out = max(self._last_left_out, time)
+                left_out += 1
             if span and may_wait and awaits_logs(span):
                 key, body = trace_id + span.span_id, _encode((group.encoded_resource, encoded))
                 items += in_parts(Item(key, span.span_id, time, offset, _began(span, time), body=body))
+        if left_out:
+            self.not_sampled += left_out
+            self._last_left_out = max(self._last_left_out, time)
         return items
 
     def _item(self, span: Span, body: bytes, time: int, offset: int) -> Item:

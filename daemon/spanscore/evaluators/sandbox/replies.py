@@ -1,6 +1,7 @@
 """Reads what a worker wrote, trusting none of it. Being JSON, whatever decodes can be sent on as JSON."""
 
 from contextlib import suppress
+from functools import cache
 
 import msgspec
 
@@ -31,7 +32,7 @@ def read_outcomes(mailbox: Mailbox, calls: int) -> list[Outcome]:
         lines = [line if len(line) <= _TOO_SHORT_TO_HARM else _bounded(line) for line in lines]
     outcomes: list[Outcome] = []
     with suppress(*_UNREADABLE):
-        outcomes.extend(map(_decode_outcome, lines))
+        outcomes.extend(map(cache(_decode_outcome), lines))  # Equal outcomes become one object.
     if b'"type"' in reply or b"\\u" in reply:  # A failure may be among them.
         for index, outcome in enumerate(outcomes):
             if len(outcome) != 1 or outcome[0].error:

@@ -52,6 +52,7 @@ def _attribute(number: int, key: str, value: bytes) -> bytes:
 
 
 EVENT_NAME = b"gen_ai.evaluation.result"
+SCORE_ID_BYTES = 32
 
 _to_json = msgspec.json.encode
 _FIRST, _SECOND = Field(1), Field(2)
@@ -102,9 +103,10 @@ class Attributes:
             encoded += int_attribute(self._number, "spanscore.row", target.row)
         return encoded
 
-    def of_result(self, origin: Origin, target: Target, result: Result) -> bytes:
-        score_id, name = origin.score_id(target, result).encode(), origin.score_name(result).encode()
-        parts = [self._name[len(name)], name, self._id[len(score_id)], score_id]
+    def before_score_id(self, origin: Origin, result: Result) -> bytes:
+        """A result's attributes, up to the text of its id, which alone depends on the target."""
+        name = origin.score_name(result).encode()
+        parts = [self._name[len(name)], name]
         if result.score is not None:
             parts += self._value, pack_double(result.score)
         if result.label is not None:
@@ -119,6 +121,7 @@ class Attributes:
             parts += self._error_type(error.type.encode()), self._error_message(error.message.encode())
         if type(result) is Judged and result.usage:
             parts.append(self._of_usage(result.usage))
+        parts.append(self._id[SCORE_ID_BYTES])
         return b"".join(parts)
 
     def _of_usage(self, usage: Usage) -> bytes:

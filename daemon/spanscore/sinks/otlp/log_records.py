@@ -19,5 +19,6 @@ def encode_log_records(scores: Scores) -> bytes:
         context = _TRACE_ID(target.trace_id) + _SPAN_ID(target.span_id)
         common = shared + pack_fixed64(target.end_ns) + context + _on_record.of_target(target)
         for result in outcome:
-            by_project[target.project].append(_RECORD(common + _on_record.of_result(origin, target, result)))
+            attributes = _on_record.before_score_id(origin, result) + origin.score_id(target, result).encode()
+            by_project[target.project].append(_RECORD(common + attributes))
     return export_request(by_project)

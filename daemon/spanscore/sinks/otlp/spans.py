@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
+from typing import TypeAlias
 
 import msgspec
-from xxhash import xxh3_128_digest
+from xxhash import xxh3_64_digest, xxh3_128_digest
 
 from spanscore.sinks.annotations import annotation
 from spanscore.sinks.otlp.attributes import (
     EVENT_NAME,
+    SCORE_ID_BYTES,
     Attributes,
     TextAttribute,
     double_attribute,
@@ -18,15 +20,20 @@ from spanscore.sinks.otlp.attributes import (
 )
 from spanscore.spans.encoding import Field, pack_fixed64
 from spanscore.spans.subject import Target
-from spanscore.tasks.scores import Origin, Scores
+from spanscore.tasks.scores import Origin, Scores, salted_score_id
 from spanscore_sandbox.results import Outcome
 
 SPAN_ATTRIBUTES = 9
 
-_SPAN, _EVENT, _LINK = Field(2), Field(11), Field(13)
-_TRACE_ID, _SPAN_ID, _PARENT_ID, _NAME = Field(1), Field(2), Field(4), Field(5)
+_SPAN, _NAME, _EVENT = Field(2), Field(5), Field(11)
+_TRACE_ID, _SPAN_ID, _PARENT_ID = Field(1)[16], Field(2)[8], Field(4)[8]
+_LINK = Field(13)[len(_TRACE_ID) + 16 + len(_SPAN_ID) + 8]
 _KIND_INTERNAL, _START_TIME, _END_TIME = b"\x30\x01", b"\x39", b"\x41"
-_EVENT_NAME_AND_TIME = Field(2)(EVENT_NAME) + b"\x09"
+_EVENT_NAME, _EVENT_TIME = Field(2)(EVENT_NAME), b"\x09"
+_EVENT_TAIL_BYTES = SCORE_ID_BYTES + len(_EVENT_TIME) + 8
+
+_Template: TypeAlias = tuple[bytes, list[tuple[bytes, bytes]]]
+"""Of an outcome: the salt of its span's id, and for each event its first bytes and the salt of its id."""
 
 _on_span, _on_event = Attributes(SPAN_ATTRIBUTES), Attributes(3)
 
@@ -37,26 +44,32 @@ def encode_evaluation_spans(
     """`extra` gives further fields for each span."""
     origin, by_project = scores.origin, defaultdict(list)
     shared = _shared_fields(origin) + _START_TIME
+    templates: dict[int, _Template] = {}  # Equal outcomes from a worker are one object, and most are equal.
     for target, outcome in zip(scores.targets, scores.outcomes, strict=True):
-        time, parent, own_id = (
-            pack_fixed64(target.end_ns),
-            target.span_id,
-            origin.evaluation_span_id(target, outcome),
-        )
+        if (template := templates.get(id(outcome))) is None:
+            template = templates[id(outcome)] = _template(origin, outcome)
+        span_salt, events = template
+        time, parent = pack_fixed64(target.end_ns), target.span_id
         trace = target.trace_id or xxh3_128_digest(target.identity)  # A dataset's row has no trace.
-        ids = _TRACE_ID[len(trace)] + trace + _SPAN_ID[8]
+        ids, own_id = _TRACE_ID + trace + _SPAN_ID, xxh3_64_digest(span_salt + target.identity)
         parts = [ids, own_id, shared, time, _END_TIME, time, _on_span.of_target(target)]
         if parent:
-            parts += _PARENT_ID[8], parent, _LINK[len(ids) + 8], ids, parent
-        for result in outcome:
-            attributes = _on_event.of_result(origin, target, result)
-            length = len(_EVENT_NAME_AND_TIME) + 8 + len(attributes)
-            parts += _EVENT[length], _EVENT_NAME_AND_TIME, time, attributes
+            parts += _PARENT_ID, parent, _LINK, ids, parent
+        for head, salt in events:
+            parts += head, salted_score_id(salt, target).encode(), _EVENT_TIME, time
         if extra:
             parts.append(extra(origin, target, outcome))
         span = b"".join(parts)
         by_project[target.project].append(_SPAN[len(span)] + span)
     return export_request(by_project)
+
+
+def _template(origin: Origin, outcome: Outcome) -> _Template:
+    events = []
+    for result in outcome:
+        head = _EVENT_NAME + _on_event.before_score_id(origin, result)
+        events.append((_EVENT[len(head) + _EVENT_TAIL_BYTES] + head, origin.score_salt(result)))
+    return origin.evaluation_span_salt(outcome), events
 
 
 @lru_cache(maxsize=1024)
