@@ -50,4 +50,5 @@ def plan_from(folder: Path, tasks, **evaluators):
 
 def status_of(plan):
     plans, funnels, tallies = LivePlan(plan), Funnels(), Tallies()
-    return DaemonStatus(plans, funnels, tallies, Silence(plans, funnels, tallies), sinks={}, streams=[])
+    tallies.follow(plan, funnels)
+    return DaemonStatus(plans, funnels, tallies, Silence(plans, tallies=tallies), sinks={}, streams=[])

@@ -16,8 +16,7 @@ from spanscore.config.settings import Address
 from spanscore.evaluators.loading import load_plan
 from spanscore.evaluators.sandbox import Sandbox
 from spanscore.kafka.producer import Writer
-from spanscore.observe.page import StatusPage
-from spanscore.observe.page.examples import Exemplars
+from spanscore.observe.page import Exemplars, StatusPage
 from spanscore.observe.server import CannotListen, probes_app, serving
 from spanscore.observe.silence import Silence
 from spanscore.observe.status import DaemonStatus
@@ -86,8 +85,10 @@ async def open_daemon(
             open_topology(config, sandbox, await enter(writer(kafka)), delivery, watchers, max_calls)
         )
         load = partial(load_plan, sandbox=sandbox, judging=topology.judges)
-        reloader = Reloader(config, stamps, read, load, topology.plans)
-        silence = Silence(topology.plans, topology.funnels, tallies)
+        follow = partial(tallies.follow, funnels=topology.funnels)
+        follow(topology.plans.current)
+        reloader = Reloader(config, stamps, read, load, topology.plans, on_swap=follow)
+        silence = Silence(topology.plans, tallies=tallies)
         status = _status_of(topology, silence, delivery, reloader, stopping)
         page = StatusPage(status, exemplars, partial(_preview, config))
         probes = await _serve(probes_app(status), settings.server.listen, ("server", "listen"), config, stack)
@@ -123,12 +124,14 @@ def _status_of(
     )
 
 
-def _preview(config: Config, plan: Plan, payloads: Sequence[bytes], wanted_id: str = "") -> object:
+def _preview(
+    config: Config, plan: Plan, payloads: Sequence[bytes], wanted_id: str, logs: Sequence[bytes] = ()
+) -> object:
     from spanscore.commands import preview  # Most daemons never have a visitor.
 
     if wanted_id:
-        return preview.explain_payloads(plan, payloads, wanted_id, windows=config.settings.windows)
-    return preview.preview_payloads(plan, payloads, windows=config.settings.windows)
+        return preview.explain_payloads(plan, payloads, wanted_id, windows=config.settings.windows, logs=logs)
+    return preview.preview_payloads(plan, payloads, windows=config.settings.windows, logs=logs)
 
 
 async def _serve(

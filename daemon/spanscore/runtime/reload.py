@@ -40,6 +40,7 @@ class Reloader:
         read: Callable[[], Config],
         load: Callable[..., Awaitable[Plan]],
         plans: LivePlan,
+        on_swap: Callable[[Plan], None],
     ) -> None:
         """The `stamps` are from before the first plan was loaded."""
         self._started_with = self._running = self._latest = config
@@ -47,6 +48,7 @@ class Reloader:
         self._read = read
         self._load = load
         self._plans = plans
+        self._on_swap = on_swap
         self._assembled = assembled_for(plans.current.tasks)
         self.status = Reloads()
         self._asked = asyncio.Event()
@@ -84,6 +86,7 @@ class Reloader:
         self._plans.current, unstarted = startable(
             _with_minimums_of(self._plans.current, plan), self._assembled
         )
+        self._on_swap(self._plans.current)
         self._running, self._awaited = self._latest, ()
         self.status.succeeded += 1
         self.status.problems = ()
