@@ -102,7 +102,7 @@ class Deployment(Project):
 
     def provoke_snapshots(self):
         """One is written after 16 MB of a partition's input. No task scores these traces."""
-        bulk = [make_trace(answer="x" * 900_000, session="bulk", name="bulk", children=0) for _ in range(40)]
+        bulk = [make_trace(answer="x" * 900_000, session="bulk", name="bulk", children=1) for _ in range(40)]
         self.send_whole([bulk])
         for role in ("traces", "sessions"):
             wait_until(lambda role=role: asyncio.run(self.has_snapshot(role)), 60)

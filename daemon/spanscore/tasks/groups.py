@@ -19,6 +19,7 @@ _CONTENT_KEY = re.compile(
         (?!\.mime_type$|(?<=gen_ai.output)\.type$)(\.|$)
     | (^|[._])prompt(s|_template)?(?!\.(name|version|id|label|vendor)$)(\.|$)
     | (^|[._])(request|response)(\.object(\.|$)|$)
+    | agents?\.task$
     """,
     re.VERBOSE,
 )

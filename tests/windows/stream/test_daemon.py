@@ -94,18 +94,18 @@ def test_a_trace_that_began_under_a_smaller_sample_is_not_taken_for_whole(projec
     with_window_tasks(project, "trace", trace_quiet="500ms")
     project.configure(tasks={"trace": {"sample": "0%"}})
     daemon = project.start()
-    cut = make_trace(start_ns=time.time_ns())
-    scatter(project, [cut[:-1]])
-    wait_until(lambda: daemon.metric("window_spans_total", outcome="not_sampled") == 2)
+    call, step, root = make_trace(start_ns=time.time_ns())
+    scatter(project, [[step]])
+    wait_until(lambda: daemon.metric("window_spans_total", outcome="not_sampled") == 1)
     session = {"scope": "session", "sample": "100%", "evaluators": ["ids"]}
     project.configure(tasks={"trace": {"sample": "100%"}, "later": session})
     wait_until(lambda: daemon.metric("reloads_total", outcome="succeeded"))
     assert daemon.logs("restart")[0]["settings"] == ["tasks.later"]
     assert not [sample for sample in daemon.samples() if sample.labels.get("task") == "later"]
 
-    cut[-1].end_time_unix_nano = time.time_ns()
+    root.end_time_unix_nano = time.time_ns()
     whole = make_trace(start_ns=time.time_ns())
-    scatter(project, [cut[-1:], whole])
+    scatter(project, [[call, root], whole])
     wait_until(lambda: daemon.metric("scored_total") and daemon.metric("skipped_total", reason="incomplete"))
     assert labels_by_trace(project) == expected_labels([whole])
 
@@ -139,14 +139,14 @@ def test_an_unknown_format_stops_the_daemon(project):
 def test_open_traces_that_retention_deleted_are_reported_and_their_rest_is_not_scored(project):
     with_window_tasks(project, "trace", trace_quiet="500ms")
     daemon, internal = project.start(), f"{project.group}.traces"
-    cut = make_trace(start_ns=time.time_ns())
-    scatter(project, [cut[:-1]])
+    call, step, root = make_trace(start_ns=time.time_ns())
+    scatter(project, [[step]])
     wait_until(lambda: daemon.metric("windows_open"))
     assert daemon.stop() == 0
     for partition, offset in project.broker.committed(internal, internal).items():
         project.broker.delete_records(internal, partition, offset)
-    cut[-1].end_time_unix_nano = time.time_ns()
-    scatter(project, [cut[-1:]])
+    root.end_time_unix_nano = time.time_ns()
+    scatter(project, [[call, root]])
     daemon = project.start()
     wait_until(lambda: daemon.metric("skipped_total", reason="incomplete"))
     assert (daemon.metric("window_states_lost_total"), project.scores()) == (4, [])
@@ -189,18 +189,15 @@ def backend():
         yield server
 
 
-def test_a_sink_that_is_down_bounds_what_is_in_flight_and_loses_no_window(project, backend):
+def test_scores_of_windows_overflow_while_a_sink_is_down_and_none_is_lost(project, backend):
     backend.default, sinks = Reply(503), {"otlp": {"endpoint": backend.http_url}}
     with_window_tasks(project, "trace", "session", trace_quiet="200ms", session_idle="1s")
     project.configure(sinks=sinks, kafka={"buffer": "1MB"})
     daemon = project.start()
     traces = [make_trace(f"q{n}", "x" * 400_000, session=f"s{n}") for n in range(80)]
-    scatter(project, traces[:70])
-    wait_until(
-        lambda: daemon.metric("pending", task="trace") > 30 and daemon.metric("lag_records", stage="traces")
-    )
-    scatter(project, traces[70:])
-    assert (daemon.metric("pending", task="trace") < 50, daemon.metric("scored_total")) == (True, 0)
+    scatter(project, traces)
+    wait_until(lambda: daemon.metric("handed_on_total") == 160, 60)
+    assert (daemon.metric("pending"), daemon.metric("scored_total")) == (0, 0)
     backend.default = Reply()
     wait_until(lambda: daemon.metric("scored_total") == 160, 60)
     assert labels_by_trace(project) == expected_labels(traces)
