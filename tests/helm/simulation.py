@@ -52,7 +52,9 @@ class Traffic:
         """The turns of those that begin in this step, each with the step in which it is scored."""
         has_changed = self.then is not None and step >= self.change_at * _STEPS_AN_HOUR
         share, group = self.then if has_changed else self.share, self.group and {"model": self.group}
-        for _ in range(int(self.scores_an_hour / _STEPS_AN_HOUR / self.turns + rng.random())):
+        # increase() guesses at what came before a series' first scrape, so that is kept to a real interval's.
+        seconds = STEP if step else 30
+        for _ in range(int(self.scores_an_hour * seconds / 3600 / self.turns + rng.random())):
             # An int hashes the same in every process, so the simulation can be repeated.
             target = Target(b"", session_id=rng.getrandbits(48), sample_rate=self.rate, group=group)
             target.forced, usual, at = self.forced, rng.random() < share, rng.random()

@@ -10,7 +10,7 @@ from spanscore.observe.tallies import Tallies
 from spanscore.spans.subject import Target
 from spanscore.tasks.funnel import HANDED_ON
 from spanscore.tasks.selection import Calls
-from spanscore_sandbox.results import Result
+from spanscore_sandbox.results import Result, failed
 from tests.support.plans import InProcess, config_from, status_of
 
 CONFIG = """
@@ -140,3 +140,17 @@ def test_values_that_never_come_twice_make_few_series(tmp_path):
     grouped = Grouped(tmp_path)
     ever = set().union(*(grouped.after(90, *(f"{n}.{k}" for k in range(30))) for n in range(40)))
     assert len(ever) <= 2 * 20 + 1
+
+
+def test_a_revision_counts_its_own_calls_whatever_the_sinks_do(tmp_path):
+    status = vitals_in(tmp_path)
+    binding = status.plans.current.by_name["t", "unknown"]
+    error, other = failed("exception", "a")[0], failed("timeout", "b")[0]
+    deliver(status, "unknown", (Result(1.0),), (error, other), (Result(1.0), error), (), HANDED_ON)
+    earlier = replace(binding, origin=replace(binding.origin, version="earlier"))
+    status.tallies.delivered(Calls(earlier, [], [Target(b"")] * 2), [(error,), (Result(0.0),)])
+    (figures,) = [each for each in task_figures(status)[0].bindings if each.binding is binding]
+    assert (figures.funnel.scored, figures.funnel.failed, figures.partly_failed) == (2, 1, 1)
+    assert figures.scores[0].sampled.scores.mean == 1
+    assert series(status, "errors_total", "evaluator", "type")["unknown", "exception"] == 3
+    assert series(status, "score_count", "name")["unknown",] == 3

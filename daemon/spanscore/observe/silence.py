@@ -41,9 +41,7 @@ class Silence:
         self.silent = set(filter(self._is_silent, self.plans.current.bindings()))
 
     def _is_silent(self, binding: Binding) -> bool:
-        funnel = self.tallies.funnel(binding)
-        # A call counts as failed if one of its scores did, though the others are delivered.
-        if funnel.scored or funnel.handed_on or self.tallies.revision(binding).series:
+        if self.tallies.has_scored(binding) or (funnel := self.tallies.revision(binding).funnel).handed_on:
             return False
         if binding in self.silent:
             return True

@@ -17,6 +17,9 @@ Measure: TypeAlias = Literal["score", "bad"]
 """What a mean is of: the scores, or 1 for each bad result and 0 for any other."""
 MEASURES: tuple[Measure, ...] = ("score", "bad")
 
+_Row: TypeAlias = tuple[float | None, int, int]
+"""A score, the slot of its session, and how many times it came."""
+
 _LARGEST = 1e12
 """Times the evaluator's scale. A sum that held a larger score would lose the digits of ordinary ones."""
 
@@ -33,16 +36,10 @@ class Series(NamedTuple):
 class Results:
     """Results of one series that differ only in their scores and their sessions."""
 
-    def __init__(
-        self,
-        binding: Binding,
-        label: str | None,
-        weight: float,
-        rows: Sequence[tuple[float | None, int, int]],
-    ) -> None:
-        """A row has a score, the slot of its session, and how many times it came."""
+    def __init__(self, binding: Binding, label: str | None, rate: float, rows: Sequence[_Row]) -> None:
         scores, slots, times = zip(*rows, strict=True)
-        self.weight, self.count = weight, sum(times)
+        self.weight = weight = 1 / rate
+        self.count = sum(times)
         self.has_verdict = label is not None and label.lower() in ("pass", "fail")
         is_bad = binding.quality.is_bad
         self.bad = Values(weight, [is_bad(score, label) for score in scores], slots, times)
@@ -137,16 +134,32 @@ class Revision:
         self.changed_at = changed_at
         """In epoch seconds. None if it has run since the start."""
         self.series: dict[Series, SeriesStats] = {}
+        self.calls: Counter[str] = Counter()
+        """Those that gave results (`all`), only errors (`failed`), or some errors (`partly_failed`)."""
         self._meaning, self._selection = _definition(task, binding)
         self._funnel, self._before = funnel, replace(funnel, skipped=funnel.skipped.copy())
 
     @property
     def funnel(self) -> Funnel:
-        counts = ("seen", "arrived", "scored", "failed", "handed_on", "skipped")
-        own = replace(
-            self._funnel, **{n: getattr(self._funnel, n) - getattr(self._before, n) for n in counts}
+        """Counts a result when it is made, since a sink's queue may hold it until after a reload."""
+        now, before, calls = self._funnel, self._before, self.calls
+        skipped = now.skipped - before.skipped
+        del skipped[Skip.REJECTED]
+        return Funnel(
+            seen=now.seen - before.seen,
+            arrived=now.arrived - before.arrived,
+            scored=calls["all"] - calls["failed"],
+            failed=calls["failed"],
+            pending=now.pending,
+            handed_on=now.handed_on - before.handed_on,
+            skipped=skipped,
+            last_missing=now.last_missing if skipped[Skip.MISSING_VARIABLE] else None,
         )
-        return own if own.skipped[Skip.MISSING_VARIABLE] else replace(own, last_missing=None)
+
+    def add(self, series: Series, results: Results, label: str | None, now: float) -> None:
+        if series not in self.series:
+            self.series[series] = SeriesStats(Histogram(results.histogram.bounds))
+        self.series[series].add(results, label, now)
 
     def continues_as(self, task: Task, binding: Binding) -> bool:
         return (self._meaning, self._selection) == _definition(task, binding)

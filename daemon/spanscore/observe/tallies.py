@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from spanscore.analysis.score_lines import group_text
 from spanscore.observe.means import SLOTS
-from spanscore.observe.stats import Counters, Results, Revision, Series, SeriesStats, meaning_of
+from spanscore.observe.stats import Counters, Results, Revision, Series, meaning_of
 from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.funnel import Funnel, Funnels
 from spanscore.tasks.groups import OTHER
@@ -66,11 +66,10 @@ class Tallies:
         assert revision
         return revision
 
-    def funnel(self, binding: Binding) -> Funnel:
-        """Its counts in its current revision."""
+    def has_scored(self, binding: Binding) -> bool:
+        """In its current revision. Once it has, the answer costs nothing."""
         revision = self._of(binding).revision
-        assert revision
-        return revision.funnel
+        return bool((revision and revision.series) or self.revision(binding).series)
 
     def _of(self, binding: Binding) -> "BindingTally":
         key = binding.origin.task, binding.origin.entry
@@ -90,6 +89,7 @@ class BindingTally:
         self._clock = clock
         self._group_by: tuple[str, ...] = ()
         self._unfolded: Counter[tuple[Any, ...]] = Counter()
+        self._unfolded_calls = 0
         self._names: set[str] = set()
         self._labels: set[str] = set()
         self._groups = Groups(self._retire)
@@ -116,40 +116,42 @@ class BindingTally:
                     hash(t.session_id or t.trace_id) % SLOTS,
                     r.name,
                     r.label,
-                    r.error and r.error.type,
-                    not t.forced and t.sample_rate,
+                    r.error and _failure(r, outcome),
+                    not t.forced and t.sample_rate,  # False for what only `always` let in.
                     t.group and tuple(t.group.values()),
                 )
                 for t, outcome in zip(calls.targets, outcomes, strict=True)
                 for r in outcome
             ]
         )
+        self._unfolded_calls += len(outcomes) - outcomes.count(())
         if len(self._unfolded) > _MOST_UNFOLDED:
             self.folded()
 
     def folded(self) -> "BindingTally":
-        alike = defaultdict(list)
-        for (score, slot, name, label, error, rate, group), times in self._unfolded.items():
-            alike[name, label, error, rate, group, score is None].append((score, slot, times))
-        self._unfolded.clear()
-        binding, now, revision = self.binding, self._clock(), self.revision
-        current = revision.series if revision and revision.takes(binding, self._group_by) else None
-        for (name, label, error, rate, values, _), rows in alike.items():
-            if error:
-                self.errors[error if error in ERROR_TYPES else OTHER] += sum(row[2] for row in rows)
-                continue
-            text = group_text(values or ())
-            group = text and self._groups.admit(text, self._group_by, binding.max_groups, now)
+        is_current = self.revision and self.revision.takes(self.binding, self._group_by)
+        revision, now = self.revision if is_current else None, self._clock()
+        calls, alike = Counter(all=self._unfolded_calls), defaultdict(list)
+        for (score, slot, name, label, failure, rate, group), times in self._unfolded.items():
+            if failure:
+                self.errors[failure[0] if failure[0] in ERROR_TYPES else OTHER] += times
+                calls[failure[1]] += times
+            else:
+                alike[name, label, rate, group, score is None].append((score, slot, times))
+        self._unfolded, self._unfolded_calls = Counter(), 0
+        for (name, label, rate, values, _), rows in alike.items():
+            group = group_text(values or ())
+            group = group and self._groups.admit(group, self._group_by, self.binding.max_groups, now)
             series, results = (
                 self._series(name, not rate, group),
-                Results(binding, label, 1 / (rate or 1), rows),
+                Results(self.binding, label, rate or 1, rows),
             )
             self.too_large += results.too_large
             self.counters[series].add(results, label := self._label(label))
-            if current is not None:
-                if series not in current:
-                    current[series] = SeriesStats(Histogram(binding.buckets))
-                current[series].add(results, label, now)
+            if revision:
+                revision.add(series, results, label, now)
+        if revision:
+            revision.calls += calls
         return self
 
     def _series(self, name: str | None, forced: bool, group: str) -> Series:
@@ -172,6 +174,14 @@ class BindingTally:
             del self.counters[series]
         if self.revision:
             self.revision.retire(group)
+
+
+def _failure(result: Result, outcome: Outcome) -> tuple[str, str | None]:
+    """Its type and, for a call's first error, what that makes of the call."""
+    assert result.error
+    errors = [each for each in outcome if each.error]
+    effect = "failed" if len(errors) == len(outcome) else "partly_failed"
+    return result.error.type, effect if result is errors[0] else None
 
 
 @dataclass(slots=True)

@@ -307,6 +307,7 @@ async def test_under_run_it_follows_a_slow_evaluator_a_rejecting_sink_and_a_lost
     await expect(card(tab, "Sink otlp")).to_contain_text(
         re.compile("Failing.*400.*overflow topic", re.DOTALL)
     )
+    await expect(tab.locator("#task-all .lead")).to_contain_text("500 scored")
     for task in ("all", "slow"):
         await expect(tab.locator(f"#task-{task} .funnel .legend")).to_have_text("500 seen 500 selected")
 
@@ -318,4 +319,4 @@ async def test_under_run_it_follows_a_slow_evaluator_a_rejecting_sink_and_a_lost
         apache_kafka.thaw()
     server.default = Reply()
     await expect(card(tab, "Kafka")).to_contain_text("Connected")
-    await expect(tab.locator("#task-all .lead")).to_contain_text(re.compile(r"([5-9]\d\d|1,\d+) scored"))
+    await expect(card(tab, "Sink otlp")).to_contain_text(re.compile(r"Working([5-9]\d\d|1,\d+) delivered"))

@@ -3,6 +3,7 @@ import html
 import re
 import threading
 import time
+from urllib.request import urlopen
 
 import pytest
 
@@ -14,18 +15,25 @@ from spanscore.runtime.status import StreamStatus
 from spanscore.sinks.status import SinkStats
 from spanscore.spans.subject import Target
 from spanscore.util.errors import BadInput
+from tests.judges.teaching import student_file
+from tests.support.daemon import answer
 from tests.support.otlp import make_request
 from tests.support.plans import config_from
+from tests.support.provider import Answer, Provider, judge
 from tests.support.traces import make_trace
-from tests.support.wait import eventually
+from tests.support.wait import eventually, wait_until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+def text_of(page):
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
 
 
 async def words(site, path="/"):
     response, page = await site.request(path)
     assert response.status == 200
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
+    return text_of(page)
 
 
 @pytest.mark.parametrize("host", ["shop.example", "localhost.shop.example:9465", "127.0.0.1@shop.example"])
@@ -206,3 +214,32 @@ async def test_a_link_escapes_what_a_span_supplies():
 async def test_a_bad_trace_url_is_refused_with_the_fix(tmp_path, template, fix):
     with pytest.raises(BadInput, match=f"page.trace_url.*; .*{re.escape(fix)}"):
         config_from(tmp_path, f'evaluators: {{}}\npage: {{trace_url: "{template}"}}')
+
+
+async def test_under_run_it_shows_a_student_a_thinned_sample_a_judged_question_and_missing_sessions(project):
+    (project.folder / "j.student").write_bytes(student_file())
+    with Provider() as provider:
+        provider.default = Answer({"label": "bad", "explanation": "Too curt."})
+        project.configure(
+            providers={"main": provider.settings()},
+            windows={"trace_quiet": "1s"},
+            evaluators={
+                "taught": judge(student="j.student", audit="0%"),
+                "plain": judge(),
+                "thinned": judge(budget={"calls_per_day": 100}),
+            },
+            tasks={
+                "all": {"filter": "output = 'sorry cannot unable'", "evaluators": ["taught", "thinned"]},
+                "one": {"filter": "output = 'No.'", "sample": "100%", "evaluators": ["plain"]},
+                "chats": {"scope": "session", "sample": "100%", "evaluators": ["length"]},
+            },
+        )
+        url = project.start().url("page")
+        project.send([*(answer("sorry cannot unable") for _ in range(300)), *make_trace("May I?", "No.")])
+        for shown in (
+            r"taught has a student, which gave 100% of its answers",
+            r"thinned is thinned to \S+% of the sample by its budget",
+            r"plain Too curt\. \S+ Question May I\? Answer output No\.",
+            r"chats / length scores nothing no trace has a session id",
+        ):
+            wait_until(lambda: time.sleep(0.1) or re.search(shown, text_of(urlopen(url).read().decode())))  # noqa: B023

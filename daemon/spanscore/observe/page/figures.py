@@ -168,20 +168,17 @@ class BindingFigures:
     @property
     def queued(self) -> int:
         """Another replica may take up what this one queued, so it counts only while some queue holds work."""
-        waiting = self.funnel.handed_on - (self.funnel.seen - self.funnel.arrived)
+        funnel = self.funnel
+        waiting = funnel.arrived - funnel.scored - funnel.failed - funnel.skipped.total() - funnel.pending
         return max(0, waiting) if any(any(q.status.lag.values()) for q in self._status.queues) else 0
 
     @property
     def parts(self) -> list[Part]:
         """What became of those that the task selected."""
         funnel = self.funnel
-        results = max((score.sampled.count + score.always.count for score in self.scores), default=0)
-        # A call counts as failed if one of its scores did, though the others are delivered.
-        partly = min(funnel.failed, results - funnel.scored - funnel.skipped[Skip.REJECTED] - self.queued)
-        partly = max(0, partly)
         return [
-            Part("scored", funnel.scored + partly, "good"),
-            Part("failed", funnel.failed - partly, "bad"),
+            Part("scored", funnel.scored, "good"),
+            Part("failed", funnel.failed, "bad"),
             *(
                 Part(why.replace("_", " "), funnel.skipped[why], "warn")
                 for why in Skip
@@ -193,7 +190,7 @@ class BindingFigures:
 
     @property
     def partly_failed(self) -> int:
-        return self.funnel.failed - self.parts[1].count
+        return self.revision.calls["partly_failed"]
 
     @property
     def is_broken(self) -> bool:
