@@ -1,6 +1,7 @@
 """Runs the daemon, or the baseline, over one topic, and returns what it cost and what it scored."""
 
 import json
+import resource
 import statistics
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from tests.support.kafka_topics import unique_name
 from tests.support.otlp_server import OtlpServer
 
 POLICY = str(Path(__file__).with_name("policy.py"))
+RAW_OUTPUT = "attributes.output.value"
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Job:
     spans: int
     percent: float = 100
     kind: str = "AGENT"
-    variable: str = "attributes.output.value"
+    variable: str = RAW_OUTPUT
     sink: str = "kafka"
     services: int = 0
     """If set, there is a task for each of this many services."""
@@ -70,6 +72,24 @@ def run_daemon(kafka, job: Job) -> tuple[Cost, dict]:
         return cost, scores | {bytes.fromhex(line["span_id"]): line["score"] for line in project.scores()}
 
 
+def drain(kafka, topics: list[str], **settings) -> tuple[float, int]:
+    """The CPU-seconds of `run --drain` beyond those of a run that finds nothing, and the number of scores."""
+    costs = []
+    for read in ([kafka.create_topic() for _ in topics], topics):
+        with new_project(kafka, Job(read[0], 0)) as project:
+            sink = kafka.create_topic(partitions=1)
+            project.configure(
+                kafka={"log_topics": read[1:]},
+                sinks={"file": None, "kafka": {"topic": sink}},
+                tasks={"bench": None},
+            )
+            project.configure(**settings)
+            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            assert project.start("--drain", ready=False).process.wait() == 0
+            costs.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+    return costs[1] - costs[0], len(scores_in(kafka.read_all(sink)))
+
+
 def run_baseline(kafka, job: Job) -> tuple[Cost, dict]:
     group, topic = unique_name("baseline"), kafka.create_topic(partitions=1)
     arguments = [kafka.address, job.topic, group, topic, json.dumps(job.percent / 100), job.kind]
@@ -83,12 +103,14 @@ class Race:
     theirs: list[float]
     """Spans per CPU-second, for each repeat."""
     scores: dict
+    their_scores: int
 
     def __str__(self) -> str:
         words = f"{_spread(self.ours)} spans per CPU-second, {len(self.scores):,} scores"
         if not self.theirs:
             return words
-        return f"{words}; baseline {_spread(self.theirs)}; {self.rate / statistics.median(self.theirs):.2f}x"
+        words += f"; baseline {_spread(self.theirs)}, {self.their_scores:,} scores"
+        return f"{words}; {self.rate / statistics.median(self.theirs):.2f}x"
 
     @property
     def rate(self) -> float:
@@ -96,8 +118,8 @@ class Race:
 
 
 def race(kafka, job: Job, repeats: int, *, against_baseline: bool = True) -> Race:
-    """The two take turns, and must give the same score to the same spans."""
-    ours, theirs = [], []
+    """The two take turns. On a raw attribute, they must give the same score to the same spans."""
+    ours, theirs, expected = [], [], {}
     for _ in range(repeats):
         cost, scores = run_daemon(kafka, job)
         ours.append(job.spans / cost.cpu_seconds)
@@ -105,8 +127,9 @@ def race(kafka, job: Job, repeats: int, *, against_baseline: bool = True) -> Rac
         if against_baseline:
             cost, expected = run_baseline(kafka, job)
             theirs.append(job.spans / cost.cpu_seconds)
-            assert scores == expected, f"the scores differ: {len(scores)} against {len(expected)}"
-    return Race(ours, theirs, scores)
+            if job.variable == RAW_OUTPUT:
+                assert scores == expected, f"the scores differ: {len(scores)} against {len(expected)}"
+    return Race(ours, theirs, scores, len(expected))
 
 
 def _spread(rates: list[float]) -> str:

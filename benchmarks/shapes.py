@@ -7,7 +7,7 @@ from dataclasses import replace
 from benchmarks import traffic
 from benchmarks.rig import Job, race, run_daemon
 from tests.support.kafka import ApacheKafka
-from tests.support.otlp import TRACES
+from tests.support.otlp import LIBRARIES
 
 _ROOMY = {"max.message.bytes": str(2**22)}
 
@@ -34,25 +34,22 @@ def encodings(kafka, show):
     for codec in ("gzip", "snappy", "lz4", "zstd"):
         job = job_of(kafka, 100_000, traffic.requests(100_000), codec)
         show(codec, job)
-        show(f"{codec}, 10%", replace(job, percent=10))
     job = job_of(kafka, 50_000, traffic.json_requests(50_000))
     show("OTLP/JSON", job, against_baseline=False)
     show("OTLP/JSON, 10%", replace(job, percent=10), against_baseline=False)
 
 
 def recorded(kafka, show):
-    spans, records = traffic.recorded(["openinference-openai", "openinference-langchain"], 60_000)
+    spans, records = traffic.recorded(["openinference-openai", "openinference-langchain"], 100_000)
     show("recorded OpenInference, raw output.value", job_of(kafka, spans, records, kind="LLM"))
-    spans, records = traffic.recorded(
-        [folder.name for folder in TRACES.iterdir() if folder.is_dir()], 100_000
-    )
+    spans, records = traffic.recorded(LIBRARIES, 150_000, as_sent=False)
     job = job_of(kafka, spans, records, kind="LLM", variable="output")
-    show("recorded from 12 libraries, output", job, against_baseline=False)
-    show(
-        "recorded from 12 libraries, messages",
-        replace(job, variable="messages[-1].content"),
-        against_baseline=False,
-    )
+    show("all the libraries in protobuf, output", job)
+    show("the same, 10%", replace(job, percent=10))
+    show("the same, messages", replace(job, variable="messages[-1].content"), against_baseline=False)
+    job = job_of(kafka, *traffic.recorded(LIBRARIES, 150_000), kind="LLM", variable="output")
+    for percent in (100, 10, 1):
+        show(f"all the libraries as sent, {percent}%", replace(job, percent=percent), against_baseline=False)
 
 
 def sinks(kafka, show):

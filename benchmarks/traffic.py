@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from benchmarks.policy import CODENAMES, DISCLAIMER
-from tests.support.otlp import as_json, make_request, make_span, recorded_requests, views_of
+from spanscore.spans.fields import SESSION_KEYS
+from spanscore.spans.otlp import shallow_decode
+from tests.support.otlp import as_json, key_values, make_request, make_span, recorded_requests, views_of
 
 _PROSE = """the order was shipped on monday and should arrive within three days please check your account for
 tracking details refund policy allows returns our team can help with billing questions thanks"""
 _WORDS = _PROSE.split()
 _DISTINCT = 500
-_JSON_ID = re.compile(rb'(?:(?<=Id":")|(?<=Id": "))[0-9a-f]{16,32}(?=")')
+_SESSION = b"renamed-each-round"
 
 
 def requests(spans: int, per_record: int = 50, size: int = 4096, services: int = 1) -> Iterator[bytes]:
@@ -29,26 +31,52 @@ def requests(spans: int, per_record: int = 50, size: int = 4096, services: int =
 
 
 def json_requests(spans: int) -> Iterator[bytes]:
-    rng, templates = random.Random(1), [as_json(request) for request in requests(1000)]
-    for number in range(spans // 50):
-        yield _with_new_ids(templates[number % len(templates)], rng)
+    return repeated([as_json(request) for request in requests(1000)], spans // 1000)
 
 
-def recorded(libraries: list[str], at_least: int) -> tuple[int, Iterator[bytes]]:
-    """The libraries' own requests over and over, each time under new ids, and how many spans that makes."""
-    rng = random.Random(1)
-    payloads = [payload for library in sorted(libraries) for payload in recorded_requests(library)]
+def recorded(libraries: list[str], at_least: int, *, as_sent: bool = True) -> tuple[int, Iterator[bytes]]:
+    """The libraries' own requests over and over, and how many spans that makes.
+
+    Unless `as_sent`, OTLP/JSON becomes protobuf, and each library's traces of one round are a session.
+    """
+    payloads = [
+        payload if as_sent else _in_session(payload, number)
+        for number, library in enumerate(libraries)
+        for payload in recorded_requests(library)
+    ]
     in_a_round = sum(len(views_of(payload)) for payload in payloads)
     rounds = -(-at_least // in_a_round)
-    return rounds * in_a_round, (_with_new_ids(payload, rng) for _ in range(rounds) for payload in payloads)
+    return rounds * in_a_round, repeated(payloads, rounds)
 
 
-def _with_new_ids(payload: bytes, rng: random.Random) -> bytes:
-    if payload.startswith(b"{"):
-        return _JSON_ID.sub(lambda found: rng.randbytes(len(found[0]) // 2).hex().encode(), payload)
-    request = ExportTraceServiceRequest.FromString(payload)
-    for span in (s for group in request.resource_spans for scope in group.scope_spans for s in scope.spans):
-        span.trace_id, span.span_id = rng.randbytes(16), rng.randbytes(8)
+def repeated(payloads: list[bytes], rounds: int, ids_from: list[bytes] | None = None) -> Iterator[bytes]:
+    """Each round has ids of its own, by which spans still find their parents and log records their spans."""
+    spans = [span for payload in ids_from or payloads for span in views_of(payload)]
+    ids = sorted({each for span in spans for each in (span.trace_id, span.span_id)})
+    forms = [*ids, *(each.hex().encode() for each in ids), _SESSION]
+    pieces = [re.split(b"(%s)" % b"|".join(map(re.escape, forms)), payload) for payload in payloads]
+    rng = random.Random(1)
+    for _ in range(rounds):
+        new = [rng.randbytes(len(each)) for each in ids]
+        new += [each.hex().encode() for each in (*new, rng.randbytes(len(_SESSION) // 2))]
+        renamed = dict(zip(forms, new, strict=True))
+        for parts in pieces:
+            yield b"".join([renamed.get(part, part) for part in parts])
+
+
+def _in_session(payload: bytes, number: int) -> bytes:
+    request = ExportTraceServiceRequest()
+    for group in shallow_decode(payload):
+        resource_spans = request.resource_spans.add()
+        resource_spans.resource.ParseFromString(group.encoded_resource)
+        spans = resource_spans.scope_spans.add().spans
+        for encoded in group.spans:
+            (span := spans.add()).ParseFromString(encoded)
+            others = [pair for pair in span.attributes if pair.key not in SESSION_KEYS]
+            if len(others) < len(span.attributes) or not span.parent_span_id:
+                others += key_values({"session.id": f"{number}-{_SESSION.decode()}"})
+                span.ClearField("attributes")
+                span.attributes.extend(others)
     return request.SerializeToString()
 
 
