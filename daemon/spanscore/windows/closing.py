@@ -16,9 +16,9 @@ from spanscore.tasks.records import StoredTarget
 from spanscore.tasks.selection import Observer, Selection, TaskSelection, environment_of
 from spanscore.tasks.variables import SpanInTrace
 from spanscore.windows.assembler import TOO_LARGE, Closed, Event, Joined
-from spanscore.windows.gaps import NOTHING, coverage_of, keeper
+from spanscore.windows.gaps import NOTHING, coverage_of, keeper, keeps_all
 from spanscore.windows.items import in_parts, is_span_key, joined
-from spanscore.windows.records import IS_LOGS, LOGS_MARK, Item, StoredTurn
+from spanscore.windows.records import IS_LOGS, IS_ONE_SESSION, LOGS_MARK, Item, StoredTurn
 from spanscore.windows.session import Session, Turn, reads_spans, session_key, turn_of
 from spanscore.windows.store import Store
 from spanscore.windows.trace import Trace, spans_from
@@ -59,8 +59,16 @@ class Closing(Selection):
     """Tasks of one stage see different subjects, so each share counts its own."""
 
     def __init__(
-        self, plan: Plan, scope: Scope, store: Store, session_idle: float, observer: Observer | None = None
+        self,
+        plan: Plan,
+        scope: Scope,
+        store: Store,
+        session_idle: float,
+        observer: Observer | None = None,
+        *,
+        only_sampled: bool = False,
     ) -> None:
+        """With `only_sampled`, `take` does not decode or return a trace that no task samples."""
         awaiting = [task for task in plan.tasks if task.awaits_logs and scope == "trace"]
         super().__init__([*plan.in_scope(scope), *awaiting], observer)
         self.for_sessions: list[Item] = []
@@ -74,6 +82,7 @@ class Closing(Selection):
         self._notes_environment = any(task.notes_environment for task in plan.tasks)
         self._coverage = coverage_of(plan.in_scope("session"))
         self._keeps_session = keeper(self._coverage)
+        self._keeps_trace = keeper(coverage_of(plan.in_scope("trace"))) if only_sampled else keeps_all
 
     def take(self, event: Event, *, scored: bool = True) -> Trace | Session | None:
         subject = None
@@ -125,6 +134,8 @@ class Closing(Selection):
                     _skip_fragment(share, closed, trace_id)
 
     def _trace(self, closed: Closed) -> Trace | None:
+        if not self._may_be_sampled(closed):
+            return None
         bodies = self._bodies(closed, _SPAN_ID_BYTES)
         incomplete = closed.damaged or not closed.window.whole
         spans = self._spans(bodies)
@@ -132,6 +143,13 @@ class Closing(Selection):
         if closed.window.session and self._coverage != NOTHING:
             self._to_session(closed, trace, bodies)
         return trace
+
+    def _may_be_sampled(self, closed: Closed) -> bool:
+        """A session task has every trace assembled, and most need not be decoded."""
+        session, is_certain = closed.window.session, closed.window.flags & IS_ONE_SESSION
+        return self._keeps_trace(closed.key) or bool(
+            session and (self._keeps_session(session) or not is_certain)
+        )
 
     def _spans(self, bodies: list[bytes]) -> list[Span]:
         """Puts any log records on their spans, in `bodies` too."""

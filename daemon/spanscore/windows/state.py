@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from spanscore.config.windows import Rules
 from spanscore.spans.subject import Scope
-from spanscore.windows.records import IS_LOGS, IS_NO_CALL, IS_TOP, Gaps, Item
+from spanscore.windows.records import IS_LOGS, IS_NO_CALL, IS_ONE_SESSION, IS_TOP, Gaps, Item
 
 # What each costs in memory, as measured.
 _WINDOW_BYTES, _MEMBER_BYTES, WAITING_BYTES, KEY_BYTES = 850, 130, 500, 100
@@ -28,7 +28,7 @@ class OpenWindow(Struct, gc=False):
     due: int
     """When it is next looked at, which is never after its deadline."""
     refs: dict[bytes, int] = {}
-    """Each item's partition in the store, by its id."""
+    """Each item's place in the store, by its id."""
     size: int = 0
     rooted: bool = False
     awaited: dict[bytes, bool] = {}
@@ -38,8 +38,8 @@ class OpenWindow(Struct, gc=False):
     session: bytes = b""
     cut: bool = False
     """It goes on from a window that a limit closed."""
-    flags: int = IS_LOGS | IS_NO_CALL
-    """IS_LOGS and IS_NO_CALL if every item has them, and IS_TOP if any has."""
+    flags: int = IS_LOGS | IS_NO_CALL | IS_ONE_SESSION
+    """It has IS_LOGS and IS_NO_CALL if every item has them, and IS_TOP if any has."""
 
     @property
     def whole(self) -> bool:
@@ -49,7 +49,8 @@ class OpenWindow(Struct, gc=False):
     def admit(self, item: Item, ref: int, size: int, now: int) -> None:
         self.refs[item.id] = ref
         self.size += size
-        self.flags = self.flags & (item.flags | IS_TOP) | item.flags & IS_TOP
+        agrees = not (item.session and self.session) or item.session == self.session
+        self.flags = self.flags & (item.flags | IS_TOP | IS_ONE_SESSION * agrees) | item.flags & IS_TOP
         self.last, self.began = now, min(self.began, item.began)
         if self.awaited.pop(item.id, True) is False:
             self.awaited_here -= 1

@@ -7,7 +7,7 @@ import pytest
 from confluent_kafka import Producer
 
 from spanscore.tasks.sampling import Sampler
-from tests.support.otlp import START_NS, make_request
+from tests.support.otlp import START_NS, key_values, make_request
 from tests.support.otlp_server import OtlpServer, Reply
 from tests.support.traces import (
     conversations,
@@ -181,6 +181,17 @@ def test_sessions_are_sampled_by_their_id_and_an_added_source_partition_is_waite
     wait_until(lambda: len(conversations(project)) >= len(expected))
     assert 0 < daemon.metric("seen_total") == len(expected) < len(names)
     assert conversations(project) == expected
+
+
+def test_a_turn_goes_to_the_sampled_session_that_its_root_names_though_a_child_named_another(project):
+    with_window_tasks(project, "session")
+    project.configure(tasks={"session": {"sample": "50%"}})
+    by_fate = {Sampler(0.5).keeps(name.encode()): name for name in "abcdefgh"}
+    trace = turn(1, by_fate[True])
+    trace[0].attributes.extend(key_values({"session.id": by_fate[False]}))
+    project.send([*trace, *turn(2, by_fate[False])], partition=0)
+    project.drain()
+    assert conversations(project) == [f"{by_fate[True]}1"]
 
 
 @pytest.fixture

@@ -208,7 +208,9 @@ class WindowStage:
                 for taken, size in in_slices(caused):
                     await self._scoring.room()
                     self._scoring.add(size)
-                    closing = Closing(plan, self.scope, state.store, self._windows.session_idle)
+                    closing = Closing(
+                        plan, self.scope, state.store, self._windows.session_idle, only_sampled=True
+                    )
                     for event in taken:
                         closing.take(event)
                     group.create_task(self._score(closing, self._scoring, size))
