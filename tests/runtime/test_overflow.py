@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import time
 
 import pytest
@@ -15,7 +16,7 @@ from spanscore.util.waiting import within
 from spanscore_sandbox.results import Result
 from tests.support.clock import fake_clock
 from tests.support.daemon import answer, merged
-from tests.support.memory_kafka import MemoryKafka
+from tests.support.memory_kafka import Connection, MemoryKafka
 from tests.support.otlp import make_request
 from tests.support.plans import InProcess, config_from
 from tests.support.replicas import MemorySink, Replica, use_evaluators
@@ -316,3 +317,149 @@ async def test_two_deployments_in_one_group_notice_each_other(world):
     await replicas.pop().stop()
     await asyncio.sleep(10)
     assert not replicas[0].topology.spans.intake.has_strangers
+
+
+def taking(seconds):
+    return lambda _request: asyncio.sleep(seconds)
+
+
+@pytest.mark.parametrize("seconds", [1.5, 4, 25])
+async def test_a_request_that_takes_long_holds_no_offset_and_repeats_no_score(world, seconds):
+    world.sinks["slow"] = MemorySink(taking(seconds))
+    world.start()
+    await world.send(1)
+    await asyncio.sleep(2.2)
+    world.assert_healthy()
+    await asyncio.sleep(4 * seconds + 5)
+    assert (world.scored("slow"), world.funnel().scored) == (world.everything, 50)
+
+
+async def test_a_lone_sink_that_is_merely_busy_leaves_its_backlog_in_the_source(world):
+    sink = world.sinks["good"] = MemorySink(taking(0.5))
+    sink.max_request_size = 4000
+    world.start()
+    await world.send(5)
+    await asyncio.sleep(30)
+    assert (world.scored(), list(world.cluster.partitions)) == (world.everything, ["t"])
+
+
+async def test_a_digest_that_is_far_off_holds_no_offset(world):
+    slack = world.sinks["slack"] = MemorySink()
+    slack.is_digest, slack.gathers = True, (2, 60)
+    replica = world.start()
+    await world.send(100, per_record=1)
+    await asyncio.sleep(1)
+    assert sum(world.cluster.committed("g").values()) == 1000
+    await replica.stop()
+    await world.start(drain=True).task
+    assert world.scored("slack") == world.everything
+
+
+@pytest.mark.parametrize("is_silent", [False, True])
+async def test_sigterm_repeats_nothing_that_was_delivered_beside_scores_that_wait(world, is_silent):
+    early = TooEarly(lambda _, target: world.sent[target.span_id][0] % 10 == 0, patience=120)
+    sink = world.sinks["phoenix"] = MemorySink(failing(TryLater("HTTP 503")))
+    replica = world.start()
+    await world.send(5)
+    sink.answer = taking(100) if is_silent else failing(early, holds(world, set(range(0, 250, 10))))
+    await asyncio.sleep(6)
+    assert len(world.scored("phoenix")) == (0 if is_silent else 225)
+    began = time.monotonic()
+    await replica.stop()
+    assert time.monotonic() - began < (7 if is_silent else 1)
+    sink.answer = None
+    await world.start(drain=True).task
+    assert world.scored("phoenix") == world.everything
+
+
+async def test_scores_that_their_queue_refuses_count_as_scored_once_they_are_delivered(world):
+    sink = world.sinks["dead"] = MemorySink(failing(TryLater("HTTP 503")))
+    world.start()
+    await asyncio.sleep(1)
+    world.cluster.makes_topics = False
+    await world.send(3)
+    sink.answer = None
+    await asyncio.sleep(10)
+    assert (world.scored("dead"), world.funnel().scored) == (world.everything, 150)
+
+
+async def test_reading_goes_on_once_somebody_makes_the_topic(world):
+    world.cluster.makes_topics = False
+    world.sinks["dead"] = MemorySink(failing(TryLater("HTTP 503")))
+    world.start()
+    await world.send(70, per_record=1)
+    assert len(world.scored()) < 700
+    await world.cluster.grow("g.overflow.sink.dead", 2)
+    await asyncio.sleep(40)
+    assert (world.scored(), sum(world.cluster.committed("g").values())) == (world.everything, 700)
+
+
+async def test_what_a_replica_queues_after_the_others_have_looked_is_found(world):
+    sink = world.sinks["dead"] = MemorySink(failing(TryLater("HTTP 503")))
+    replica = world.start()
+    await world.send(1)
+    await asyncio.sleep(2)
+    await replica.crash()
+    sink.answer, logs = None, world.cluster.logs
+    late = {place: logs.pop(place) for place in list(logs) if place.topic != "t"}
+    world.start()
+    await asyncio.sleep(5)
+    logs |= late
+    await asyncio.sleep(65)
+    assert world.scored("dead") == world.everything
+
+
+async def test_a_drain_empties_a_queue_of_which_its_broker_has_yet_to_hear(world, monkeypatch):
+    world.configure(lagging={"sample": "100%", "evaluators": ["slow"]})
+    await world.send(2)
+    known, until = Connection.partitions_of, time.monotonic() + 5
+
+    def partitions_of(connection, topics):
+        return known(connection, [topic for topic in topics if topic == "t" or time.monotonic() > until])
+
+    monkeypatch.setattr(Connection, "partitions_of", partitions_of)
+    replica = world.start(drain=True)
+    await asyncio.sleep(6)
+    await world.cluster.groups["g.overflow.evaluator.slow"].rebalance()
+    await replica.task
+    assert world.scored(task="lagging") == world.everything
+
+
+async def test_a_when_that_reads_a_slow_evaluator_does_not_hold_up_the_quick_one_that_it_also_reads(world):
+    world.evaluators["quick"].seconds_per_call = 1e-5
+    both = {"use": "quick", "name": "both", "when": "slow.score = 1 AND quick.score = 1"}
+    world.configure(chained={"sample": "100%", "evaluators": ["slow", "quick", both]})
+    world.start()
+    await world.send(6)
+    await asyncio.sleep(1)
+    assert world.scored(task="chained", name="quick") == world.everything
+    await asyncio.sleep(40)
+    assert world.scored(task="chained", name="both") == world.everything[1::2]
+
+
+async def test_a_backlog_of_single_calls_goes_to_a_mended_evaluator_in_batches(world):
+    world.configure(lagging={"sample": "100%", "evaluators": ["slow"]})
+    replica = world.start()
+    await world.send(20)
+    await replica.stop()
+    mended, sizes = InProcess(parity), []
+    evaluate, mended.seconds_per_call = mended.evaluate, 1e-5
+    mended.evaluate = lambda calls, wait: sizes.append(len(calls)) or evaluate(calls, wait)
+    world.evaluators["slow"] = mended
+    await world.start(drain=True).task
+    assert (sum(sizes) > 700, len(sizes) < 10) == (True, True)
+
+
+async def test_a_call_that_no_record_can_hold_waits_in_memory_alone(world):
+    limit = sys.getrecursionlimit()
+    values = ["1" * 30, '"\\ud800"', *("[" * depth + "]" * depth for depth in range(limit - 60, limit, 2))]
+    world.evaluators["slow"] = Slow(2, lambda output, odd=None: parity(output))
+    world.evaluators["slow"].seconds_per_call = 2
+    binding = {"use": "slow", "variables": {"odd": "attributes.odd.value"}}
+    world.configure(lagging={"sample": "100%", "evaluators": [binding]})
+    spans = [answer(str(n), {"odd": f'{{"value": {value}}}'}) for n, value in enumerate(values)]
+    world.sent = {span.span_id: (n, 0) for n, span in enumerate(spans)}
+    world.cluster.append("t", 0, make_request(spans))
+    await world.start(drain=True).task
+    assert len(world.scored(task="lagging")) + world.funnel("lagging", "slow").skipped.total() == len(values)
+    assert world.scored(task="lagging")[0] == 0

@@ -1,17 +1,21 @@
-"""Kafka in memory, for simulations on a fake clock. It stands in for `Consumer` and `Writer`."""
+"""Kafka in memory, for simulations on a fake clock. It stands in for `Consumer`, `Writer` and `Admin`."""
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from types import SimpleNamespace
 
 from aiokafka import TopicPartition
-from aiokafka.errors import CommitFailedError, KafkaConnectionError
+from aiokafka.errors import (
+    CommitFailedError,
+    KafkaConnectionError,
+    PolicyViolationError,
+    TopicAlreadyExistsError,
+)
 
-from spanscore.kafka.internal_topics import InternalTopics
+from spanscore.kafka.admin import TopicDescription, TopicSettings
 from spanscore.kafka.stage import Batch
-from spanscore.util.errors import BadInput
 
 
 class MemoryKafka:
@@ -21,12 +25,12 @@ class MemoryKafka:
         self.partitions, self.rng = dict(partitions), rng
         self.logs = defaultdict(list)
         self.groups = defaultdict(Group)
-        self.connections = []
+        self.connections, self.deletions = [], Counter()
         self.is_down, self.makes_topics = False, True
         monkeypatch.setattr(
             "spanscore.kafka.consumer.Consumer", lambda _kafka, group, _: Connection(self, group)
         )
-        monkeypatch.setattr(InternalTopics, "_prepare", self._make_topics)
+        monkeypatch.setattr("spanscore.kafka.internal_topics.Admin", lambda _consumer: self)
 
     def append(self, topic, partition, value, timestamp=None):
         log = self.logs[TopicPartition(topic, partition)]
@@ -39,6 +43,7 @@ class MemoryKafka:
         for number in range(self.partitions.pop(topic)):
             self.logs.pop(TopicPartition(topic, number), None)
         self.groups[topic].committed.clear()
+        self.deletions[topic] += 1
         self._rebalance(topic)
 
     def _rebalance(self, group):
@@ -52,7 +57,7 @@ class MemoryKafka:
 
     async def write(self, topic, value, *, partition):
         while True:
-            while topic not in self.partitions:  # noqa: ASYNC110
+            while partition >= self.partitions.get(topic, 0):  # noqa: ASYNC110
                 await asyncio.sleep(1)
             await self.delay()
             offset = self.append(topic, partition, value)
@@ -63,12 +68,24 @@ class MemoryKafka:
     async def delay(self):
         await asyncio.sleep(self.rng.choice([0, 0.001, 0.02, 0.3]) if self.rng else 0)
 
-    async def _make_topics(self, needs, _consumer, only_asks=False):
-        if needs and not self.makes_topics:
-            raise BadInput("not authorised")
-        for need in () if only_asks else needs:
-            self.partitions.setdefault(need.name, 2)
-            self._rebalance(need.name)
+    async def describe(self, names):
+        known = (name for name in names if name in self.partitions)
+        return {name: TopicDescription(self.partitions[name], 1, str(self.deletions[name])) for name in known}
+
+    async def settings(self, names):
+        return {name: TopicSettings() for name in names}
+
+    async def create(self, name, _partitions, _replicas, _settings, *, only_asks):
+        if name in self.partitions:
+            raise TopicAlreadyExistsError
+        if not self.makes_topics:
+            raise PolicyViolationError
+        if not only_asks:
+            await self.grow(name, 2)
+
+    async def grow(self, name, partitions):
+        self.partitions[name] = partitions
+        self._rebalance(name)
 
 
 class Group:

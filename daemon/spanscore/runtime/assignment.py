@@ -46,7 +46,7 @@ class Assignment:
 
     @property
     def next_batch_bytes(self) -> int:
-        return max(1, int(self._batch_bytes / _expansion_of(self._stage)))
+        return max(1, int(self._batch_bytes / max(1, _expansion_of(self._stage))))
 
     def process(self, batch: Batch) -> None:
         work = self._stage.process(batch)
@@ -58,7 +58,7 @@ class Assignment:
             self._resize(batch.size, 0)
             return
         task = self._owner.create_task(_finishes(work))
-        task.add_done_callback(partial(self._ended, pending, time.monotonic()))
+        task.add_done_callback(partial(self._ended, pending, max(batch.size, pending.size), time.monotonic()))
         self._work.add(task)
         self._status.buffered_bytes = self.offsets.held_bytes
 
@@ -93,9 +93,9 @@ class Assignment:
             for task in self._work:
                 task.cancel()
 
-    def _ended(self, pending: PendingBatch, began: float, task: asyncio.Task[bool]) -> None:
+    def _ended(self, pending: PendingBatch, size: int, began: float, task: asyncio.Task[bool]) -> None:
         self._work.discard(task)
-        self._resize(pending.size, time.monotonic() - began)
+        self._resize(size, time.monotonic() - began)
         if task.cancelled() or task.exception() or not task.result():
             self.has_lost_work = True
         else:
@@ -111,7 +111,7 @@ class Assignment:
 
 
 def _expansion_of(stage: Stage) -> float:
-    """A stage whose work can outweigh its records says by how many times its latest batch did."""
+    """A stage may say how many times the weight of its records the work of its latest batch has."""
     return getattr(stage, "expansion", 1.0)
 
 

@@ -1,6 +1,7 @@
 """The scoring of one batch: which calls go together, which wait for a `when`, and which overflow."""
 
 import asyncio
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -29,17 +30,15 @@ class Job:
     followers: Sequence[Calls] = ()
     known: Known = field(default_factory=dict)
 
-    def slices(self, size: int) -> list["Job"]:
-        count = len(self.calls.targets)
-        if count <= size:
-            return [self]
-        if self.followers:
-            return self.divided([index // size for index in range(count)], -(-count // size))
+    def slices(self, size: int) -> Iterator["Job"]:
         binding, arguments, targets = self.calls.binding, self.calls.arguments, self.calls.targets
-        return [
-            Job(Calls(binding, arguments[at : at + size], targets[at : at + size]))
-            for at in range(0, count, size)
-        ]
+        if (count := len(targets)) <= size:
+            yield self
+        elif self.followers:
+            yield from self.divided([index // size for index in range(count)], -(-count // size))
+        else:
+            for at in range(0, count, size):
+                yield Job(Calls(binding, arguments[at : at + size], targets[at : at + size]))
 
     def divided(self, part_of_call: Sequence[int], count: int) -> list["Job"]:
         """A follower's call goes with its subject, or with the first part if that has no call here."""
@@ -86,7 +85,7 @@ class BatchExecution:
     def _advance(self, pending: Sequence[Calls], known: Known) -> None:
         """Starts all that waits for nothing."""
         together: dict[object, list[Job]] = defaultdict(list)
-        for first, *followers in _chains(pending):
+        for first, *followers in _chains(pending, self._queue):
             origin = first.binding.origin
             job = Job(self._passing(first, known), followers, known)
             together[first.binding if origin.judged else origin.evaluator].append(job)
@@ -139,8 +138,8 @@ class BatchExecution:
         await self._score(refused, may_overflow=False)
 
 
-def _chains(pending: Sequence[Calls]) -> list[list[Calls]]:
-    """Groups the calls that a `when` joins. The first of each waits for none, as a `when` reads only back."""
+def _chains(pending: Sequence[Calls], queue: str | None) -> list[list[Calls]]:
+    """Groups the calls that a `when` joins. The first of each is the quickest that waits for none."""
     if not any(calls.binding.when for calls in pending):
         return [[calls] for calls in pending]
     chains: list[list[Calls]] = []
@@ -148,7 +147,18 @@ def _chains(pending: Sequence[Calls]) -> list[list[Calls]]:
         joined = [chain for chain in chains if _needs(calls) & set(map(_key, chain))]
         chains = [chain for chain in chains if not any(chain is other for other in joined)]
         chains.append([*(earlier for chain in joined for earlier in chain), calls])
+    for chain in chains:
+        keys = set(map(_key, chain))
+        ready = (at for at, calls in enumerate(chain) if not _needs(calls) & keys)
+        chain.insert(0, chain.pop(min(ready, key=lambda at: _seconds(chain[at].binding, queue))))
     return chains
+
+
+def _seconds(binding: Binding, queue: str | None) -> float:
+    """One that has yet to finish a call may be slow, and one with a budget always goes through its queue."""
+    if binding.origin.evaluator == queue:  # Its turn has come.
+        return 0
+    return (not binding.budget and binding.evaluator.seconds_per_call) or math.inf
 
 
 def _gathered(jobs: list[Job]) -> Iterator[list[Job]]:

@@ -31,6 +31,8 @@ _ANSWER_SECONDS = 5
 _RECONNECT_SECONDS = 20
 """After this long the configured brokers are tried afresh, as the known ones may all have moved."""
 _STALL_SECONDS = 30
+_LEADERLESS_SECONDS = 12
+"""By then a cluster has put another replica in the place of a lost one, if there is any."""
 
 log = structlog.get_logger()
 
@@ -45,6 +47,11 @@ class Source:
     group: str
     start: Literal["latest", "earliest"]
     internal_topic: InternalTopic | None = None
+
+    @property
+    def id(self) -> str | None:
+        """Changes when an internal topic is deleted, and again when it is made anew."""
+        return self.internal_topic.id if self.internal_topic else None
 
     @classmethod
     def internal(cls, name: str, topic: InternalTopic) -> Self:
@@ -94,8 +101,11 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.sleep(_LINGER_SECONDS if 0 < batch.size < min(limit, _TRICKLE_BYTES) else 0)
 
     async def keep_committing(self) -> None:
+        known = self._source.id
         while True:
             await asyncio.sleep(_COMMIT_SECONDS)
+            if self._source.id != known:  # Our offsets mean nothing in the new one.
+                raise Reconnect(f"the topic {self._source.topics[0]} was deleted")
             if self.assignment:
                 await self.assignment.commit()
             if self.assignment and self.assignment.has_lost_work:
@@ -104,16 +114,17 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
     async def watch_broker(self) -> None:
         """Asks how far behind we are. aiokafka only logs a lost broker, so this is how we learn of it."""
         consumer, now = self._consumer, time.monotonic
-        answered_at = moved_at = now()
+        answered_at = measured_at = moved_at = now()
         positions: dict[TopicPartition, int] = {}
         while True:
             if await within(_ANSWER_SECONDS, consumer.refresh_metadata()):
                 answered_at = now()
                 missing = next((t for t in self._source.topics if not consumer.partitions_of([t])), None)
                 trouble = missing and f"topic {missing} does not exist, or may not be read"
-                if missing and self._source.internal_topic:
-                    self._source.internal_topic.suspect()
-                await self._measure_lag()
+                if await self._measure_lag():
+                    measured_at = now()
+                elif now() - measured_at > _LEADERLESS_SECONDS:
+                    trouble = trouble or f"a partition of {', '.join(self._source.topics)} has no live leader"
                 if not self._could_read() or positions != consumer.positions():
                     moved_at, positions = now(), consumer.positions() if self.assignment else {}
                 elif now() - moved_at > _STALL_SECONDS:
@@ -186,9 +197,10 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         unpaused = self._consumer.assignment() - self._consumer.paused()
         return any(positions.get(p, 0) < end for p, (end, _) in self._ends.items() if p in unpaused)
 
-    async def _measure_lag(self) -> None:
+    async def _measure_lag(self) -> bool:
+        """Whether every partition's leader answered."""
         if (assignment := self.assignment) is None:
-            return
+            return True
         done, asked_at = assignment.offsets.acknowledged, now_ms()
         with suppress(TimeoutError, KafkaError):
             async with asyncio.timeout(_ANSWER_SECONDS):
@@ -197,3 +209,5 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             if assignment is self.assignment:
                 self._status.lag = {p: max(0, end - done[p].offset) for p, end in ends.items()}
                 self._status.behind_since = assignment.lag.behind_since(done, ends, asked_at)
+            return True
+        return False

@@ -54,11 +54,12 @@ class Runner:
         self._stage = stage
         self._topics = topics
         self._upstream = upstream
-        self._duties = duties
+        self._duties = [*duties, topics.keep]
         self._before_draining = before_draining
         self._draining = asyncio.Event()
         self._new_topics: set[str] = set()
         self._goal: dict[TopicPartition, int] | None = None
+        self._source_id: str | None = None
         self._member: Member | None = None
         self._has_joined = False
 
@@ -105,6 +106,10 @@ class Runner:
 
     async def _survey(self, consumer: Consumer, drain: bool) -> None:
         await self._topics.ensure(consumer)
+        if self._source.internal_topic:
+            if self._source_id != self._source.id:
+                self._source_id, self._goal = self._source.id, None
+            return
         existing = await consumer.topics()
         missing = [topic for topic in self._source.topics if topic not in existing]
         if missing and drain:
@@ -113,7 +118,7 @@ class Runner:
             raise BadInput(f"topic {missing[0]} does not exist, or may not be read{fix}")
         self._new_topics.update(missing)
         partitions = await consumer.discover(self._source.topics)
-        if drain and self._goal is None and not self._upstream:
+        if drain and self._goal is None:
             self._goal = await consumer.end_offsets(partitions)
 
     async def _take_part(self, consumer: Consumer, stop: asyncio.Event) -> None:
@@ -149,7 +154,9 @@ class Runner:
             if all(runner.drained for runner in self._upstream):
                 if self._before_draining:
                     await self._before_draining()
-                self._goal = await consumer.end_offsets(consumer.partitions_of(self._source.topics))
+                own = self._source.internal_topic  # The client may not have heard of a new one yet.
+                partitions = own.all_partitions if own else consumer.partitions_of(self._source.topics)
+                self._goal = await consumer.end_offsets(partitions)
         goal, began = self._goal, time.monotonic()
         while not self.drained:
             await asyncio.sleep(min(_DRAIN_POLL_SECONDS + (time.monotonic() - began) / 100, 1))

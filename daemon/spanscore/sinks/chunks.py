@@ -1,14 +1,30 @@
 """Encoded scores on their way to one sink, and the ways to divide them."""
 
 import asyncio
-import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TypeAlias
 
 from spanscore.sinks.contract import Encoded, Sink
 from spanscore.spans.subject import Target
 from spanscore.tasks.scores import Scores
+
+
+class Wait(Enum):
+    """What a score in an outbox waits for."""
+
+    TURN = auto()
+    ANSWER = auto()
+    RECOVERY = auto()
+    """Of a sink that fails."""
+    RETRY = auto()
+    """It is set aside, while other scores go on."""
+
+
+TakesBack: TypeAlias = Callable[[Wait, float], bool]
+"""Whether the caller takes back scores that have waited for that many seconds."""
 
 
 @dataclass(eq=False)
@@ -17,10 +33,8 @@ class Receipt:
 
     issued_at: float = field(default_factory=lambda: time.time())
     """When the scores were first offered to the sink."""
-    deadline: float = math.inf
-    """The monotonic time after which the caller takes back what is not in a request."""
-    waits_out_failures: bool = False
-    """It takes back only what is set aside, and not what waits for the sink as a whole."""
+    takes_back: TakesBack | None = None
+    posted_at: float = field(default_factory=lambda: time.monotonic())
     outstanding: int = 0
     """Scores not yet settled. Zero once the caller has stopped waiting."""
     rejected: int = 0

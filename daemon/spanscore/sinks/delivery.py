@@ -1,14 +1,14 @@
 """Hands scores to every configured sink, or to the sink's overflow queue where it is behind."""
 
 import os
-import time
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, ExitStack
+from functools import partial
 from typing import Any, Protocol, Self
 
 from spanscore.config.kafka import Cluster
 from spanscore.config.sinks import Sinks
-from spanscore.sinks.chunks import Receipt
+from spanscore.sinks.chunks import Receipt, Wait
 from spanscore.sinks.contract import Encoded, Encoding, Sink, SinkUnusable
 from spanscore.sinks.outbox import Outbox
 from spanscore.sinks.status import SinkStats
@@ -19,8 +19,8 @@ __all__ = ["Delivery", "SinkQueues", "SinkStats", "SinkUnusable"]
 _SLICE = 512
 """Targets encoded together: few enough that they seldom outgrow a request and must be encoded again."""
 _PATIENCE_SECONDS = 1.0
-_REQUEUE_SECONDS = 10.0
-"""How long a score that is set aside holds its queue's offsets, before it goes to the queue's end."""
+_REFUSED_SECONDS = 10.0
+"""How long scores that their queue refused wait in memory, before it is asked again."""
 
 
 class SinkQueues(Protocol):
@@ -62,12 +62,11 @@ class Delivery:
             for name, outbox in self._outboxes.items():
                 if not (wanted := outbox.sink.select(scores)):
                     continue
-                receipt = receipts[outbox] = Receipt()
-                if queues and queues.takes_scores(name):
-                    receipt.deadline = time.monotonic() + _PATIENCE_SECONDS + outbox.sink.gathers[0]
-                    if outbox.is_behind:
-                        receipt.returned.append(wanted)
-                        continue
+                is_late = partial(self._is_late, name, queues) if queues else None
+                receipt = receipts[outbox] = Receipt(takes_back=is_late)
+                if queues and outbox.is_behind and queues.takes_scores(name):
+                    receipt.returned.append(wanted)
+                    continue
                 if (encoding := outbox.sink.encoding) not in encoded:
                     encoded[encoding] = _encoded(wanted, encoding)
                 outbox.post(encoded[encoding], receipt)
@@ -75,47 +74,64 @@ class Delivery:
             for receipt in receipts.values():
                 if receipt.outstanding:
                     await receipt.complete
-        queued = await _queue_returned(receipts, queues) if queues else 0
+        queued: set[bytes] = set()
+        for outbox, receipt in receipts.items():
+            if queues and receipt.returned:
+                await _queue_returned(outbox, receipt, queues, queued)
         rejected = max([receipt.rejected for receipt in receipts.values()], default=0)
-        return Shortfall(min(rejected, len(scores) - queued), queued) if rejected or queued else None
+        return _shortfall(scores, rejected, queued) if rejected or queued else None
 
     async def redeliver(
-        self, sink: str, scores: Scores, issued_at: float, is_counted: bool, queues: SinkQueues
+        self, sink: str, scores: Scores, receipt: Receipt, is_counted: bool, queues: SinkQueues
     ) -> Shortfall:
-        """Delivers scores from a sink's queue."""
+        """Delivers scores from a sink's queue. Those that the receipt takes back go to the queue's end."""
         outbox = self._outboxes[sink]
-        receipt = Receipt(issued_at, time.monotonic() + _REQUEUE_SECONDS, waits_out_failures=True)
-        await _wait_for(outbox, scores, receipt)
-        for returned in receipt.returned:
-            await _put(outbox, returned, issued_at, is_counted, queues)
-        queued = min(sum(map(len, receipt.returned)), len(scores))
-        return Shortfall(min(receipt.rejected, len(scores) - queued), queued)
+        await _wait_for(outbox, [await outbox.still_lacking(scores)], receipt)
+        queued = set() if is_counted or not receipt.returned else _identities([scores])
+        await _queue_returned(outbox, receipt, queues, queued)
+        return _shortfall(scores, receipt.rejected, queued)
+
+    def _is_late(self, name: str, queues: SinkQueues, wait: Wait, seconds: float) -> bool:
+        """A lone sink that is merely busy holds up no other, so its backlog stays in the source."""
+        sink = self._outboxes[name].sink
+        if wait is Wait.TURN:
+            seconds = seconds - sink.gathers[0] if len(self._outboxes) > 1 or sink.is_digest else 0
+        patience = _PATIENCE_SECONDS / 2 if wait is Wait.RETRY else _PATIENCE_SECONDS
+        return seconds > patience and queues.takes_scores(name)
 
 
-async def _queue_returned(receipts: dict[Outbox, Receipt], queues: SinkQueues) -> int:
-    """Returns how many calls are queued. One that waits for several sinks is counted by the first."""
-    queued: set[bytes] = set()
-    for outbox, receipt in receipts.items():
-        for returned in receipt.returned:
-            new = returned.only(lambda target: target.identity not in queued)
-            known = returned.only(lambda target: target.identity in queued)
-            queued.update(target.identity for target in new.targets)
-            await _put(outbox, new, receipt.issued_at, True, queues)
-            await _put(outbox, known, receipt.issued_at, False, queues)
-    return len(queued)
+async def _queue_returned(outbox: Outbox, receipt: Receipt, queues: SinkQueues, queued: set[bytes]) -> None:
+    """Adds their identities to `queued`. A call that waits for several sinks is counted by the first."""
+    put, is_open = partial(queues.put_scores, outbox.name), partial(queues.takes_scores, outbox.name)
+    returned = receipt.returned
+    while returned:
+        refused: list[Scores] = []
+        for scores in returned:
+            new = scores.only(lambda target: target.identity not in queued)
+            known = scores.only(lambda target: target.identity in queued)
+            left = await put(new, receipt.issued_at, True)
+            queued.update(_identities([new]) - _identities(left))
+            refused += left + await put(known, receipt.issued_at, False)
+        again = Receipt(receipt.issued_at, lambda _, seconds: seconds > _REFUSED_SECONDS and is_open())
+        await _wait_for(outbox, refused, again)
+        receipt.rejected += again.rejected
+        returned = again.returned
 
 
-async def _put(
-    outbox: Outbox, scores: Scores, issued_at: float, is_counted: bool, queues: SinkQueues
-) -> None:
-    for refused in await queues.put_scores(outbox.name, scores, issued_at, is_counted) if scores else ():
-        await _wait_for(outbox, refused, Receipt(issued_at))
+def _shortfall(scores: Scores, rejected: int, queued: set[bytes]) -> Shortfall:
+    waiting = scores.only(lambda target: target.identity in queued).outcomes if queued else []
+    return Shortfall(min(rejected, len(scores) - len(waiting)), len(waiting))
 
 
-async def _wait_for(outbox: Outbox, scores: Scores, receipt: Receipt) -> None:
-    outbox.post(_encoded(scores, outbox.sink.encoding), receipt)
+def _identities(parts: list[Scores]) -> set[bytes]:
+    return {target.identity for scores in parts for target in scores.targets}
+
+
+async def _wait_for(outbox: Outbox, parts: list[Scores], receipt: Receipt) -> None:
+    outbox.post([each for part in parts if part for each in _encoded(part, outbox.sink.encoding)], receipt)
     try:
-        await receipt.complete
+        if receipt.outstanding:
+            await receipt.complete
     finally:
         outbox.release(receipt)
 

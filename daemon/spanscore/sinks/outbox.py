@@ -14,10 +14,11 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from spanscore.sinks.chunks import ExportChunk, Receipt
+from spanscore.sinks.chunks import ExportChunk, Receipt, Wait
 from spanscore.sinks.contract import Crashed, Encoded, Rejected, Sink, TooEarly, TryLater
 from spanscore.sinks.status import SinkStatus
 from spanscore.spans.subject import Target
+from spanscore.tasks.scores import Scores
 from spanscore.util.waiting import in_background, within
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
@@ -32,6 +33,7 @@ _FAILURES_PER_PROBE = 32
 _SHORTEST_PARKING, _LONGEST_PARKING = 0.25, 10.0
 _SLOW_SECONDS = 1.0
 _TICK_SECONDS, _SWEEP_SECONDS = 0.05, 0.2
+_MOST_ACCEPTED_LATE = 50_000
 
 
 @dataclass(eq=False)
@@ -45,6 +47,9 @@ class _Request:
     """When it is tried again, if it is set aside."""
     trouble: str | None = None
     """Why it fails, where that may be its own fault."""
+    sent_at: float = 0.0
+    is_overdue: bool = False
+    """Some of its scores were taken back while it was in flight."""
 
 
 class Outbox:
@@ -69,12 +74,31 @@ class Outbox:
         self._not_before = self._untried_not_before = self._swept_at = 0.0
         self._sent_at = self._slow_at = -math.inf
         self._spacing = sink.gathers[0]
+        self._accepted_late: set[str] = set()
+        """The ids of scores that the sink took after their caller had taken them back."""
 
     @property
     def is_behind(self) -> bool:
         """A score that was posted now would most likely have to wait."""
-        was_slow = time.monotonic() - self._slow_at < 2 * _LONGEST_PAUSE
-        return was_slow or (self._trouble is not None and bool(self._receipts))
+        now = time.monotonic()
+        was_slow = now - self._slow_at < 2 * _LONGEST_PAUSE
+        gathers_long = self._sent_at + self._spacing - now > self.sink.gathers[0] + _SLOW_SECONDS
+        return was_slow or gathers_long or (self._trouble is not None and bool(self._receipts))
+
+    async def still_lacking(self, scores: Scores) -> Scores:
+        """Of scores that were taken back, those that a slow request did not deliver after all."""
+        while any(request.is_overdue for request in self._in_flight):  # noqa: ASYNC110
+            await asyncio.sleep(_SWEEP_SECONDS)
+        if not self._accepted_late:
+            return scores
+        targets, outcomes = [], []
+        for target, outcome in zip(scores.targets, scores.outcomes, strict=True):
+            if (ids := {scores.origin.score_id(target, result) for result in outcome}) <= self._accepted_late:
+                self._accepted_late -= ids
+            else:
+                targets.append(target)
+                outcomes.append(outcome)
+        return scores.holding(targets, outcomes)
 
     def post(self, parts: Sequence[Encoded], receipt: Receipt) -> None:
         """The caller must hand the receipt to `release`, however its wait ends."""
@@ -108,6 +132,7 @@ class Outbox:
                 if (now := time.monotonic()) >= self._swept_at + _SWEEP_SECONDS or not self._receipts:
                     self._sweep(now)
                 while request := self._next_request(now):
+                    request.sent_at, request.is_overdue = now, False
                     self._in_flight.add(request)
                     senders.create_task(self._attempt(request))
                 await within(_TICK_SECONDS if self._receipts else None, self._changed.wait())
@@ -115,13 +140,19 @@ class Outbox:
     def _sweep(self, now: float) -> None:
         """Gives back what has waited too long, and brings in what was set aside and is due."""
         self._swept_at = now
-        self._untried = deque(self._still_waiting(self._untried, now))
+        wait = Wait.RECOVERY if self._trouble else Wait.TURN
+        self._untried = deque(self._still_waiting(self._untried, wait, now))
+        for request in self._in_flight:
+            awaited = _awaited(request.chunks)
+            request.chunks = self._still_waiting(awaited, Wait.ANSWER, now, since=request.sent_at)
+            if len(request.chunks) < len(awaited):
+                request.is_overdue, self._slow_at = True, now
         for request in self._retries:
-            request.chunks = self._still_waiting(request.chunks, now)
+            request.chunks = self._still_waiting(request.chunks, Wait.RECOVERY, now)
         self._retries = deque(request for request in self._retries if request.chunks)
         set_aside, self._set_aside = self._set_aside, []
         for request in set_aside:
-            request.chunks = self._still_waiting(request.chunks, now, is_set_aside=True)
+            request.chunks = self._still_waiting(request.chunks, Wait.RETRY, now)
             if request.due > now and request.chunks:
                 self._set_aside.append(request)
             elif request.trouble and request.chunks:
@@ -133,16 +164,16 @@ class Outbox:
         self._report()
 
     def _still_waiting(
-        self, chunks: Iterable[ExportChunk], now: float, *, is_set_aside: bool = False
+        self, chunks: Iterable[ExportChunk], wait: Wait, now: float, since: float | None = None
     ) -> list[ExportChunk]:
         waiting = []
         for chunk in _awaited(chunks):
             receipt = chunk.receipt
-            if now < receipt.deadline or (receipt.waits_out_failures and not is_set_aside):
-                waiting.append(chunk)
-            else:
+            if receipt.takes_back and receipt.takes_back(wait, now - (since or receipt.posted_at)):
                 receipt.returned.append(chunk.scores)
                 self._settle([chunk])
+            else:
+                waiting.append(chunk)
         return waiting
 
     def _next_request(self, now: float) -> _Request | None:
@@ -180,18 +211,17 @@ class Outbox:
 
     async def _attempt(self, request: _Request) -> None:
         self._sent += 1
-        began, number = time.monotonic(), self._sent
+        number = self._sent
         chunks = request.chunks = request.chunks if request.is_probe else _awaited(request.chunks)
         try:
             if chunks:
                 if (dropped := await self.sink.send(chunks)) >= sum(chunk.count for chunk in chunks):
                     raise Rejected("a partial success that left out every score")
                 self._newest_accepted = max(self._newest_accepted, number)
-                self._was_accepted(chunks, dropped)
-                self._slow_at = time.monotonic() if time.monotonic() - began > _SLOW_SECONDS else -math.inf
+                self._was_accepted(request, chunks, dropped)
         except TooEarly as early:
             self._has_answered()
-            self._untried.extendleft([part for chunk in chunks for part in self._park_missing(chunk, early)])
+            self._untried.extendleft([part for c in request.chunks for part in self._park_missing(c, early)])
         except (Rejected, TryLater) as error:
             self._has_failed(request, error)
         except Exception as error:  # What a sink did not foresee must not lose scores either.
@@ -201,9 +231,12 @@ class Outbox:
             self._changed.set()
         self._report()
 
-    def _was_accepted(self, chunks: list[ExportChunk], dropped: int) -> None:
+    def _was_accepted(self, request: _Request, sent: list[ExportChunk], dropped: int) -> None:
         self._has_answered()
-        self._last_accepted = chunks[-1]
+        now, chunks, self._last_accepted = time.monotonic(), request.chunks, sent[-1]
+        self._slow_at = now if now - request.sent_at > _SLOW_SECONDS else -math.inf
+        if request.is_overdue and not dropped:
+            self._remember([chunk for chunk in sent if not any(chunk is kept for kept in chunks)])
         unplaced = dropped  # The answer does not say which.
         for chunk in chunks if dropped else ():
             chunk.receipt.rejected += (share := min(unplaced, len(chunk.scores)))
@@ -212,13 +245,23 @@ class Outbox:
             self.status.rejected(dropped, "partial success")
         self.status.stats.delivered += max(0, self._settle(chunks) - dropped)
 
+    def _remember(self, accepted: list[ExportChunk]) -> None:
+        if len(self._accepted_late) > _MOST_ACCEPTED_LATE:  # Other replicas have read them from the queue.
+            self._accepted_late.clear()
+        for chunk in accepted:
+            origin, calls = chunk.scores.origin, zip(chunk.scores.targets, chunk.scores.outcomes, strict=True)
+            self._accepted_late.update(
+                origin.score_id(t, result) for t, outcome in calls for result in outcome
+            )
+            self.status.stats.delivered += chunk.count
+
     def _has_answered(self) -> None:
         if self._trouble:
             self._outage_ended = time.time()
         self._failures, self._trouble = 0, None
 
     def _has_failed(self, request: _Request, error: Rejected | TryLater) -> None:
-        if request.is_probe:
+        if request.is_probe or not request.chunks:
             self._back_off(error)
             return
         if request.failed_after is None or (request.trouble and isinstance(error, Rejected)):

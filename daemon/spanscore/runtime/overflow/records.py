@@ -3,9 +3,10 @@
 These names are on the wire: add fields with defaults at the end, and never rename or reorder one.
 """
 
+from collections.abc import Iterable
 from typing import Any, Self
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from spanscore.kafka.formats import Format
 from spanscore.runtime.execution import Job, Known
@@ -56,6 +57,20 @@ class CallsRecord(Struct):
             for (_, name), outcomes in job.known.items()
         }
         return cls([StoredCalls.of(c, has_passed=c is job.calls) for c in (job.calls, *job.followers)], known)
+
+    @classmethod
+    def joined(cls, records: Iterable[Self]) -> Iterable[Self]:
+        """Adds to each record the later ones that have the same bindings, as calls are cheaper together."""
+        firsts: dict[bytes, Self] = {}
+        for record in records:
+            bindings = msgpack.encode([(c.origin, c.mapping, c.variables, c.when) for c in record.calls])
+            if (first := firsts.setdefault(bindings, record)) is not record:
+                for calls, more in zip(first.calls, record.calls, strict=True):
+                    calls.arguments += more.arguments
+                    calls.targets += more.targets
+                for name, outcomes in record.known.items():
+                    first.known.setdefault(name, {}).update(outcomes)
+        return firsts.values()
 
     def load_known(self) -> Known:
         return {

@@ -1,5 +1,7 @@
 """The stages that work off an evaluator's queue and a sink's."""
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,11 +12,12 @@ from spanscore.kafka.stage import Batch, Checkpoint, Work
 from spanscore.runtime.execution import BatchExecution
 from spanscore.runtime.overflow.records import FORMAT, CallsRecord, ScoresRecord, StoredCalls
 from spanscore.runtime.scorer import Scorer
+from spanscore.sinks.chunks import Receipt, Wait
 from spanscore.sinks.delivery import Delivery, SinkQueues
 from spanscore.tasks.conditions import parse_condition
 from spanscore.tasks.funnel import Funnels, Skip
 from spanscore.tasks.plan import LivePlan, Plan, version_of
-from spanscore.tasks.scores import Origin, Scores, Shortfall
+from spanscore.tasks.scores import Origin, Scores
 from spanscore.tasks.selection import Calls
 from spanscore.util.waiting import all_of
 
@@ -22,6 +25,10 @@ BUFFER_BYTES = 2 * 2**20
 _BUFFER_SECONDS = 4
 _RECORDS_AT_LEAST = 16
 """In flight, so that long calls still keep every worker busy."""
+_REQUEUE_SECONDS = 10
+"""How long a score that is set aside holds its queue's offsets, before it goes to the queue's end."""
+_LAST_ANSWER_SECONDS = 6
+"""Of the 8 s that a rebalance gives."""
 
 
 class QueueStage:
@@ -60,7 +67,9 @@ class CallStage(QueueStage):
         calls = sum(len(record.calls[0].targets) for record in records)
         share = min(calls * (seconds or _BUFFER_SECONDS) / _BUFFER_SECONDS, len(records) / _RECORDS_AT_LEAST)
         self.expansion = max(1, share * BUFFER_BYTES / batch.size)
-        return self._plans.under_current(all_of(self._run(record, plan) for record in records))
+        return self._plans.under_current(
+            all_of(self._run(each, plan) for each in CallsRecord.joined(records))
+        )
 
     async def _run(self, record: CallsRecord, plan: Plan) -> None:
         work = []
@@ -101,6 +110,14 @@ class ScoreStage(QueueStage):
         self._delivery = delivery
         self._queues = queues
         self._funnels = funnels
+        self._revoked_at = math.inf
+
+    async def assigned(self, checkpoints: Mapping[TopicPartition, Checkpoint]) -> None:
+        self._revoked_at = math.inf
+
+    def revoked(self) -> None:
+        """What waits goes to the queue's end, so that what was delivered beside it can be committed."""
+        self._revoked_at = min(self._revoked_at, time.monotonic())
 
     def process(self, batch: Batch) -> Work | None:
         alike: dict[tuple[Origin, bool], list[ScoresRecord]] = defaultdict(list)
@@ -115,12 +132,15 @@ class ScoreStage(QueueStage):
             [tuple(result.load() for result in outcome) for record in records for outcome in record.outcomes],
             known_words=frozenset(word for record in records for word in record.known_words),
         )
-        issued_at = max(record.issued_at for record in records)
-        rejected, queued = await self._delivery.redeliver(
-            self._sink, scores, issued_at, is_counted, self._queues
-        )
-        if is_counted and (settled := scores.outcomes[queued:]):
+        receipt = Receipt(max(record.issued_at for record in records), self._takes_back)
+        shortfall = await self._delivery.redeliver(self._sink, scores, receipt, is_counted, self._queues)
+        if is_counted:
             funnel = self._funnels.of(origin)
-            funnel.seen += len(settled)
-            funnel.pending += len(settled)
-            funnel.settle(settled, Shortfall(rejected))
+            funnel.seen += len(scores)
+            funnel.pending += len(scores)
+            funnel.settle(scores.outcomes, shortfall)
+
+    def _takes_back(self, wait: Wait, seconds: float) -> bool:
+        if wait is Wait.RETRY and seconds > _REQUEUE_SECONDS:
+            return True
+        return time.monotonic() - self._revoked_at >= (_LAST_ANSWER_SECONDS if wait is Wait.ANSWER else 0)

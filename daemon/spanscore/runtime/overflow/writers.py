@@ -1,8 +1,11 @@
 """Puts the calls of a slow evaluator, and the scores of a failing sink, into their topics."""
 
+import asyncio
 import itertools
 import random
-from collections.abc import Callable, Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -16,7 +19,6 @@ from spanscore.runtime.overflow.records import FORMAT, CallsRecord, ScoresRecord
 from spanscore.tasks.plan import Binding, LivePlan
 from spanscore.tasks.scores import Scores
 from spanscore.tasks.selection import Calls
-from spanscore.util.waiting import all_of
 from spanscore_sandbox.results import Outcome
 
 _T = TypeVar("_T")
@@ -24,6 +26,9 @@ _RECORD_BYTES = 256 * 2**10
 _RECORD_SECONDS = 0.25
 """Of an evaluator's work, so that its queue is committed often."""
 _FIRST_CALLS, _MOST_CALLS, _MOST_SCORES = 4, 256, 512
+_WRITES_AT_ONCE = 128
+"""To each topic. A write takes far more memory than the one small call that it may hold."""
+_UNENCODABLE = (EncodeError, OverflowError, RecursionError, TypeError, UnicodeError)
 
 
 class QueueWriters:
@@ -39,6 +44,9 @@ class QueueWriters:
             name: topics.need(f"overflow.sink.{name}", is_optional=True) for name in sinks if judges
         }
         self._of_evaluators: dict[str, InternalTopic] = {}
+        self._room: dict[InternalTopic, asyncio.Semaphore] = defaultdict(
+            partial(asyncio.Semaphore, _WRITES_AT_ONCE)
+        )
 
     def of_evaluators(self) -> dict[str, InternalTopic]:
         """Of the code evaluators that the plan uses, or that an earlier plan used."""
@@ -50,10 +58,10 @@ class QueueWriters:
     def takes_calls(self, binding: Binding) -> bool:
         """A lone evaluator holds up no other, so its backlog may as well stay in the source."""
         is_needed = self._judges is not None and len(self._plans.current.evaluators) > 1
-        return is_needed and self._topics.may_have(self._of_evaluator(binding))
+        return is_needed and not self._of_evaluator(binding).is_refused
 
     def takes_scores(self, sink: str) -> bool:
-        return sink in self.of_sinks and self._topics.may_have(self.of_sinks[sink])
+        return sink in self.of_sinks and not self.of_sinks[sink].is_refused
 
     async def put_judgements(self, calls: Calls) -> list[Outcome] | None:
         return await self._judges.enqueue(calls) if self._judges else None
@@ -67,6 +75,8 @@ class QueueWriters:
         )
 
     async def put_scores(self, sink: str, scores: Scores, issued_at: float, is_counted: bool) -> list[Scores]:
+        if not (scores and self.takes_scores(sink)):
+            return [scores] if scores else []
         store = partial(ScoresRecord.of, issued_at=issued_at, is_counted=is_counted)
         return await self._put(
             self.of_sinks[sink], scores.slices(_MOST_SCORES), store, lambda s: s.slices(_half(len(s)))
@@ -80,26 +90,32 @@ class QueueWriters:
     async def _put(
         self,
         topic: InternalTopic,
-        parts: list[_T],
+        parts: Iterable[_T],
         store: Callable[[_T], Struct],
-        halve: Callable[[_T], Sequence[_T]],
+        halve: Callable[[_T], Iterable[_T]],
     ) -> list[_T]:
         """Returns the parts that have to wait in memory after all."""
-        if not (topic.partitions or await self._topics.make(topic)):
-            return parts
+        if not await self._topics.make(topic):
+            return list(parts)
         refused: list[_T] = []
+        room = self._room[topic]
 
         async def write(part: _T) -> None:
-            try:
+            with suppress(TooLarge, *_UNENCODABLE):
                 value = FORMAT.encode(store(part))
-                if len(value) > _RECORD_BYTES and len(halves := halve(part)) > 1:
-                    await all_of(map(write, halves))
-                else:
+                if len(value) <= _RECORD_BYTES or len(list(halve(part))) == 1:
                     await topic.write(next(self._turns), value)
-            except (TooLarge, EncodeError, OverflowError, TypeError, UnicodeError):
+                    return
+            if len(halves := list(halve(part))) == 1:
                 refused.append(part)
+            else:
+                for half in halves:
+                    await write(half)
 
-        await all_of(map(write, parts))
+        async with asyncio.TaskGroup() as group:
+            for part in parts:
+                await room.acquire()
+                group.create_task(write(part)).add_done_callback(lambda _: room.release())
         return refused
 
 
