@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby, pairwise
 from typing import TypeAlias
 
-from spanscore.observe.page.figures import BindingFigures, Part, Pooled, ScoreFigures
+from spanscore.observe.page.figures import BindingFigures, Part
 from spanscore.observe.page.history import Trends, drawn_groups, line_of
+from spanscore.observe.page.scores import Pooled, ScoreFigures
 
 Points: TypeAlias = Sequence[tuple[float, float | None]]
 

@@ -1,10 +1,13 @@
-"""Says in words how the daemon is doing."""
+"""Says in words how the daemon and each evaluator are doing."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from spanscore.judges.evaluator import Judge
 from spanscore.observe.status import DaemonStatus
-from spanscore.util.wording import period, plural, printable
+from spanscore.tasks.funnel import Funnel, Skip
+from spanscore.tasks.plan import Binding
+from spanscore.util.wording import percent, period, plural, printable
 
 _BEHIND_SECONDS = 30
 _REASON_CHARACTERS = 400
@@ -21,6 +24,38 @@ class Check:
 
 def checks(status: DaemonStatus, spans_per_second: float) -> list[Check]:
     return [_intake(status, spans_per_second), _kafka(status), _lag(status), *_sinks(status), _config(status)]
+
+
+def notices(status: DaemonStatus, binding: Binding, funnel: Funnel) -> Iterator[tuple[str, str]]:
+    """What holds an evaluator back or stands in for it: a tone, and words that follow its name."""
+    evaluator, name = binding.evaluator, binding.origin.evaluator
+    if evaluator.suspended:
+        yield "bad", "keeps timing out, so its calls wait and are tried one at a time"
+    if lag := status.lag_of({f"overflow.evaluator.{name}"}):
+        yield "warn", f"has fallen {period(lag)} behind, so its calls wait in its overflow topic"
+    has_lease = binding.budget or binding.origin.judged
+    if status.judges and has_lease and (kept := status.judges.lease(name).kept_share) < 1:
+        yield (
+            "accent",
+            f"is thinned to {percent(kept)} of the sample by its budget, which the mean allows for",
+        )
+    elif left_out := funnel.skipped[Skip.BUDGET]:
+        yield "accent", f"has left out {plural(left_out, 'case')} to keep to its budget"
+    if isinstance(evaluator, Judge) and evaluator.student:
+        yield _student(evaluator)
+
+
+def _student(judge: Judge) -> tuple[str, str]:
+    counts = judge.executor.counts[judge.config.judge]
+    share = counts.local_answers / (counts.local_answers + counts.calls["answered"] or 1)
+    words = f"has a student, which gave {percent(share)} of its answers"
+    if audits := counts.audits.total():
+        words += (
+            f" and agreed with it in {percent(counts.audits[True] / audits)} of {plural(audits, 'audit')}"
+        )
+    if judge.student_has_stopped:
+        return "warn", f"{words}. That is too seldom, so the student has stopped"
+    return "accent", words
 
 
 def _intake(status: DaemonStatus, per_second: float) -> Check:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from spanscore.observe.page.figures import BindingFigures, ScoreFigures, TaskFigures
+from spanscore.observe.page.figures import BindingFigures, TaskFigures
+from spanscore.observe.page.scores import ScoreFigures
 from spanscore.observe.stats import Measure
 
 SCORES_SHOWN = 12
