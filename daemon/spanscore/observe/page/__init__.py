@@ -9,7 +9,7 @@ from typing import TypeAlias
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from spanscore.observe.page.examples import Exemplars
+from spanscore.observe.page.exemplars import Exemplars
 from spanscore.observe.page.figures import task_figures
 from spanscore.observe.page.health import checks
 from spanscore.observe.page.history import TrendSampler

@@ -5,7 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from spanscore.observe.page import charts
-from spanscore.observe.page.examples import KEPT, Exemplar, Shelf
+from spanscore.observe.page.exemplars import KEPT, Exemplar, Shelf
 from spanscore.observe.page.excerpts import with_variables
 from spanscore.observe.page.figures import BindingFigures, TaskFigures, worst_first
 from spanscore.observe.page.history import SCORES_SHOWN, drawn_groups
