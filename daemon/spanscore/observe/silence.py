@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import structlog
 
 from spanscore.observe.tallies import Tallies
-from spanscore.tasks.funnel import Funnel, Funnels, Skip
+from spanscore.tasks.funnel import Funnel, Skip
 from spanscore.tasks.plan import Binding, LivePlan
 
 _CHECK_SECONDS = 1
@@ -20,13 +20,8 @@ log = structlog.get_logger()
 @dataclass
 class Silence:
     plans: LivePlan
-    funnels: Funnels | None = None
-    tallies: Tallies = field(default_factory=Tallies)
+    tallies: Tallies
     silent: set[Binding] = field(default_factory=set)
-
-    def __post_init__(self) -> None:
-        if self.funnels is not None:
-            self.tallies.follow(self.plans.current, self.funnels)
 
     async def watch(self) -> None:
         try:
@@ -37,7 +32,6 @@ class Silence:
             self.check()
 
     def check(self) -> None:
-        self.__post_init__()
         self.silent = set(filter(self._is_silent, self.plans.current.bindings()))
 
     def _is_silent(self, binding: Binding) -> bool:

@@ -37,10 +37,10 @@ def quality(output, verdict="[]", **_):
     )
 
 
-def previewed(plan, payloads, wanted_id):
+def previewed(plan, payloads, wanted_id, logs):
     if wanted_id:
-        return preview.explain_payloads(plan, payloads, wanted_id)
-    return preview.preview_payloads(plan, payloads)
+        return preview.explain_payloads(plan, payloads, wanted_id, logs=logs)
+    return preview.preview_payloads(plan, payloads, logs=logs)
 
 
 class Site:

@@ -21,8 +21,8 @@ from spanscore.util.errors import BadInput
 
 __all__ = ["Exemplars", "StatusPage"]
 
-Preview: TypeAlias = Callable[[Plan, Sequence[bytes], str], object]
-"""Previews some records or, given an id, explains that. It runs in a thread."""
+Preview: TypeAlias = Callable[[Plan, Sequence[bytes], str, Sequence[bytes]], object]
+"""Takes records of spans, an id to explain if there is one, and records of logs. It runs in a thread."""
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -72,10 +72,11 @@ class StatusPage:
     async def _preview(self, request: web.Request) -> web.Response:
         wanted_id, found, mistake = request.query.get("id", "").strip(), None, None
         async with self._previewing:
-            plan, payloads = self._status.plans.current, list(self._status.intake.recent)
+            plan, intake = self._status.plans.current, self._status.intake
+            spans, logs = list(intake.recent), list(intake.recent_logs)
             tasks = {figures.name: figures for figures in task_figures(self._status)}
             try:
-                found = await asyncio.to_thread(self._make_preview, plan, payloads, wanted_id)
+                found = await asyncio.to_thread(self._make_preview, plan, spans, wanted_id, logs)
             except BadInput as error:
                 mistake = str(error)
         return self._page("preview.html", tasks=tasks, wanted_id=wanted_id, found=found, mistake=mistake)

@@ -50,9 +50,8 @@ def _student(judge: Judge) -> tuple[str, str]:
     share = counts.local_answers / (counts.local_answers + counts.calls["answered"] or 1)
     words = f"has a student, which gave {percent(share)} of its answers"
     if audits := counts.audits.total():
-        words += (
-            f" and agreed with it in {percent(counts.audits[True] / audits)} of {plural(audits, 'audit')}"
-        )
+        agreed = percent(counts.audits[True] / audits)
+        words += f" and agreed with the model in {agreed} of {plural(audits, 'audit')}"
     if judge.student_has_stopped:
         return "warn", f"{words}. That is too seldom, so the student has stopped"
     return "accent", words

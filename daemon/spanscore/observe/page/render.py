@@ -5,8 +5,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from spanscore.observe.page import charts
+from spanscore.observe.page.excerpts import Excerpt, with_variables
 from spanscore.observe.page.exemplars import KEPT, Exemplar, Shelf
-from spanscore.observe.page.excerpts import with_variables
 from spanscore.observe.page.figures import BindingFigures, TaskFigures, worst_first
 from spanscore.observe.page.history import SCORES_SHOWN, drawn_groups
 from spanscore.util import wording
@@ -51,6 +51,12 @@ def _gist(text: str) -> str:
     return line if len(line) <= _GIST_CHARACTERS else f"{line[:half]} … {line[-half:]}"
 
 
+def _glimpse(excerpts: list[Excerpt]) -> str:
+    """The start of each, and of a chat its last message."""
+    texts = [each.content if isinstance(each.content, str) else each.content[-1].text for each in excerpts]
+    return " · ".join(printable(text, width=_GIST_CHARACTERS // len(texts)) for text in texts)
+
+
 def _visible(value: object) -> object:
     """Control characters could reorder the text around them."""
     return printable(value.replace("\r\n", "\n"), keep_lines=True) if type(value) is str else value
@@ -84,6 +90,7 @@ def _environment() -> "Environment":
         charts=charts,
         latest=_latest,
         cause=_cause,
+        glimpse=_glimpse,
         worst_first=worst_first,
         drawn_groups=drawn_groups,
         with_variables=with_variables,
