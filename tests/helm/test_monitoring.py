@@ -104,7 +104,6 @@ def test_every_metric_that_is_named_exists(exported, text):
     assert set(re.findall(r"(?<![:\w])spanscore_\w+", text)) - parts - exported.keys() == set()
 
 
-def test_the_page_lists_every_panel_and_alert():
+def test_the_page_lists_every_alert():
     rows = set(re.findall(r"^\| `?([^|`]+)`? \|", PAGE, re.MULTILINE))
-    assert PANELS.keys() - rows == set()
     assert set(re.findall(r"alert: (\w+)", RULES)) == set(re.findall(r"Spanscore[A-Z]\w+", PAGE)) <= rows

@@ -129,7 +129,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.name }} in task {{ $labels.task }} is clearly worse than earlier in the day."
-          description: Compare the groups on the dashboard, and read the bad results on the status page.
+          description: Compare the groups on the dashboard, read the bad results on the status page, and check whether the evaluator changed.
 
       - alert: SpanscoreGroupWorse
         expr: |
@@ -165,7 +165,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.evaluator }} in task {{ $labels.task }} sees traffic and scores none of it."
-          description: Run `spanscore preview` to see why spans are skipped.
+          description: The status page has the cause.
 
       - alert: SpanscoreEvaluatorErrors
         expr: |
@@ -279,7 +279,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Records keep being passed over as {{ $labels.reason }}.
-          description: The log names each record. Check the producer's encoding and the size of its records.
+          description: The log names each. Check the producer's encoding and kafka.max_record_size. kafka.dead_letter_topic keeps them.
 
       - alert: SpanscoreSinkFailing
         expr: |
