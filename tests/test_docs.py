@@ -298,7 +298,7 @@ def test_the_sandboxs_page_lists_what_may_be_imported():
 
 
 def test_the_chart_takes_the_manuals_command_and_values(tmp_path):
-    values, secrets = blocks(DOCS["deploy"], "yaml")
+    values, secrets, _collector = blocks(DOCS["deploy"], "yaml")
     (tmp_path / "values.yaml").write_text(values)
     for folder in ("helm", "config"):
         (tmp_path / folder).symlink_to(ROOT / folder)

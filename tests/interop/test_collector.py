@@ -4,6 +4,7 @@ import json
 import os
 import socket
 from contextlib import ExitStack
+from urllib.request import Request, urlopen
 
 import pytest
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
@@ -15,7 +16,9 @@ from ruamel.yaml import YAML
 from tests.helm.tools import REPOSITORY
 from tests.interop.otel_collector import Collector
 from tests.support.daemon import Daemon, Project, merged
+from tests.support.otlp import recorded_logs, recorded_requests
 from tests.support.wait import wait_until
+from tests.test_docs import DOCS, blocks
 
 pytestmark = [pytest.mark.interop, pytest.mark.timeout(1200)]  # The first test builds the Collector.
 
@@ -184,6 +187,28 @@ def test_a_trace_larger_than_a_kafka_record_loses_no_span(project, backend):
     with gateway_for(project, backend, project.broker.create_topic()) as gateway:
         sent = run_app(gateway.exporter(), [os.urandom(40_000).hex() for _ in range(40)])
         project.wait_scored({span_id for _, span_id in sent})
+
+
+@pytest.mark.parametrize("encoding", ["otlp_proto", "otlp_json"])
+def test_content_in_log_records_reaches_its_spans(project, backend, encoding):
+    logs = project.broker.create_topic()
+    project.configure(kafka={"log_topics": [logs]}, windows={"trace_quiet": "3s"})
+    project.start()
+    [manual] = [text for text in blocks(DOCS["deploy"], "yaml") if "otlp_logs" in text]
+    topics = {"traces": {"topic": project.topic}, "logs": {"topic": logs, "encoding": encoding}}
+    changes = merged(YAML(typ="safe").load(manual), {"exporters": {"kafka/spans": topics}})
+    sent = {"traces": recorded_requests("otel-openai-logs"), "logs": recorded_logs("otel-openai-logs")}
+    with Gateway(project.folder, project.broker, backend, **changes) as gateway:
+        for signal, payloads in sent.items():
+            for payload in payloads:
+                headers = {"content-type": "application/x-protobuf"}
+                urlopen(Request(f"http://{gateway.http}/v1/{signal}", payload, headers)).close()
+        answer = "We are open 9:00-18:00, Monday to Saturday."
+        wait_until(
+            lambda: (
+                ("dd3d103319dbfce1", len(answer)) in {(s["span_id"], s["score"]) for s in project.scores()}
+            )
+        )
 
 
 def test_the_examples_work_together_unchanged(tmp_path, apache_kafka, backend):
