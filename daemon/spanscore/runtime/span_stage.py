@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 
 import structlog
 from aiokafka import TopicPartition
+from msgspec.structs import replace
 
 from spanscore.config.kafka import Kafka
 from spanscore.kafka.consumer import Consumer
+from spanscore.kafka.internal_topics import InternalTopics
 from spanscore.kafka.producer import TooLarge, Writer
 from spanscore.kafka.stage import Batch, Checkpoint, ConsumerRecord, Unreadable, Work
 from spanscore.runtime.scorer import Scorer
@@ -37,6 +39,8 @@ _WHY_UNREADABLE = {
 }
 _CALL_BYTES = 500
 """What a pending call takes in memory, beyond its variables' text."""
+_BINDING_BYTES = 4000
+"""And what each binding's share of a batch takes."""
 
 log = structlog.get_logger()
 
@@ -49,6 +53,7 @@ class SpanStage:
         scorer: Scorer,
         writer: Writer,
         router: Router | None,
+        topics: InternalTopics,
     ) -> None:
         self.expansion = 1.0
         self._router = router
@@ -57,10 +62,16 @@ class SpanStage:
         self._plans = plans
         self._scorer = scorer
         self._writer = writer
+        self._topics = topics
         self._complaints = Throttle(per_second=5, burst=100)
 
     async def assigned(self, checkpoints: Mapping[TopicPartition, Checkpoint]) -> None:
         self._recent = RecentSpans()  # What is read again now may never have been delivered.
+        for partition, point in checkpoints.items():
+            if point.metadata and not partition.partition:
+                self._topics.expect(
+                    FORMAT.decode_metadata(point.metadata, SourceCheckpoint, partition).topics
+                )
         if self._router:
             await self._router.assigned(checkpoints)
 
@@ -92,18 +103,19 @@ class SpanStage:
             for record in records[-_RECENT_PER_BATCH:]:
                 (self.intake.recent_logs if holds_logs else self.intake.recent).add(record.value)
         work = selection.finish(self._scorer.funnels)
-        self.expansion = max(1, _CALL_BYTES * sum([len(calls.targets) for calls in work]) / (batch.size or 1))
         self.intake.spans += selection.seen
         self.intake.bad_spans += selection.bad
         self.intake.own_spans += selection.own
         routed = self._router.route(batch, decoded, plan) if self._router else None
+        self.expansion = self._weight(selection, work, batch.size, bool(refused)) / (batch.size or 1)
         return self._plans.under_current(self._deliver(work, refused, routed))
 
     def checkpoint(self, partition: TopicPartition, position: int) -> Checkpoint:
-        tasks = self._plans.current.digest
-        if self._router:
-            return Checkpoint(position, FORMAT.encode_metadata(self._router.checkpoint(partition, tasks)))
-        return Checkpoint(position, _metadata_naming(tasks))
+        tasks, topics = self._plans.current.digest, {} if partition.partition else self._topics.ids()
+        if not (self._router or topics):
+            return Checkpoint(position, _metadata_naming(tasks))
+        saved = self._router.checkpoint(partition) if self._router else SourceCheckpoint()
+        return Checkpoint(position, FORMAT.encode_metadata(replace(saved, tasks=tasks, topics=topics)))
 
     async def watch_group(self, consumer: Consumer) -> None:
         """Notices another deployment in our group. A rolling change of the config looks the same."""
@@ -125,6 +137,14 @@ class SpanStage:
                     group=self._kafka.group,
                 )
             self.intake.has_strangers, differed = differs and differed, differs
+
+    def _weight(self, selection: SpanSelection, work: list[Calls], size: int, keeps_records: bool) -> int:
+        """Waiting work weighs only its own bytes, or a sink that gathers would set the pace of reading."""
+        routed = self._router.routed_bytes if self._router else 0
+        of_spans = (
+            size if keeps_records else min(size, routed + sum([s.span_bytes for s in selection.shares]))
+        )
+        return max(of_spans, sum([_BINDING_BYTES + _CALL_BYTES * len(calls.targets) for calls in work]))
 
     def _select(self, selection: SpanSelection, decode: ShallowDecode, record: ConsumerRecord) -> Decoded:
         groups = decode(record.value)

@@ -88,16 +88,14 @@ async def open_topology(
         writers = QueueWriters(topics, plans, delivery.stats, JobQueue(of_judges) if has_queues else None)
         scorer = Scorer(partial(delivery.deliver, queues=writers), Funnels(), watchers, writers)
         router, windows = _window_stages(config, topics, plans, scorer, stack)
-        spans = SpanStage(kafka, plans, scorer, writer, router)
+        spans = SpanStage(kafka, plans, scorer, writer, router, topics)
         runners = _runners(kafka, topics, spans, router, windows)
 
         fixed = [
             Queue(f"judges.{name}", own.jobs, JobStage(kafka, name, own, judges, plans, scorer), kafka)
             for name, own in of_judges.items()
         ]
-        small = kafka.model_copy(
-            update={"buffer": BUFFER_BYTES, "shutdown_timeout": min(kafka.shutdown_timeout, 8)}
-        )
+        small = kafka.model_copy(update={"buffer": BUFFER_BYTES})
         for sink, topic in writers.of_sinks.items():
             fixed.append(
                 Queue(
@@ -123,7 +121,7 @@ def _runners(
     windows: Mapping[WindowStage, InternalTopic],
 ) -> list[Runner]:
     """The source's comes first."""
-    duties: list[Duty] = [spans.watch_group, topics.keep, *([router.aligner.run] if router else [])]
+    duties: list[Duty] = [spans.watch_group, *([router.aligner.run] if router else [])]
     runners = [
         Runner(
             kafka,

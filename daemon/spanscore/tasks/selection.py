@@ -121,6 +121,8 @@ class TaskSelection:
         self.filtered = 0
         self.skipped: dict[Skip, int] = defaultdict(int)
         """For the rarer reasons."""
+        self.span_bytes = 0
+        """Of the spans that its calls keep in memory."""
         self._observer = observer
 
     def offer(self, subject: Subject) -> None:
@@ -167,6 +169,7 @@ class TaskSelection:
         target, task = subject.target(), self.task
         if type(subject) is Span:  # Kept decoded, it would take three times the memory.
             target.recall = _EncodedSpan(subject.encoded, subject.resource, subject.rules)
+            self.span_bytes += len(subject.encoded)
         else:
             target.recall = lambda: subject
         if rate is None:

@@ -184,3 +184,5 @@ class SourceCheckpoint(Struct, frozen=True):
     format: int = FORMAT.version
     tasks: str = ""
     """A digest of the tasks that the partition's owner runs."""
+    topics: dict[str, str] = {}
+    """In partition 0, the ids of the internal topics, by a digest of their names."""

@@ -55,9 +55,12 @@ class PartitionState:
         self._start = saved.base
         self._snapshots = snapshots
         self._unsaved_bytes = 0.0
+        self._saved_in = snapshots.topic_id
 
     async def restore(self, checkpoint: Checkpoint, ranges: RangeReader) -> None:
         """Raises Gone if retention has deleted any of what it takes."""
+        if self._start.offset > checkpoint.offset:  # The topic was made anew, and no snapshot has followed.
+            raise Gone
         if pointer := self._start.snapshot:
             state = await self._snapshots.read(pointer, self.store)
             self.assembler = Assembler(self.assembler.rules, self.store, state)
@@ -104,7 +107,8 @@ class PartitionState:
         state, start = self.assembler.state, self._start
         size = state.size + (state.memory + KEY_BYTES * (len(state.closed) + len(state.closed_before))) // 4
         is_old = self.position > start.offset and time.time() - start.at > SNAPSHOT_SECONDS
-        is_due = is_old or self._unsaved_bytes > max(SNAPSHOT_BYTES, 2 * size)
+        is_lost = start.snapshot and self._saved_in != self._snapshots.topic_id
+        is_due = is_old or is_lost or self._unsaved_bytes > max(SNAPSHOT_BYTES, 2 * size)
         return self._snapshot() if is_due and not self.store.pinned else None
 
     def checkpoint(self) -> Checkpoint:
@@ -119,7 +123,7 @@ class PartitionState:
 
     def _snapshot(self) -> Work:
         offset, rules = self.position, _stored_rules(self.assembler.rules)
-        self._unsaved_bytes = 0
+        self._unsaved_bytes, self._saved_in = 0, self._snapshots.topic_id
         self.store.pin()
         writing = self._snapshots.write(self.partition.partition, self.assembler.state, self.store)
 

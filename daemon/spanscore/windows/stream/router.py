@@ -67,6 +67,8 @@ class Router:
         )
         self.outcomes = Counter(routed=0, not_sampled=0, bad_span=0)
         """What became of the spans."""
+        self.routed_bytes = 0
+        """Of the latest batch."""
         self._topic = topic
         self._ranges = ranges
         self._progress: dict[TopicPartition, Progress] = {}
@@ -84,10 +86,12 @@ class Router:
     ) -> Work | None:
         """`decoded` has the spans of each of the batch's records."""
         routing, producer, has_items = Routing(plan), self._producer, False
+        self.routed_bytes = 0
         for partition, groups in decoded.items():
             progress = self._progress[partition]
             if items := progress.route(batch.records[partition], groups, routing):
                 has_items = True
+                self.routed_bytes += sum([len(item.body) for item in items])
                 producer.add(source_name(*partition), items)
                 self.aligner.sent(partition, progress.time.floor, items)
         self.outcomes.update(routed=routing.routed, not_sampled=routing.not_sampled, bad_span=routing.bad)
@@ -100,10 +104,10 @@ class Router:
             )
         return producer.flush(watermarks) if has_items or watermarks else None
 
-    def checkpoint(self, partition: TopicPartition, tasks: str) -> SourceCheckpoint:
+    def checkpoint(self, partition: TopicPartition) -> SourceCheckpoint:
         progress = self._progress[partition]
         time = StoredRecordTime(progress.time.floor, progress.time.previous)
-        return SourceCheckpoint(progress.fanout, time, progress.gaps, progress.blind, tasks=tasks)
+        return SourceCheckpoint(progress.fanout, time, progress.gaps, progress.blind)
 
     async def _resume(self, partition: TopicPartition, checkpoint: Checkpoint) -> Progress:
         fanout = self._producer.fanout

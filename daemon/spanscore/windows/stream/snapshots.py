@@ -22,6 +22,10 @@ class Snapshots:
         self._topic = topic
         self._ranges = ranges
 
+    @property
+    def topic_id(self) -> str | None:
+        return self._topic.id
+
     def write(self, partition: int, state: State, store: Store) -> Coroutine[Any, Any, SnapshotPointer]:
         """Takes the state as it is now, however long the writing takes. The store must be pinned."""
         return self._write(
@@ -30,6 +34,8 @@ class Snapshots:
 
     async def read(self, pointer: SnapshotPointer, store: Store) -> State:
         """Raises Gone if retention has deleted any of it."""
+        if pointer.partition >= self._topic.partitions:  # It was made anew, with fewer.
+            raise Gone
         partition = TopicPartition(self._topic.name, pointer.partition)
         pieces: list[bytes] = []
         async for records in self._ranges.read(partition, pointer.start, pointer.end):
