@@ -23,7 +23,7 @@ from tests.support.plans import InProcess, config_from, plan_from
 ROOT = Path(__file__).parents[1]
 DOCS = {page.stem: page for page in sorted((ROOT / "docs").glob("*.md"))}
 GUIDES = {page.stem: page for page in sorted((ROOT / "docs" / "guides").glob("*.md"))}
-PAGES = [ROOT / "README.md", *DOCS.values(), *GUIDES.values()]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *DOCS.values(), *GUIDES.values()]
 BUILTIN = {"builtin": "json_parseable"}
 
 
