@@ -259,7 +259,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The internal topic {{ $labels.topic }} has too few replicas, so a lost broker can lose work.
-          description: Add replicas with kafka-reassign-partitions.sh, and restart spanscore.
+          description: Add replicas with kafka-reassign-partitions.sh.
 
       - alert: SpanscoreRecordsLost
         expr: |

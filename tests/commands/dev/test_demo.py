@@ -28,7 +28,7 @@ def test_it_scores_whatever_the_environment_and_leaves_nothing_behind(tmp_path):
         done = spanscore("demo", "--duration", 0.1, cwd=tmp_path, env=environment)
     assert done.returncode == 0, done.stderr
     assert re.search(r"Status page +http://127.0.0.1:\d+\n", done.stdout)
-    for shown in (r"answers/grounded +0\.\d\d grounded", r"0\.[0-4]\d invented", "error exception"):
+    for shown in (r"\w+/\w+ +[01]\.\d\d \w+ +span ", r"0\.[0-4]\d invented", "error exception"):
         assert re.search(shown, done.stdout), done.stdout
     assert re.search(
         r"runs/within_budget +[1-9]\d* scored.*\n +chats/fresh_replies +[1-9]\d* scored", done.stdout
