@@ -55,7 +55,7 @@ def changed(old, new):
         (changed("[valid]", "[no_pii]"), "add `no_pii: {builtin: no_pii}` under evaluators"),
         (
             changed("[valid]", "[valid, valid]"),
-            ":6: tasks.support-policy.evaluators: 2 entries are named valid",
+            ":6: tasks.support-policy.evaluators: 2 evaluators are named valid",
         ),
         (changed("[valid]", "[]"), ":6: tasks.support-policy.evaluators: it must not be empty"),
         (changed("[valid]", "[{use: valid, variabels: {}}]"), "did you mean variables?"),

@@ -73,7 +73,7 @@ async def test_each_scores_every_item_under_its_own_id(tmp_path):
     ("bindings", "fix"),
     [
         ("{use: e, when: score < 1}", "the task's first"),
-        ("e, {use: e, name: f, when: x.score < 1}", "x is no earlier entry"),
+        ("e, {use: e, name: f, when: x.score < 1}", "x is no earlier evaluator"),
         ("e, {use: e, name: f, when: e.scor < 1}", "write e.score"),
         ("{use: e, each: output}, {use: e, name: f, when: score < 1}", "without `each`"),
         ("{use: e, each: outptu}", "did you mean output"),

@@ -84,7 +84,7 @@ class BindingSettings(Section):
     """Names the score. Defaults to `use`."""
     variables: dict[str, VariableMapping] = Field(default_factory=dict)
     when: str | None = None
-    """Runs only if an earlier binding's result passes this filter, such as `policy.score < 1`."""
+    """Runs only if an earlier evaluator's result passes this filter, such as `policy.score < 1`."""
     each: str | None = None
     """A variable that holds a list, whose items are scored one by one."""
 
@@ -136,5 +136,5 @@ class TaskSettings(Section):
     def _names_differ(cls, bindings: tuple[BindingSettings, ...]) -> tuple[BindingSettings, ...]:
         name, count = Counter(binding.score_name for binding in bindings).most_common(1)[0]
         if count > 1:
-            raise ValueError(f"{count} entries are named {name}; give each its own `name`")
+            raise ValueError(f"{count} evaluators are named {name}; give each its own `name`")
         return bindings

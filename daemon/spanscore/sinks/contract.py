@@ -36,7 +36,7 @@ class TryLater(Exception):
 
 
 class Crashed(TryLater):
-    """The sink failed within, which one score may have caused: send it in smaller parts, and drop none."""
+    """The sink had an internal error, which one score may have caused: send it in smaller parts, and drop none."""
 
 
 class Rejected(Exception):

@@ -32,15 +32,17 @@ class Condition:
 
 
 def parse_condition(text: str, earlier: Sequence[str]) -> Condition:
-    """Paths are ENTRY.score and the like, ENTRY.NAME.score among several, or `score` for the last binding."""
+    """Paths are BINDING.score and the like, BINDING.NAME.score among several, or `score` of the last."""
     if not earlier:
-        raise ValueError("it reads an earlier entry's result, and this entry is the task's first")
+        raise ValueError("it reads an earlier evaluator's result, and this one is the task's first")
 
     def parse(path: str) -> Path:
         steps = steps_of(path)
         binding, rest = (steps[0], steps[1:]) if steps[0] in earlier else (earlier[-1], steps)
         if binding != steps[0] and rest[0] not in _PARTS:
-            raise ValueError(f"{steps[0]} is no earlier entry; {choose_from(str(steps[0]), earlier)}")
+            raise ValueError(
+                f"{steps[0]} is no earlier evaluator of this task; {choose_from(str(steps[0]), earlier)}"
+            )
         if not any(step in _PARTS for step in rest[:2]):
             raise ValueError(f"write {binding}.score, or .{', .'.join(_PARTS[1:])}")
         return Path(path, str(binding), rest, lambda outcomes: _read(outcomes, str(binding), rest))

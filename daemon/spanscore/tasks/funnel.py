@@ -1,4 +1,4 @@
-"""Accounts for every subject: seen = scored + failed + skipped + pending + handed on."""
+"""Accounts for every subject: seen = scored + failed + skipped + pending + handed_on."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence

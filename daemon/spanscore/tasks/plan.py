@@ -181,7 +181,7 @@ class LivePlan:
         )
 
     def under_current(self, work: Coroutine[Any, Any, None]) -> Coroutine[Any, Any, None]:
-        """Keeps today's plan and its evaluators alive for as long as the work runs."""
+        """Keeps the current plan and its evaluators alive for as long as the work runs."""
 
         async def held(plan: Plan) -> None:
             with self.holding(plan):

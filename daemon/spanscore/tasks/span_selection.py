@@ -61,7 +61,7 @@ class SpanSelection(Selection):
         self._rules = rules
         self._recent = recent
         self.own = 0
-        """Spans that carry scores, come back to us."""
+        """Our own evaluation spans, which a Collector has sent back."""
         self.bad = 0
         self._producers: dict[bytes, _Producer] = {}
 
@@ -126,7 +126,7 @@ class SpanSelection(Selection):
                 if is_repeat:
                     share.skipped[Skip.DUPLICATE] += 1
                 elif task.awaits_logs and (waits := awaits_logs(span) if waits is None else waits):
-                    share.awaiting_logs += 1  # Routing sends it to meet them.
+                    share.awaiting_logs += 1  # The trace stage joins it to them.
                 else:
                     share.consider(span, sampled, task.filter.on_rest if task.filter else None)
             bad += is_bad

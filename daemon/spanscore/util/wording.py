@@ -17,7 +17,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def percent(share: float) -> str:
-    """Rounds nothing to none, and nothing to all."""
+    """Only 0 is shown as 0%, and only 1 as 100%."""
     if 0 < share < 0.01:
         return "<1%"
     return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
