@@ -63,7 +63,9 @@ def words_in(
     if (dump := read_dump(recorded, CutText)) is None:
         return _plain_text(str(recorded), side, gather)
     if (words := _chat_words(dump, side)) is not None:
-        return words
+        # A framework may make a message of any result, with `str()`. The user's own words may look the same.
+        inner = read_dump(words) if side == "output" and type(words) is str else None
+        return words_in(words, side, gather) if inner and inner.form == "object" else words
     evidence = gather and gather()
     if evidence and dump.text == evidence.said:
         return dump.text

@@ -167,7 +167,7 @@ COMMON_FIELDS = tuple(_COMMON)
 """The fields that mean the same whichever library made the span."""
 
 RECORDED = {"input": "recorded_input", "output": "recorded_output"}
-"""Unlisted fields for the dump that a text was taken from, which a path such as `output.status` reads."""
+"""The fields for the dump that a text was taken from, which a path such as `output.status` also reads."""
 READERS: Mapping[str, _Field] = {
     **FIELDS,
     RECORDED["input"]: lambda span: _recorded(span, "input"),

@@ -1,7 +1,7 @@
 """Reads one chat message in any provider's or framework's dialect.
 
 Libraries record what they are given, so every convention meets every dialect: OpenAI's two APIs,
-Anthropic, Bedrock, Gemini, LangChain, the Vercel AI SDK and OpenTelemetry's own `parts`.
+Anthropic, Bedrock, Gemini, LangChain, Pydantic AI, the Vercel AI SDK and OpenTelemetry's own `parts`.
 """
 
 import re
@@ -45,6 +45,11 @@ _MEDIA_PARTS = (
 THINKING = ("thinking", "reasoning", "redacted_thinking", "reasoning_content", "thought")
 """As the type of a part, or as the role of a message."""
 _KNOWN_PARTS = (*_TEXT_PARTS[1:], *_CALL_PARTS, *_RESULT_PARTS, *_MEDIA_PARTS, *THINKING)
+_PYDANTIC_AI_PARTS = {
+    **dict.fromkeys(("user-prompt", "text"), "text"),
+    **dict.fromkeys(("tool-return", "retry-prompt"), "tool-result"),
+    **{kind: kind for kind in ("tool-call", "thinking", "file")},
+}
 _CALL_IDS = ("call_id", "tool_call_id", "toolCallId", "toolUseId", "tool_use_id", "id", "ref")
 _CALL_LISTS = ("tool_calls", "toolCalls", "function_call", "toolExecutionRequests")
 _BESIDE_THE_CONTENT = frozenset({*_CALL_LISTS, "invalid_tool_calls", "additional_kwargs", "refusal"})
@@ -220,12 +225,14 @@ def _as_fields(raw: Value) -> dict[str, Value]:
 
 
 def _without_wrapper(raw: dict[str, Value]) -> dict[str, Value]:
-    """Gives a role to LangChain's objects, and to the items of OpenAI's Responses API that have none."""
+    """Gives a role to frameworks' objects, and to the items of OpenAI's Responses API that have none."""
     kind, outer = raw.get("type"), raw
     if kind in _CALL_PARTS or kind in THINKING:
         return {"role": "assistant", "content": raw}
     if kind in _RESULT_PARTS:
         return {"role": "tool", "content": raw}
+    if raw.get("kind") in ("request", "response") and type(raw.get("parts")) is list:
+        return _from_pydantic_ai(raw)
     if type(inner := pick(raw, "kwargs", "data")) is dict:
         raw = inner
         kind = raw.get("type", kind)
@@ -236,6 +243,13 @@ def _without_wrapper(raw: dict[str, Value]) -> dict[str, Value]:
     )
     role = role or ("user" if raw.get("source") == "user" else None)
     return {"role": role, "refusal": pick(raw.get("additional_kwargs"), "refusal"), **raw}
+
+
+def _from_pydantic_ai(raw: dict[str, Value]) -> dict[str, Value]:
+    """Its requests mix the system's, the user's and tools' parts. The system's are left out."""
+    kinds = ((_PYDANTIC_AI_PARTS.get(str(pick(part, "part_kind"))), part) for part in raw["parts"])
+    parts = [part | {"type": kind} for kind, part in kinds if kind]
+    return raw | {"role": "user" if raw["kind"] == "request" else "assistant", "parts": parts}
 
 
 def _role(role: Value) -> str | None:

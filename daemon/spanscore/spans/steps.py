@@ -1,6 +1,8 @@
 """The common fields of the spans around model calls: agents, chains, tools and retrievers."""
 
 from spanscore.spans.conventions import CONVENTIONS, first_found
+from spanscore.spans.conventions.openinference import OPENINFERENCE
+from spanscore.spans.conventions.openllmetry import OPENLLMETRY
 from spanscore.spans.dumps import read_dump
 from spanscore.spans.evidence import words_in
 from spanscore.spans.leaves import Side
@@ -14,9 +16,11 @@ from spanscore.spans.view import SpanView
 TALKERS = ("AGENT", "CHAIN", "UNKNOWN", None)
 """The kinds whose input and output stand for what the user said and saw."""
 
+# OpenLLMetry copies its wrappers into GenAI's attributes, and only its own readers take them off.
+_ORDER = sorted(CONVENTIONS, key=lambda each: each not in (OPENINFERENCE, OPENLLMETRY))
 _READERS = {
-    "input": [each.own_input for each in CONVENTIONS if each.own_input],
-    "output": [each.own_output for each in CONVENTIONS if each.own_output],
+    "input": [each.own_input for each in _ORDER if each.own_input],
+    "output": [each.own_output for each in _ORDER if each.own_output],
 }
 _DOCUMENTS = [each.documents for each in CONVENTIONS if each.documents]
 

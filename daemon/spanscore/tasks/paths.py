@@ -13,7 +13,7 @@ from spanscore.util.wording import nearest
 
 WINDOW_FIELDS = frozenset({"spans", "conversation"})
 FIELDS = frozenset(FIELD_NAMES) | WINDOW_FIELDS
-ROOTS = FIELDS | {"attributes", "resource"}
+ROOTS = FIELDS | {"attributes", "resource", *RECORDED.values()}
 
 _QUOTED = r'"(?:[^"]|"")+"'
 _KEY = rf"(?:[\w@$][\w@$/:-]*|{_QUOTED})"

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import islice, takewhile
 from operator import attrgetter
 
 from spanscore.spans import chat, steps
 from spanscore.spans.conventions.claude_code import is_housekeeping
+from spanscore.spans.dumps import read_dump
 from spanscore.spans.evidence import Evidence, Unread, is_piece_of, is_prose, words_in
 from spanscore.spans.kinds import span_kind
 from spanscore.spans.leaves import Side
@@ -18,9 +20,11 @@ from spanscore.spans.view import SpanView
 from spanscore.windows.tree import Tree
 
 _SPEAKING = (*steps.TALKERS, "LLM")
+_NEAREST = 4
 _END = attrgetter("end_ns")
 _GIVES_WAY = (Unread.EMPTY, Unread.MASKED, Unread.NO_WORDS)
 _DECISIVE = (Unread.UNDECIDED, Unread.PENDING, Unread.MASKED, Unread.ERROR)
+_UNDELIVERED = "the application failed, so the model's reply may not have reached the user"
 
 
 class Dialogue:
@@ -64,19 +68,19 @@ class Dialogue:
             return self._settled(root, "output", said)
         last = self.final_call if self._spoken_calls else None
         around = self._inner_talkers(last) if last else self._last_talkers()
+        has_failed = last is not None and root.status_code == "ERROR" and root is not last
         for span in around:
+            if has_failed:
+                break
             words = self._read(span, "output")
             if (type(words) is str and words) or words in _DECISIVE:
                 return self._settled(span, "output", words)
+            has_failed = last is not None and span.status_code == "ERROR"
         if last is None:
             return self._settled(root, "output", said)
-        if any(span.status_code == "ERROR" for span in (root, *around) if span is not last):
-            if last.field("output") is not None:
-                self.reasons["output"] = (
-                    "the application failed, so the model's reply may not have reached the user"
-                )
-            return None
-        return self._reply(last)
+        if has_failed and last.field("output") is not None:
+            self.reasons["output"] = _UNDELIVERED
+        return None if has_failed else self._reply(last)
 
     def words_of(self, span: Span, side: Side) -> Value:
         """An agent's or a chain's own input or output, read by the calls beneath it."""
@@ -105,7 +109,7 @@ class Dialogue:
         kind = span_kind(span)
         if kind == "LLM":
             return None
-        if kind not in steps.TALKERS:
+        if kind not in steps.TALKERS and not (is_root and kind == "TOOL" and self._tree.steps("LLM")):
             return span.field(side)  # type: ignore[no-any-return]
         return self._words(span, side, is_state=not is_root and kind != "AGENT" and bool(self._spoken_calls))
 
@@ -139,7 +143,8 @@ class Dialogue:
             return text in self._made or text in call.once(_transcript)
 
         if side == "input":
-            return Evidence(calls.field(call, side), lambda text: text in call.once(_transcript), explains)
+            asked = calls.field(call, side) or self._relayed(call, span, side)
+            return Evidence(asked, lambda text: text in call.once(_transcript), explains)
         said, arguments = self._reply(call), None
         if said is None and calls.field(call, "finish_reason") == "tool_calls":
             arguments = pick((calls.field(call, "tool_calls") or [None])[-1], "arguments")
@@ -149,7 +154,15 @@ class Dialogue:
                 if tool and tool.start_ns >= call.start_ns
                 else None
             )
+        elif said is None and not chat.has_failed(call):
+            said = self._relayed(call, span, side)
         return Evidence(said, lambda text: text in self._made, explains, arguments)
+
+    def _relayed(self, call: Span, outer: Span, side: Side) -> str | None:
+        """What a call that holds no content said, by the nearest span around it that has words."""
+        between = takewhile(lambda span: span is not outer, islice(self._tree.lineage(call), _NEAREST))
+        texts = (span.field(side) for span in between if span_kind(span) in steps.TALKERS)
+        return next((text for text in texts if text and not read_dump(text)), None)
 
     def _reply(self, call: Span) -> Value:
         """The call's text, unless it only leads up to a tool call."""
@@ -161,7 +174,8 @@ class Dialogue:
 
     def _call_under(self, span: Span, side: Side) -> Span | None:
         if span is self._tree.root:
-            return next(iter(self._spoken_calls), None) if side == "input" else self.final_call
+            calls = self._tree.steps("LLM") if span_kind(span) == "TOOL" else self._spoken_calls
+            return next(iter(calls), None) if side == "input" else self.final_call
         return self._first_and_last.get(span, {}).get(side)
 
     def _inner_talkers(self, call: Span | None) -> list[Span]:

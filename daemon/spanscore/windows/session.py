@@ -18,7 +18,9 @@ from spanscore.windows.trace import Composite, Trace, chained, first_present, mi
 _LONGEST_KEY = 256
 _ROLES = {"input": "user", "output": "assistant"}
 _KEPT_IN_A_TURN = ("input", "output", "input_tokens", "output_tokens", "status_code")
-_KNOWN_FROM_TURNS = frozenset({*_KEPT_IN_A_TURN, "conversation", "messages", "latency_ms", "session_id"})
+_KNOWN_FROM_TURNS = frozenset(
+    {*_KEPT_IN_A_TURN, *RECORDED.values(), "conversation", "messages", "latency_ms", "session_id"}
+)
 
 
 class Turn(Struct, array_like=True):

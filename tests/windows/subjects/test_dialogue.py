@@ -258,3 +258,17 @@ def test_in_span_scope_no_call_bears_anything_out(dump, expected):
     span = step(1, 0, "AGENT", says=(None, text_of(dump)))
     assert span.field("output") == (text_of(dump) if expected is SAME else expected)
     assert expected or "scope: trace" in span.why_missing("output")
+
+
+def test_an_inner_agents_answer_is_not_the_users_if_the_request_then_failed():
+    agent = step(2, 1, "AGENT", says=(ASKED, REPLY), lasts=20)
+    trace = trace_of(step(1, 0, "CHAIN", lasts=50, status="ERROR"), agent, call(3, 2))
+    assert trace.field("output") is None
+    assert "may not have reached the user" in trace.why_missing("output")
+
+
+def test_an_agents_words_are_evidence_where_its_call_holds_none():
+    agent = step(2, 1, "AGENT", says=(ASKED, REPLY), lasts=20)
+    trace = around({"bot_says": REPLY, "took": 3}, agent, step(3, 2, "LLM"))
+    assert trace.field("output") == REPLY
+    assert json.loads(parse_path("recorded_output").read(trace)) == {"bot_says": REPLY, "took": 3}

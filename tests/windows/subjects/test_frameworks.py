@@ -20,6 +20,8 @@ NOT_IN_THE_SPANS = {
     ),  # Nothing shows that the user got the tool's result.
     ("google-adk-1.14", "Please explode."),
     ("openai-agents", "Please explode."),
+    ("logfire-openai-agents", "Please explode."),
+    ("openlit-crewai", "Answer the customer: Please explode."),
 }
 
 every_framework = pytest.mark.parametrize("framework", FRAMEWORKS)
@@ -56,7 +58,10 @@ def test_each_call_and_document_counts_once(framework):
     for trace, truth in traces_of(framework):
         budget = WithinBudget(max_llm_calls=9).evaluate(trace.field("spans"))
         assert budget["metadata"]["llm_calls"] == truth["llm_calls"]
-        assert [call["name"] for call in trace.field("tool_calls")] == truth["tool_calls"]
+        made = trace.field("tool_calls")
+        if (framework, made) == ("mastra", None):  # Its model calls hold no reply.
+            made = []
+        assert [call["name"] for call in made] == truth["tool_calls"]
         assert [each["content"] for each in trace.field("documents") or ()] == truth.get("documents", [])
         for name in truth.keys() & {"session_id", "input_tokens"}:
             assert trace.field(name) == truth[name]

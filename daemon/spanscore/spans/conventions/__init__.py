@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from spanscore.spans.conventions.claude_code import CLAUDE_CODE
-from spanscore.spans.conventions.convention import Reader
+from spanscore.spans.conventions.convention import SpanReader
 from spanscore.spans.conventions.genai import GENAI
 from spanscore.spans.conventions.genai_events import GENAI_EVENTS
 from spanscore.spans.conventions.genkit import GENKIT
@@ -11,6 +11,8 @@ from spanscore.spans.conventions.google_adk import GOOGLE_ADK
 from spanscore.spans.conventions.java import JAVA
 from spanscore.spans.conventions.langfuse import LANGFUSE
 from spanscore.spans.conventions.langsmith import LANGSMITH
+from spanscore.spans.conventions.logfire import LOGFIRE
+from spanscore.spans.conventions.mastra import MASTRA
 from spanscore.spans.conventions.mlflow import MLFLOW
 from spanscore.spans.conventions.openinference import OPENINFERENCE
 from spanscore.spans.conventions.openllmetry import OPENLLMETRY
@@ -20,11 +22,11 @@ from spanscore.spans.view import SpanView
 
 CONVENTIONS = (
     *(OPENINFERENCE, LANGSMITH, GENAI, VERCEL, LANGFUSE, MLFLOW, OPENLLMETRY),
-    *(GOOGLE_ADK, GENKIT, CLAUDE_CODE, JAVA, GENAI_EVENTS),
+    *(GOOGLE_ADK, GENKIT, CLAUDE_CODE, JAVA, GENAI_EVENTS, LOGFIRE, MASTRA),
 )
 
 
-def first_found(span: SpanView, readers: Iterable[Reader[Value]]) -> Value:
+def first_found(span: SpanView, readers: Iterable[SpanReader[Value]]) -> Value:
     for read in readers:
         if (found := read(span)) is not None:
             return found

@@ -9,7 +9,7 @@ from spanscore.spans.subject import Value
 from spanscore.spans.view import SpanView
 
 _Found = TypeVar("_Found")
-Reader: TypeAlias = Callable[[SpanView], _Found | None]
+SpanReader: TypeAlias = Callable[[SpanView], _Found | None]
 """Gives None for a span that does not hold it in this convention's way."""
 
 Keys: TypeAlias = tuple[str, ...]
@@ -19,7 +19,7 @@ Keys: TypeAlias = tuple[str, ...]
 class Convention:
     """Where a convention keeps each thing: under one of some keys, or wherever a reader finds it."""
 
-    capture_advice: Mapping[str, str]
+    capture_advice: Mapping[str, str] = field(default_factory=dict)
     """How to turn on the capture of content, by some text that only that library's spans hold."""
     input_keys: Keys = ()
     output_keys: Keys = ()
@@ -27,7 +27,7 @@ class Convention:
 
     kinds: Mapping[str, Mapping[str, str] | None] = field(default_factory=dict)
     """For each key that gives the kind, OpenInference's name for each value. None if they are its own."""
-    doubted_kinds: Mapping[str, Reader[str]] = field(default_factory=dict)
+    doubted_kinds: Mapping[str, SpanReader[str]] = field(default_factory=dict)
     """For kinds that it gives too freely, a reader of the span's true kind."""
     names: Mapping[str, str] = field(default_factory=dict)
     """The kinds of spans that no attribute marks, by a pattern for their names."""
@@ -42,19 +42,19 @@ class Convention:
     finish_reason: Keys = ()
     tool_name: Keys = ()
 
-    prompt: Reader[Prompt] | None = None
-    reply: Reader[Reply] | None = None
-    request: Reader[Value] | None = None
+    prompt: SpanReader[Prompt] | None = None
+    reply: SpanReader[Reply] | None = None
+    request: SpanReader[Value] | None = None
     """The call's parameters, for the model and the tools where no attribute of their own has them."""
-    usage: Reader[Value] | None = None
-    tools: Reader[Value] | None = None
-    documents: Reader[Value] | None = None
-    own_input: Reader[Value] | None = None
-    own_output: Reader[Value] | None = None
+    usage: SpanReader[Value] | None = None
+    tools: SpanReader[Value] | None = None
+    documents: SpanReader[Value] | None = None
+    own_input: SpanReader[Value] | None = None
+    own_output: SpanReader[Value] | None = None
     """Those of a span that is not a model call."""
 
     call_keys: Keys = ()
     """Without one of these, a reply that `quick_output` reads has no tool calls."""
-    quick_input: Reader[str] | None = None
-    quick_output: Reader[str] | None = None
+    quick_input: SpanReader[str] | None = None
+    quick_output: SpanReader[str] | None = None
     """Short cuts for plain chats, which must agree with `prompt` and `reply`."""

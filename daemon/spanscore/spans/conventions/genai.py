@@ -32,7 +32,7 @@ _OPERATIONS = {
     ),
     "EMBEDDING": ("embeddings", "embedding", "aembedding"),
     "TOOL": ("execute_tool",),
-    "RETRIEVER": ("retrieval", "retrieve"),
+    "RETRIEVER": ("retrieval", "retrieve", "vector_db_retrieve"),
     "RERANKER": ("rerank",),
     "AGENT": ("invoke_agent", "create_agent", "invoke_swarm", "invoke_graph"),
     "CHAIN": ("invoke_workflow", "agent_step", "execute_event_loop_cycle", "execute_task", "plan"),

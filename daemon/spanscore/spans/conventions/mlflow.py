@@ -27,6 +27,12 @@ def _own_input(span: SpanView) -> Value:
     return {"args": [], "kwargs": arguments} if is_named else span.unquoted(_INPUT)
 
 
+def _own_output(span: SpanView) -> Value:
+    """On an agent of OpenAI's SDK it only names the type of the answer."""
+    output = span.unquoted(_OUTPUT)
+    return None if "output_type" in span.raw and str(output).startswith('{"output_type":') else output
+
+
 MLFLOW = Convention(
     capture_advice={
         "mlflow.spanType": "call set_inputs and set_outputs on the span, and check MLflow's span_processors"
@@ -48,5 +54,5 @@ MLFLOW = Convention(
     tools=lambda span: span.parsed("mlflow.chat.tools"),
     documents=lambda span: span.parsed(_OUTPUT),
     own_input=_own_input,
-    own_output=lambda span: span.unquoted(_OUTPUT),
+    own_output=_own_output,
 )

@@ -65,7 +65,10 @@ OPENLLMETRY = Convention(
     reply=_reply,
     tools=lambda span: whole_list(span, "llm.request.functions."),
     documents=lambda span: span.parsed("traceloop.entity.output"),
-    own_input=lambda span: _entity(span, "traceloop.entity.input", "inputs", "input_str"),
+    own_input=lambda span: (
+        _entity(span, "traceloop.entity.input", "inputs", "input_str", "query")
+        or span.attribute("crewai.task.description")
+    ),
     own_output=lambda span: _entity(span, "traceloop.entity.output", "outputs", "output"),
     call_keys=tuple(
         f"gen_ai.completion.0.{key}.name"
