@@ -36,7 +36,7 @@ class TryLater(Exception):
 
 
 class Crashed(TryLater):
-    """The sink had an internal error, which one score may have caused: send it in smaller parts, and drop none."""
+    """One score may have caused the sink's internal error: send it in smaller parts, and drop none."""
 
 
 class Rejected(Exception):
