@@ -61,7 +61,7 @@ class Reservation(Struct, frozen=True):
     limits: Limits
     wanted: Amounts
     one_call: Amounts = Amounts()
-    """The least burst, where the reservation's limits are paced."""
+    """The least burst of a paced reservation. Only 0.1.0 writes those, and readers must all grant alike."""
     refund: Refund | None = None
     demand: int = 0
     """Calls that the replica was asked for since its last reservation, made or not."""

@@ -67,10 +67,8 @@ class ProviderClient:
         except Unavailable as failure:
             return Attempt(failure, failure.tokens)
         except BadAnswer as error:
-            result, was_refused = (
-                Judged(error=Failure("judge", str(error))),
-                isinstance(error, RequestRefused),
-            )
+            result = Judged(error=Failure("judge", str(error)))
+            was_refused = isinstance(error, RequestRefused)
             if self._complaints.allows():
                 log.warning("a judge got no usable reply; its errors say why", judge=request.config.judge)
         tokens = reply.tokens if reply else UNBILLED if was_refused else None

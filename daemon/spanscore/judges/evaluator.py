@@ -13,7 +13,8 @@ from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from spanscore.config.judges import REASONING_OUTPUT_TOKENS, JudgeSettings
 from spanscore.judges.audit import Guess, students_answer
-from spanscore.judges.executor import Job, JudgeExecutor
+from spanscore.judges.executor import JudgeExecutor, JudgeJob
+from spanscore.judges.lease import QuotaLease
 from spanscore.judges.question import as_text, question_of, redacted
 from spanscore.judges.request import JudgeConfig, JudgeRequest
 from spanscore.judges.thinning import thinned
@@ -57,14 +58,16 @@ class Judge:
 
     @property
     def student_has_stopped(self) -> bool:
-        return self.student is not None and self.executor.lease(self.config.judge).has_stopped(
-            self.student.digest
-        )
+        return self.student is not None and self._lease.has_stopped(self.student.digest)
+
+    @property
+    def _lease(self) -> QuotaLease:
+        return self.executor.lease(self.config.judge)
 
     async def check_student(self) -> None:
         """Learns whether other replicas' audits have stopped it."""
         if self.student:
-            await self.executor.lease(self.config.judge).refresh(self.config.limits)
+            await self._lease.refresh(self.config.limits)
 
     def request(self, arguments: Arguments, identity: bytes | None = None) -> JudgeRequest | Outcome:
         """The call to make, not yet redacted, or the outcome of one that needs no model.
@@ -78,29 +81,24 @@ class Judge:
             return failed(
                 "judge", f"the prompt has {size} bytes, and max_prompt_size is {config.max_prompt_size}"
             )
-        if (
-            self.student
-            and config.question.choices
-            and (label := self.student.confident_label(texts)) is not None
-        ):
-            score, has_stopped = config.question.choices[label], self.student_has_stopped
+        if (student := self.student) and (label := student.confident_label(texts)) is not None:
+            score, has_stopped = student.choices[label], self.student_has_stopped
             draw = xxh3_64_intdigest(identity or self._random.randbytes(8), _AUDIT_SEED) / 2**64
             if not has_stopped and draw >= self.audit_rate:
                 self.executor.counts[config.judge].local_answers += 1
                 return (students_answer(label, score),)
             audit_rate = None if has_stopped else self.audit_rate
-            request = replace(
-                request, guess=Guess(self.student.digest, self.student.agreement, label, score, audit_rate)
-            )
+            guess = Guess(student.digest, student.agreement, label, score, audit_rate)
+            request = replace(request, guess=guess)
         if (skipped := self.executor.unaffordable(request)) is not None:
             return self.executor.without_verdict(request, skipped)
         return request
 
     def worth_queueing(self, request: JudgeRequest, target: Target) -> Target | None:
+        """The target with its rate after thinning, or None if the budget could never pay for it."""
         if not self.config.limits.is_paced or request.fallback():
             return target
-        lease = self.executor.lease(self.config.judge)
-        return thinned(target, lease.share_to_queue(self.config.limits, sum(request.likely_tokens())))
+        return thinned(target, self._lease.share_to_queue(self.config.limits, sum(request.likely_tokens())))
 
     def redact(self, request: JudgeRequest, arguments: Arguments) -> JudgeRequest:
         if not (kinds := self.config.redact):
@@ -116,7 +114,7 @@ class Judge:
         async def work() -> None:
             for index, arguments in waiting:
                 if isinstance(request := self.request(arguments), JudgeRequest):
-                    outcomes[index] = await self.executor.execute(Job(self.redact(request, arguments)))
+                    outcomes[index] = await self.executor.execute(JudgeJob(self.redact(request, arguments)))
                 else:
                     outcomes[index] = request
 
@@ -134,11 +132,8 @@ def load_judge(
 ) -> Judge:
     if settings.provider not in executor.providers:
         raise CannotLoad(f"providers.{settings.provider} is new, and takes a restart")
-    question, limits, price = (
-        question_of(settings, params),
-        executor.limits_of(settings.budget),
-        settings.price,
-    )
+    question, price = question_of(settings, params), settings.price
+    limits = executor.limits_of(settings.budget)
     for variable in filter(lambda variable: "." in variable, question.variables):
         try:
             parse_path(variable)

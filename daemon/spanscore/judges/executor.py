@@ -31,7 +31,7 @@ _PATIENCE_SECONDS = 15
 log = structlog.get_logger()
 
 
-class Job:
+class JudgeJob:
     """A request as a command makes it. The daemon's jobs are also thinned, recorded and more patient."""
 
     def __init__(self, request: JudgeRequest) -> None:
@@ -46,6 +46,7 @@ class Job:
         return failing_since + _PATIENCE_SECONDS
 
     def survives(self, share: float) -> bool:
+        """Whether thinning to that share keeps it."""
         return True
 
     async def record(self, result: Judged) -> None:
@@ -80,9 +81,10 @@ class _Tries:
     is_admitted: bool = False
     may_resize: bool = True
     has_room_to_reason: bool = False
-    failure: str | None = None
-    blamed: Counter[bool] = field(default_factory=Counter)
-    """Failures while the provider answered others, by whether they were overloads."""
+    last_problem: str | None = None
+    failures: int = 0
+    overloads: int = 0
+    """Both count only if the provider has answered another call since `blamed_at`."""
     blamed_at: float = -math.inf
 
 
@@ -156,7 +158,7 @@ class JudgeExecutor:
         self.counts[request.config.judge].local_answers += 1
         return (answer,)
 
-    async def execute(self, job: Job) -> Outcome:
+    async def execute(self, job: JudgeJob) -> Outcome:
         """Raises Revoked once the provider's limiter has no share."""
         config = job.request().config
         limiter = self.limiters[config.provider]
@@ -169,34 +171,35 @@ class JudgeExecutor:
         await self.lease(config.judge).give_back(job.request().config.limits)
         return (result,) if isinstance(result, Judged) else self.without_verdict(job.request(), result)
 
-    async def _retry(self, job: Job, limiter: RateLimiter) -> Judged | Outcome:
+    async def _retry(self, job: JudgeJob, limiter: RateLimiter) -> Judged | Outcome:
         tries = _Tries()
         while True:
             result = await self._try(job, limiter, tries)
-            if isinstance(result, Skipped) and tries.failure:
-                return failed("judge", f"{tries.failure}, and {result.reason} allows no retry")
+            if isinstance(result, Skipped) and tries.last_problem:
+                return failed("judge", f"{tries.last_problem}, and {result.reason} allows no retry")
             if isinstance(result, Judged | Skipped):
                 return result
             if result and (outcome := await self._wait_to_retry(job, limiter, tries, result)):
                 return outcome
 
     async def _wait_to_retry(
-        self, job: Job, limiter: RateLimiter, tries: _Tries, failure: Unavailable
+        self, job: JudgeJob, limiter: RateLimiter, tries: _Tries, failure: Unavailable
     ) -> Outcome:
         """Empty if the job is to be tried again."""
-        now, tries.failure, pause = time.monotonic(), str(failure), 0.0
+        now, tries.last_problem, pause = time.monotonic(), str(failure), 0.0
         if limiter.worked_at >= tries.blamed_at:
-            tries.blamed[failure.is_overload] += 1
             tries.blamed_at = now
-            # A limit on tokens refuses large prompts first, so they get minutes to find a gap.
-            pause = (
-                min(FIRST_PAUSE * (2 ** tries.blamed[True] - 2), LONGEST_PAUSE) if failure.is_overload else 0
-            )
-        if tries.blamed[False] >= _MOST_FAILURES or tries.blamed[True] >= _MOST_OVERLOADS:
+            if failure.is_overload:
+                tries.overloads += 1
+                # A limit on tokens refuses large prompts first, so they get minutes to find a gap.
+                pause = min(FIRST_PAUSE * (2**tries.overloads - 2), LONGEST_PAUSE)
+            else:
+                tries.failures += 1
+        if tries.failures >= _MOST_FAILURES or tries.overloads >= _MOST_OVERLOADS:
             return failed("judge", f"the provider answers other calls, but not this one: {failure}")
-        if failure.wait > LONGEST_PAUSE and now + (pause := failure.wait) > job.deadline(
-            limiter.failing_since
-        ):
+        if failure.wait > LONGEST_PAUSE:
+            pause = failure.wait
+        if pause > LONGEST_PAUSE and now + pause > job.deadline(limiter.failing_since):
             fix = "check the provider's quota, and the prompt's size"
             return failed("judge", f"{failure}, with a wait of {failure.wait:.0f} s; {fix}")
         if pause:
@@ -204,7 +207,7 @@ class JudgeExecutor:
         return ()
 
     async def _try(
-        self, job: Job, limiter: RateLimiter, tries: _Tries
+        self, job: JudgeJob, limiter: RateLimiter, tries: _Tries
     ) -> Judged | Skipped | Unavailable | None:
         """None if the job is to be tried again at once, with another limit on its output."""
         if (skipped := self.unaffordable(job.request())) is not None:
@@ -239,7 +242,7 @@ class JudgeExecutor:
             config.limits, request.charge(), sum(request.likely_tokens())
         )
 
-    async def _admits(self, job: Job, request: JudgeRequest, tries: _Tries) -> bool:
+    async def _admits(self, job: JudgeJob, request: JudgeRequest, tries: _Tries) -> bool:
         """A job is thinned once, just before its first call, so that no backlog can outrun the budget."""
         if not tries.is_admitted:
             job.kept_share = await self.kept_share(request)
@@ -259,7 +262,9 @@ class JudgeExecutor:
         if not (was_wrong and tries.may_resize and config.may_grow_output):
             return False
         tries.may_resize, tries.has_room_to_reason = False, not tries.has_room_to_reason
-        tries.failure = "the reply was cut off" if tries.has_room_to_reason else "the request was refused"
+        tries.last_problem = (
+            "the reply was cut off" if tries.has_room_to_reason else "the request was refused"
+        )
         (self._reasoning_models.add if tries.has_room_to_reason else self._reasoning_models.discard)(model)
         return True
 

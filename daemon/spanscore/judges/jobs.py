@@ -14,7 +14,7 @@ from spanscore.config.judges import Provider
 from spanscore.config.kafka import Kafka
 from spanscore.judges.budget import Limits
 from spanscore.judges.evaluator import Judge
-from spanscore.judges.executor import Job, JudgeExecutor
+from spanscore.judges.executor import JudgeExecutor, JudgeJob
 from spanscore.judges.limiter import Revoked
 from spanscore.judges.records import FORMAT, JobRecord, StoredRequest
 from spanscore.judges.request import JudgeRequest
@@ -99,7 +99,7 @@ class JobQueue:
         return HANDED_ON
 
 
-class _QueuedJob(Job):
+class _QueuedJob(JudgeJob):
     def __init__(self, stored: JobRecord, offset: int, verdicts: VerdictLog, stage: "JobStage") -> None:
         super().__init__(stored.case.load())
         self._stored, self._offset, self._verdicts, self._stage = stored, offset, verdicts, stage
@@ -228,9 +228,9 @@ class JobStage:
         if (plan := self._plans.current) is not self._plan:
             self._plan, self._plan_since = plan, time.time()
         if isinstance(judge := plan.evaluators.get(request.config.judge), Judge):
-            return request.under(judge.config.limits)
+            return request.with_limits(judge.config.limits)
         # A later job is from a replica that has a newer config than ours.
-        return request.under(Limits(calls=0)) if queued_at < self._plan_since else request
+        return request.with_limits(Limits(calls=0)) if queued_at < self._plan_since else request
 
     def _binding(self, origin: Origin, request: JudgeRequest) -> Binding:
         """The plan says how to count a score, where it still has the job's binding."""

@@ -29,13 +29,15 @@ class QuotaLease:
 
     def __init__(self, evaluator: str, log: ReservationLog) -> None:
         self._evaluator, self._log = evaluator, log
-        self._credit = self._queued = self._in_flight = Amounts()
+        self._credit = self._waiting = self._in_flight = Amounts()
+        """Granted and unspent; wanted by callers that wait for a reservation; held by calls under way."""
         self._unfinished_calls = self._unreported_demand = 0
         self._day, self._read_at = 0.0, -math.inf
         self._reserving = asyncio.Lock()
         self._changed = asyncio.Event()
         self._tokens_a_call, self._calls_averaged = 0.0, 0
         self._offered, self._offered_at = 0.0, 0.0
+        """A moving sum of the jobs offered to the queue, and when it was last brought up to date."""
         self._queued_share = self._called_share = 1.0
         self._audits = Audits("", 0.0, b"")
 
@@ -49,8 +51,6 @@ class QuotaLease:
 
     def share_to_queue(self, limits: Limits, likely_tokens: int) -> float:
         """Drops what the budget could never pay for, so that it is not written to Kafka first."""
-        if not limits.is_paced:
-            return 1.0
         now = time.time()
         self._offered, self._offered_at = decayed(self._offered, now - self._offered_at) + 1, now
         by_tokens = (
@@ -61,7 +61,10 @@ class QuotaLease:
         return self._queued_share
 
     async def share_to_call(self, limits: Limits, charge: Amounts, likely_tokens: int = 0) -> float:
-        """Counts one more call as asked for. To keep a burst from overshooting, reserve straight after it."""
+        """The share of calls to make, counting this one as demand.
+
+        Reserve straight after it, or a burst overshoots.
+        """
         await self.refresh(limits)
         self._unreported_demand += 1
         meter, held, share = self.meter(limits), self._credit_today().plus(self._in_flight), 1.0
@@ -103,7 +106,7 @@ class QuotaLease:
 
     async def reserve(self, limits: Limits, charge: Amounts) -> bool:
         """Takes the most that a call can cost. One reservation serves all callers that are waiting."""
-        self._queued, self._unfinished_calls = self._queued.plus(charge), self._unfinished_calls + 1
+        self._waiting, self._unfinished_calls = self._waiting.plus(charge), self._unfinished_calls + 1
         is_granted = False
         try:
             while not self._credit_today().covers(charge):
@@ -114,7 +117,7 @@ class QuotaLease:
             is_granted = True
             return True
         finally:
-            self._queued = self._queued.minus(charge)
+            self._waiting = self._waiting.minus(charge)
             self._unfinished_calls -= not is_granted
 
     def release(self, charge: Amounts, used: Amounts, reserved_at: float) -> None:
@@ -143,7 +146,7 @@ class QuotaLease:
             return
         async with self._reserving:
             await asyncio.sleep(0)  # Lets callers that started together share the reservation.
-            wanted = self._queued.plus(self._ahead(limits, charge)).minus(self._credit_today())
+            wanted = self._waiting.plus(self._ahead(limits, charge)).minus(self._credit_today())
             reservation = Reservation(self._evaluator, time.time(), limits, wanted)
             self._add_credit(await self._enter(reservation), reservation.at)
 
@@ -156,18 +159,14 @@ class QuotaLease:
     async def _enter(self, reservation: Reservation) -> Amounts:
         """The log enforces only the cap. Pacing is left to thinning, which refuses at random."""
         demand, unpaced = self._unreported_demand, replace(reservation.limits, pace=False)
-        audits, self._audits = (
-            self._audits if self._audits.agreed else None,
-            self._audits._replace(agreed=b""),
-        )
+        audits = self._audits if self._audits.agreed else None
+        self._audits = self._audits._replace(agreed=b"")
         try:
             granted = await self._log.enter(
                 replace(reservation, limits=unpaced, demand=demand, audits=audits)
             )
-            self._unreported_demand, self._read_at = (
-                max(0, self._unreported_demand - demand),
-                time.monotonic(),
-            )
+            self._unreported_demand = max(0, self._unreported_demand - demand)
+            self._read_at = time.monotonic()
             return granted
         finally:
             self._wake()

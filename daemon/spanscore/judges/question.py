@@ -78,7 +78,7 @@ class Question(Struct, frozen=True):
             raise BadAnswer("the reply gave several verdicts")  # One may be quoted from the graded text.
         return results[-1]
 
-    def label_like(self, written: Value) -> str | None:
+    def _label_like(self, written: Value) -> str | None:
         """The choice that is meant, whatever its case, as long as only one fits."""
         text, choices = as_text(written), self.choices or {}
         if text in choices:
@@ -89,7 +89,7 @@ class Question(Struct, frozen=True):
     def _result(self, answer: dict[str, Any]) -> Judged:
         said, score = answer.get("explanation"), answer.get("score")
         explanation = said[:_MAX_EXPLANATION] if isinstance(said, str) else None
-        if self.choices and "label" in answer and (label := self.label_like(answer["label"])) is not None:
+        if self.choices and "label" in answer and (label := self._label_like(answer["label"])) is not None:
             return Judged(self.choices[label], label, explanation)
         if self.range and type(score) in (int, float) and self.range[0] <= answer["score"] <= self.range[1]:
             return Judged(float(answer["score"]), None, explanation)

@@ -55,12 +55,10 @@ class JudgeRequest(Struct, frozen=True):
             result = replace(result, metadata=BY_MODEL)
         return self.guess.audited(result, kept_share) if self.guess else result
 
-    def under(self, limits: Limits) -> Self:
-        return (
-            self
-            if limits == self.config.limits
-            else replace(self, config=replace(self.config, limits=limits))
-        )
+    def with_limits(self, limits: Limits) -> Self:
+        if limits == self.config.limits:
+            return self
+        return replace(self, config=replace(self.config, limits=limits))
 
     def with_room_to_reason(self) -> Self:
         question = replace(self.config.question, max_output_tokens=REASONING_OUTPUT_TOKENS)

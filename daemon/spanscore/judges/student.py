@@ -17,8 +17,8 @@ from spanscore.judges.question import Question
 from spanscore.tasks.evaluator import CannotLoad
 
 FORMAT = 1
-WEIGHTS = 2**17
-"""At most. The file then takes 175 KB, which even `kubectl apply` lets into a ConfigMap."""
+_MOST_WEIGHTS = 2**17
+"""The file then takes 175 KB, which even `kubectl apply` lets into a ConfigMap."""
 _MAX_FILE_SIZE = 2**20
 _OPENING_WORDS = 20
 """These also count as features of their own, since how a text begins says the most."""
@@ -56,7 +56,7 @@ def template_digest(question: Question) -> str:
 
 
 def bucket_bits(labels: int) -> int:
-    return max(1, WEIGHTS // (labels - 1)).bit_length() - 1
+    return max(1, _MOST_WEIGHTS // (labels - 1)).bit_length() - 1
 
 
 def features(text: str, variable: int, bits: int) -> NDArray[np.intp]:
@@ -75,7 +75,7 @@ def features(text: str, variable: int, bits: int) -> NDArray[np.intp]:
 
 class Student:
     def __init__(self, path: Path, file: StudentFile, variables: Sequence[str]) -> None:
-        self.path, self.agreement = path, file.agreement
+        self.path, self.agreement, self.choices = path, file.agreement, file.choices
         self.digest = xxh3_64_hexdigest(msgspec.json.encode(file))
         self._file, self._variables = file, list(dict.fromkeys(variables))
         self._bits = bucket_bits(len(file.labels))

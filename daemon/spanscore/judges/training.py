@@ -11,13 +11,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
+from spanscore.analysis.estimates import Z_95
 from spanscore.judges.question import Question
 from spanscore.judges.student import FORMAT, StudentFile, bucket_bits, features, template_digest
 
-AGREEMENT, RECALL = 0.95, 0.90
+_AGREEMENT, _RECALL = 0.95, 0.90
 """What the student and the model together must keep of the teacher's verdicts, and of each label."""
-FOLDS = 5
-_Z = 1.96
+_FOLDS = 5
 _INVERSE_REGULARISATION = 30
 
 _Array: TypeAlias = NDArray[Any]
@@ -40,7 +40,7 @@ def train(
     labels, truth = np.unique(verdicts, return_inverse=True)
     matrix = _matrix(texts, list(dict.fromkeys(question.variables)), bucket_bits(len(labels)))
     used = np.unique(matrix.indices)
-    rows, folds = matrix[:, used], list(GroupKFold(FOLDS).split(truth, groups=groups))
+    rows, folds = matrix[:, used], list(GroupKFold(_FOLDS).split(truth, groups=groups))
     confidence, is_right = np.zeros(len(truth)), np.zeros(len(truth), bool)
     for seen, unseen in folds:
         if len(set(truth[seen])) > 1:
@@ -100,14 +100,14 @@ def _threshold(confidence: _Array, is_right: _Array, truth: _Array) -> float:
     order = np.argsort(-confidence, kind="stable")
     is_wrong, truth = ~is_right[order], truth[order]
     errors = is_wrong.cumsum()
-    holds = (errors <= _errors_allowed(len(truth), AGREEMENT)) & (confidence[order] > 0)
+    holds = (errors <= _errors_allowed(len(truth), _AGREEMENT)) & (confidence[order] > 0)
     for label in np.unique(truth):
-        holds &= (is_wrong & (truth == label)).cumsum() <= _errors_allowed((truth == label).sum(), RECALL)
+        holds &= (is_wrong & (truth == label)).cumsum() <= _errors_allowed((truth == label).sum(), _RECALL)
     # Its own answers must be as good, or the model's would be covering for them.
-    answered = np.flatnonzero(holds & (errors <= (1 - AGREEMENT) * np.arange(1, len(truth) + 1)))
+    answered = np.flatnonzero(holds & (errors <= (1 - _AGREEMENT) * np.arange(1, len(truth) + 1)))
     return float(confidence[order][answered[-1]]) if len(answered) else 1.0
 
 
 def _errors_allowed(rows: int, target: float) -> float:
-    """The most errors at which the Wilson interval still lies above the target. None is always few enough."""
-    return max(0.0, rows * (1 - target) - _Z * (rows * target * (1 - target)) ** 0.5)
+    """The most errors at which the Wilson interval still lies above the target, and at least 0."""
+    return max(0.0, rows * (1 - target) - Z_95 * (rows * target * (1 - target)) ** 0.5)
