@@ -40,6 +40,14 @@ _MESSAGES = {
         "fixed64 start_time_unix_nano 7",
         "fixed64 end_time_unix_nano 8",
     ],
+    "EvaluationSpan": [
+        "bytes trace_id 1",
+        "bytes parent_span_id 4",
+        "fixed64 end_time_unix_nano 8",
+        "repeated bytes attributes 9",
+        "repeated EvaluationEvent events 11",
+    ],
+    "EvaluationEvent": ["repeated bytes attributes 3"],
     "AttributeList": ["repeated Attribute attributes 9"],
     "Status": ["bytes message 2", "int32 code 3"],
     "Event": ["fixed64 time_unix_nano 1", "bytes name 2", "repeated Attribute attributes 3"],
@@ -86,6 +94,7 @@ Resource = _CLASSES["Resource"]
 Scope = _CLASSES["Scope"]
 Span = _CLASSES["Span"]
 SpanHead = _CLASSES["SpanHead"]
+EvaluationSpan = _CLASSES["EvaluationSpan"]
 Event = _CLASSES["Event"]
 LogRecord = _CLASSES["LogRecord"]
 AttributeList = _CLASSES["AttributeList"]
