@@ -1,19 +1,11 @@
-"""`python -m benchmarks.decisions`: how often `report` is wrong, in seeded simulations, and what it costs."""
+"""`python -m benchmarks.decisions`: how often `report` is wrong, in seeded simulations."""
 
 import argparse
 import math
-import os
-import subprocess
-import sys
-import tempfile
-import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from spanscore.analysis.estimates import Sums, difference_interval, verdict_of
@@ -63,6 +55,11 @@ def rare_zeros(random, means):
     return np.where(random.random(len(means)) < means / 0.9, random.uniform(0.85, 0.95, len(means)), 0)
 
 
+def costs(random, means):
+    """Skewed, and all far under the scale's top."""
+    return means * random.lognormal(-0.5, 1, len(means))
+
+
 TRAFFIC = {
     "independent, 0.9": Traffic(0.9),
     "independent, 0.99": Traffic(0.99),
@@ -71,6 +68,7 @@ TRAFFIC = {
     "alike sessions, rates 2% and 100%": Traffic(0.9, 6, 0.5, rare_rate=1.0),
     "graded, alike sessions, rates 2% and 20%": Traffic(0.8, 6, 0.5, 0.2, graded),
     "graded with rare zeros": Traffic(0.87, shape=rare_zeros),
+    "costs": Traffic(0.0005, shape=costs),
 }
 
 
@@ -80,7 +78,7 @@ def coverage(traffic, sessions, runs, seed=1):
     with closing(ScoreTable()) as table:
         for run in range(runs):
             session, scores, rates = traffic.sessions(random, sessions)
-            kind = (("t", str(run), "e", "v"), None, None, None, False, "session", True, False)
+            kind = (("t", str(run), "e", "v"), None, None, None, False, "session", True, False, False)
             table.add([kind] * len(scores), [b"%d" % each for each in session], scores, rates)
         intervals = [series.whole.sums.interval() for series in table.totals().values()]
     return sum(low <= traffic.mean <= high for low, high in intervals) / runs
@@ -125,68 +123,18 @@ def scores_to_find(before, after, runs, seed=3):
     return np.median([each[1] if each and each[0] == "worse" else math.inf for each in found])
 
 
-def write_scores(path, count):
-    """As the file sink writes them: a week, two models, sessions of five turns, and 1% written twice."""
-    random, start = np.random.default_rng(4), time.time() - 7 * 86_400
-    with path.open("wb") as file:
-        for number in range(count):
-            passed = random.random() < 0.9
-            line = {
-                "format": 1,
-                "id": random.bytes(16).hex(),
-                "time": datetime.fromtimestamp(start + 7 * 86_400 * number / count, UTC),
-                "task": "answers",
-                "evaluator": "grounded",
-                "version": "5b1f0c9a77d2e431",
-                "name": "grounded",
-                "scope": "span",
-                "trace_id": random.bytes(16).hex(),
-                "span_id": random.bytes(8).hex(),
-                "session_id": f"chat-{number // 5}",
-                "row": None,
-                "sample_rate": 0.1 if number // 5 % 7 else 1.0,
-                "score": round(0.5 + passed * 0.4 - random.random() / 10, 4),
-                "label": "pass" if passed else "fail",
-                "explanation": "Every claim in the answer is found in the sources.",
-                "metadata": {"claims": 3},
-                "error": None,
-                "group": {"model": f"v{1 + number // 5 % 2}"},
-            }
-            file.write((msgspec.json.encode(line) + b"\n") * (1 if number % 100 else 2))
-
-
-def cost_of_report(path, *options):
-    """Seconds of wall and of CPU time, and peak memory in MB, from start to exit."""
-    command = [sys.executable, "-m", "spanscore", "report", path, "--baseline", "v1", *options]
-    began = time.monotonic()
-    process = subprocess.Popen(command, cwd=path.parent, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise SystemExit(f"spanscore report exited with {process.returncode}")
-    return time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=500, help="Of a week each. 0 skips the simulations.")
-    parser.add_argument("--scores", type=int, default=1_000_000, help="0 skips the timing.")
-    options = parser.parse_args()
-    if options.runs:
-        print(f"{'':42} covered, by sessions:  20    100   1000  false verdicts in a week")
-        looks = 2 * np.arange(1, MINUTES_IN_A_WEEK + 1)
-        for name, traffic in TRAFFIC.items():
-            covered = " ".join(f"{coverage(traffic, n, 4 * options.runs):6.1%}" for n in (20, 100, 1000))
-            print(f"{name:61} {covered} {false_verdicts(traffic, looks, options.runs):6.1%}", flush=True)
-        for before, after in ((0.9, 0.85), (0.93, 0.87), (0.99, 0.9)):
-            median = scores_to_find(before, after, options.runs)
-            print(f"{before} against {after}: found at a median of {median:,.0f} scores an arm")
-    if options.scores:
-        with tempfile.TemporaryDirectory() as folder:
-            write_scores(path := Path(folder) / "scores.jsonl", options.scores)
-            for form in ("table", "html"):
-                wall, cpu, peak = cost_of_report(path, "--format", form)
-                print(f"{options.scores:,} scores as {form}: {wall:.1f} s, {cpu:.1f} s of CPU, {peak:.0f} MB")
+    parser.add_argument("--runs", type=int, default=400, help="Of a week each.")
+    runs = parser.parse_args().runs
+    print(f"{'':42} covered, by sessions:  20    100   1000  false verdicts in a week")
+    looks = 2 * np.arange(1, MINUTES_IN_A_WEEK + 1)
+    for name, traffic in TRAFFIC.items():
+        covered = " ".join(f"{coverage(traffic, n, 4 * runs):6.1%}" for n in (20, 100, 1000))
+        print(f"{name:61} {covered} {false_verdicts(traffic, looks, runs):6.1%}", flush=True)
+    for before, after in ((0.9, 0.85), (0.93, 0.87), (0.99, 0.9)):
+        median = scores_to_find(before, after, runs)
+        print(f"{before} against {after}: found at a median of {median:,.0f} scores an arm")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@ from statistics import fmean
 
 import pytest
 
-from spanscore.analysis.correction import AuditCorrection, Checked, humans_mean, sums_of
+from spanscore.analysis.correction import AuditCorrection, humans_mean
+from spanscore.analysis.estimates import Sums, WeightedValue
 from spanscore.analysis.score_lines import Score
 from spanscore.analysis.table import ScoreTable
 from spanscore.tasks.quality import Quality
@@ -26,10 +27,10 @@ def test_the_interval_of_peoples_mean_covers_the_truth(failures, missed, false_a
         for n in range(labels):
             fails = rng.random() < failures
             is_bad = rng.random() < (1 - missed if fails else false_alarms)
-            strata[is_bad].append(Checked(n, 1 / rng.choice(rates), float(not fails)))
+            strata[is_bad].append(WeightedValue(n, 1 / rng.choice(rates), float(not fails)))
         seen_bad = rng.gauss(judged_bad, (judged_bad * (1 - judged_bad) / 2000) ** 0.5)
         _, (low, high) = humans_mean(
-            {bad: sums_of(cases) for bad, cases in strata.items()}, seen_bad, 2000, (0, 1)
+            {bad: Sums.of(cases) for bad, cases in strata.items()}, seen_bad, 2000, (0, 1)
         )
         covered.append(low <= 1 - failures <= high)
         widths.append(high - low)
@@ -85,7 +86,7 @@ def test_each_group_is_corrected_by_its_own_audits():
     lines = [line(n, 1.0, "ab"[n % 2], answered_by="student") for n in range(180)]
     audit = {"answered_by": "model", "student_score": 1.0, "audit_rate": 0.1}
     lines += [line(n, float(n % 4 > 0), "ab"[n % 2], **audit) for n in range(180, 200)]
-    series, note = corrected(lines)
+    series, note = corrected(lines + lines[:180] * 3)  # A replay repeats the student's answers alone.
     assert [of.sums.mean for of in (series.whole, *series.groups.values())] == pytest.approx([0.75, 0.5, 1])
     assert note.startswith("a student gave 90% of its scores; 20 audits correct its mean from 0.975")
     assert "none was audited" in corrected(lines[:180])[1]

@@ -62,6 +62,11 @@ def test_equal_scores_have_that_mean_and_still_an_interval():
     assert sums.interval() == pytest.approx((0.8963, 0.9006), abs=1e-4)
 
 
+def test_equal_scores_off_the_scale_do_not_claim_certainty():
+    few, many = sums_of([5] * 20).interval(), sums_of([5] * 2000).interval()
+    assert few[0] < 4.5 < 4.9 < many[0] < 5
+
+
 def test_scores_too_large_to_add_up_have_no_figure_instead_of_a_wrong_one():
     assert sums_of([1e308, 1.5e308]).mean is None
     assert sums_of([1e200, -1e200, 1e199]).interval() is None
@@ -105,7 +110,7 @@ def test_intervals_cover_the_truth(name):
 
 def test_a_week_of_looks_seldom_gives_a_false_verdict():
     looks = np.unique(np.geomspace(2, 2 * MINUTES_IN_A_WEEK, 150).astype(int))
-    for name in ("sessions of 10 equal scores", "alike sessions, rates 2% and 100%"):
+    for name in ("sessions of 10 equal scores", "alike sessions, rates 2% and 100%", "costs"):
         assert false_verdicts(TRAFFIC[name], looks, runs=60) <= 0.05
 
 

@@ -121,6 +121,28 @@ async def test_numbers_get_a_correlation_and_a_best_threshold(calibrate, humans,
     assert found.correlation > 0.8
 
 
+async def of_code(folder, pairs, notes=None, **labelling):
+    """Of an evaluator whose label is the output itself."""
+    (folder / "says.py").write_text("def evaluate(output): return {'label': output}")
+    (folder / "rows.csv").write_text("output,human\n" + "\n".join(map(",".join, pairs)))
+    choice, listener = Choice(evaluator=str(folder / "says.py")), Listener() if notes is None else notes
+    return await run_calibration(folder / "rows.csv", choice, Labelling("human", **labelling), listener)
+
+
+async def test_a_typo_beside_pass_and_fail_is_refused_and_a_synonym_is_not(tmp_path):
+    pairs = [("pass", "pass"), ("fail", "fail"), ("fail", "Failed")]
+    found = await of_code(tmp_path, pairs)
+    assert (found.agreement, found.labels["fail"].count) == (1, 2)
+    with pytest.raises(BadInput, match=r"row 4: human is 'fial'.*did you mean fail"):
+        await of_code(tmp_path, [*pairs, ("fail", "fial")])
+
+
+async def test_labels_that_may_be_typos_are_named(tmp_path):
+    await of_code(tmp_path, [("cat", "cat"), ("dog", "dgo")], notes := Notes())
+    await of_code(tmp_path, [("pass", "fine"), ("fail", "rude"), ("fail", "rdue")], notes, bad=["rude"])
+    assert ["dgo" in notes[0], "counts as good: fine, rdue" in notes[1]] == [True, True]
+
+
 def test_the_command_fails_on_a_gate_and_on_rows_that_were_not_scored(tmp_path, write):
     write([("good", "good")] * 6 + [("bad", "bad"), ("good", "bad"), ("other", "bad")])
     gates = ["--fail-under", "agreement=0.8", "--fail-under", "bad.recall=0.9", "--fail-under", "kapa=0"]

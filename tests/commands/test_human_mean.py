@@ -44,6 +44,28 @@ async def test_peoples_mean_stands_beside_the_judges(report, words):
     assert "estimated from 300 labels" in page_of(made)
 
 
+async def test_words_that_may_answer_another_question_are_spelled_out(report):
+    (score,) = (await report(("no", "yes"))).scores  # As if asked whether it refused.
+    assert score.notes[-2] == "took people's no as 0, yes as 1"
+    assert "check what their labels mean" in score.notes[-1]
+
+
+async def test_on_a_scale_to_ten_yes_is_its_top_and_1_is_refused(tmp_path):
+    usual = SERIES | {"format": 1, "scope": "span", "sample_rate": 1, "selection": "random"}
+    lines, path = (
+        [usual | {"id": str(n), "score": 10 * (n % 4 > 0)} for n in range(100)],
+        tmp_path / "s.jsonl",
+    )
+
+    async def report(*words):
+        path.write_text("\n".join(json.dumps(line | {"human": words[line["score"] > 0]}) for line in lines))
+        return (await make_report(ScoreSource([path]), labels=path)).scores[0]
+
+    assert (await report("no", "yes")).human.mean == 7.5
+    with pytest.raises(BadInput, match="human holds 0 and 1, and scores run from 0 to 10"):
+        await report(0, 1)
+
+
 async def test_rows_without_a_label_are_counted(report):
     (score,) = (await report(last={"human": " "})).scores
     assert (score.human.count, "1 row without a label" in score.notes[-1]) == (299, True)

@@ -2,6 +2,7 @@ import gzip
 import itertools
 import json
 import time
+from collections import Counter
 
 import msgspec
 import pytest
@@ -16,7 +17,7 @@ from spanscore.sinks.lines import encode_lines
 from spanscore.sinks.otlp.spans import encode_evaluation_spans
 from spanscore.sources.period import parse_period
 from spanscore.sources.score_files import decode_scores
-from spanscore.sources.scores import scores_in_records
+from spanscore.sources.scores import read_score_file, scores_in_records
 from spanscore.tasks.scores import Scores
 from spanscore_sandbox.results import Result, failed
 from tests.support.scores import origin, target
@@ -47,6 +48,13 @@ def arm(group, good, bad, **fields):
 
 def text_of(scores):
     return "".join(json.dumps(line) + "\n" for line in scores)
+
+
+def configure(folder, sinks=(), **echo):
+    config = json.loads((folder / "spanscore.yaml").read_text())
+    config["evaluators"]["echo"] |= echo
+    config["sinks"].update(sinks)
+    (folder / "spanscore.yaml").write_text(json.dumps(config))
 
 
 async def report(scores, baseline=None, *groups, **options):
@@ -97,14 +105,8 @@ async def test_versions_stay_apart_and_only_the_latest_must_have_enough():
 
 
 async def test_the_config_says_which_way_is_better(folder):
-    config = json.loads((folder / "spanscore.yaml").read_text())
-    config["evaluators"]["echo"] |= {"better": "lower", "threshold": 0.3}
-    config["sinks"]["langfuse"] = {
-        "endpoint": "http://localhost",
-        "public_key": "${UNSET}",
-        "secret_key": "${UNSET}",
-    }
-    (folder / "spanscore.yaml").write_text(json.dumps(config))
+    langfuse = {"endpoint": "http://localhost", "public_key": "${UNSET}", "secret_key": "${UNSET}"}
+    configure(folder, {"langfuse": langfuse}, better="lower", threshold=0.3)
     made = await report(lines(200, score=0.1) + lines(200, "v2", score=0.4), "v1")
     assert [(group.verdict, group.bad_share) for group in made.scores[0].groups] == [(None, 0), ("worse", 1)]
 
@@ -184,7 +186,39 @@ async def test_a_folder_may_hold_rotated_files_and_one_that_is_being_written(fol
         "\ufeff" + text_of(lines(3)).replace("\n", "\r\n\n") + '{"format":1,"i'
     )
     made = await make_report(ScoreSource([folder / "scores"]))
-    assert (made.scores[0].count, made.passed_over) == (5, {"unfinished last lines": 1})
+    assert (made.scores[0].count, made.passed_over) == (5, {"lines that were cut off": 1})
+
+
+@pytest.mark.parametrize("between", [b"", b"\n", b"\r\n", b"\0\0\0", "\ufeff".encode()])
+def test_a_file_that_was_cut_off_anywhere_and_joined_to_another_loses_only_that_line(folder, between):
+    result = Result(0.5, "é", 'a "quote"', metadata={"format": 1, "all": [True, None, -1e-7]})
+    first, cut, last = (encode_lines(Scores(origin(), [target()], [(result,)])) for _ in range(3))
+    for length in range(1, len(cut) - 1):
+        (folder / "joined.jsonl").write_bytes(first + cut[:length] + between + last)
+        scores = itertools.chain(*read_score_file(folder / "joined.jsonl", passed_over := Counter()))
+        assert (list(scores), passed_over) == (decode_scores(first + last), {"lines that were cut off": 1})
+
+
+async def test_after_a_backfill_the_version_that_was_written_later_is_the_latest():
+    made = await report(lines(5, version="old") + lines(100) + lines(100, "v2"), "v1")
+    assert ([score.version for score in made.scores], made.failures) == (["a", "old"], [])
+
+
+async def test_costs_that_double_get_a_verdict_though_no_buckets_fit_them(folder):
+    configure(folder, better="lower")
+    scores = [
+        s for n in range(100) for k in (1, 2) for s in lines(1, f"v{k}", score=k * (1 + n / 100) / 1000)
+    ]
+    (score,) = (await report(scores, "v1")).scores
+    assert (score.groups[1].verdict, "`buckets` that fit" in score.notes[0]) == ("worse", True)
+    assert score.groups[1].difference_interval == pytest.approx((0.0012, 0.0018), abs=0.0003)
+
+
+@pytest.mark.parametrize("pace", [False, True])
+async def test_a_budget_that_is_not_paced_is_named_as_a_bias(folder, pace):
+    configure(folder, sandbox={"isolation": "none"}, budget={"calls_per_day": 10, "pace": pace})
+    (score,) = (await report(lines(10, session_id="s"))).scores
+    assert ["`pace: false`" in note for note in score.notes] == [True] * (not pace)
 
 
 def test_the_kafka_sinks_spans_give_the_file_sinks_lines():

@@ -10,10 +10,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from spanscore.analysis.correction import Checked, sums_of
-from spanscore.analysis.estimates import Interval, Sums
-
-_Z = 1.959964
+from spanscore.analysis.estimates import Z_95, Interval, Sums, WeightedValue
 
 
 class LabelledCase(NamedTuple):
@@ -59,10 +56,8 @@ def agreement_of(cases: Sequence[LabelledCase]) -> Agreement:
         labels[name] = LabelAgreement(
             humans[name], precision.mean, precision.interval(), recall.mean, recall.interval()
         )
-    agreed, interval = (
-        sum(pairs[name, name] for name in names) / len(cases),
-        _share_agreeing(cases).interval(),
-    )
+    agreed = sum(pairs[name, name] for name in names) / len(cases)
+    interval = _share_agreeing(cases).interval()
     chance = sum(humans[name] * evaluators[name] for name in names) / len(cases) ** 2
     is_defined = chance < 1 and interval is not None
     return Agreement(
@@ -84,7 +79,7 @@ def correlation_of(
     r = max(-1.0, min(1.0, statistics.correlation(scores, humans)))
     if units <= 3 or abs(r) == 1:
         return r, None
-    z, margin = math.atanh(r), _Z / math.sqrt(units - 3)
+    z, margin = math.atanh(r), Z_95 / math.sqrt(units - 3)
     return r, (math.tanh(z - margin), math.tanh(z + margin))
 
 
@@ -117,4 +112,4 @@ def _kappa(agreed: float, chance: float) -> float:
 
 
 def _share_agreeing(cases: Iterable[LabelledCase]) -> Sums:
-    return sums_of(Checked(case.unit, 1.0, case.human == case.evaluator) for case in cases)
+    return Sums.of(WeightedValue(case.unit, 1.0, case.human == case.evaluator) for case in cases)

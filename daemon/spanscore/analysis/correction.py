@@ -2,100 +2,61 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
-from spanscore.analysis.estimates import Interval, Sums
+from spanscore.analysis.estimates import Z_95, Interval, Sums, WeightedValue
 from spanscore.analysis.score_lines import Score, group_text
-from spanscore.analysis.totals import SeriesKey, SeriesTotals
-
-_Z = 1.959964
-
-
-class Checked(NamedTuple):
-    unit: Hashable
-    weight: float
-    value: float
-
-
-def sums_of(cases: Iterable[Checked]) -> Sums:
-    by_unit = defaultdict(list)
-    for case in cases:
-        by_unit[case.unit].append(case)
-    sums = Sums()
-    for alike in by_unit.values():
-        weight = math.fsum(case.weight for case in alike)
-        sums.merge(Sums.of_unit(math.fsum(c.weight * c.value for c in alike) / weight, weight, len(alike)))
-    return sums
-
-
-@dataclass
-class _StudentShare:
-    weight: float = 0.0
-    students_weight: float = 0.0
-    audits: dict[str, Checked] = field(default_factory=dict)
-    """By score id: the model's score minus the student's."""
-
-    def correct(self, sums: Sums, width: float) -> None:
-        """Moves the mean by the student's share times its mean error, and widens the interval to match."""
-        errors = sums_of(self.audits.values())
-        weight, units = sums.weight * self.students_weight / self.weight, errors.effective_units
-        # One error each way is assumed besides, since a small audit may happen to find none.
-        spread = errors.squared_residuals / errors.squared_weights if errors.units else 0.0
-        variance = (units * spread + 2 * width**2) / (units + 2) ** 2
-        sums.total += weight * (errors.mean or 0.0)
-        sums.squared_residuals += weight**2 * variance
+from spanscore.analysis.totals import SeriesKey, SeriesTotals, Totals
 
 
 class AuditCorrection:
-    """Gathers students' answers and audits from score lines, to give the mean that the model would have."""
+    """Gathers the audits of students from score lines, to give the means that the model would have given."""
 
     def __init__(self) -> None:
-        self._shares: dict[SeriesKey, dict[str | None, _StudentShare]] = defaultdict(
-            lambda: defaultdict(_StudentShare)
-        )
+        self._errors: dict[tuple[SeriesKey, str | None], dict[str, WeightedValue]] = defaultdict(dict)
+        """The model's score minus the student's, by series and group (None for all), and then by id."""
 
     def add_lines(self, lines: Sequence[Score]) -> None:
-        for line in [line for line in lines if line.metadata and "answered_by" in line.metadata]:
-            if line.always or line.score is None:
-                continue
-            shares, weight = (
-                self._shares[SeriesKey(line.task, line.name, line.evaluator, line.version)],
-                1 / line.sample_rate,
-            )
-            rate, guess = line.metadata.get("audit_rate"), line.metadata.get("student_score")
-            for share in [shares[None], *([shares[group_text(line.group.values())]] if line.group else [])]:
-                share.weight += weight
-                if line.metadata["answered_by"] == "student":
-                    share.students_weight += weight
-                elif isinstance(rate, int | float) and isinstance(guess, int | float) and 1e-12 <= rate <= 1:
-                    unit = line.session_id or line.trace_id or line.id
-                    share.audits[line.id] = Checked(unit, weight / rate, line.score - guess)
+        for line in [line for line in lines if "audit_rate" in line.metadata]:
+            rate, guess = line.metadata["audit_rate"], line.metadata.get("student_score", "")
+            is_audit = isinstance(rate, int | float) and isinstance(guess, int | float) and 1e-12 <= rate <= 1
+            if is_audit and line.score is not None and not line.always:
+                key = SeriesKey(line.task, line.name, line.evaluator, line.version)
+                unit = line.session_id or line.trace_id or line.id
+                error = WeightedValue(unit, 1 / (line.sample_rate * rate), line.score - guess)
+                for group in {None, group_text(line.group.values()) if line.group else None}:
+                    self._errors[key, group][line.id] = error
 
     def correct(self, totals: Mapping[SeriesKey, SeriesTotals]) -> dict[SeriesKey, str]:
         """Changes the means in place, and returns a note on each series that a student answered for."""
-        notes = {}
-        for key, shares in self._shares.items():
-            if (
-                key in totals
-                and shares[None].students_weight
-                and (given := totals[key].whole.sums.mean) is not None
-            ):
-                series, whole = totals[key], shares[None]
-                notes[key] = f"a student gave {whole.students_weight / whole.weight:.0%} of its scores"
-                if not whole.audits:
-                    notes[key] += ", and none was audited, so the mean may not be the model's"
-                    continue
-                errors = [abs(audit.value) for audit in whole.audits.values()]
-                width = max(series.whole.sums.highest - series.whole.sums.lowest, *errors) or 1.0
-                for group, of in [(None, series.whole), *series.groups.items()]:
-                    if group in shares and of.sums.units:
-                        shares[group].correct(of.sums, width)
-                notes[key] += (
-                    f"; {len(errors):,} audits correct its mean from {given:.3g}, but not its labels or trend"
-                )
-        return notes
+        return {
+            key: self._correct(key, series)
+            for key, series in totals.items()
+            if series.whole.student_weight and series.whole.sums.mean is not None
+        }
+
+    def _correct(self, key: SeriesKey, series: SeriesTotals) -> str:
+        whole, errors = series.whole, [abs(error.value) for error in self._errors[key, None].values()]
+        note = f"a student gave {whole.student_weight / whole.weight:.0%} of its scores"
+        if not errors:
+            return f"{note}, and none was audited, so the mean may not be the model's"
+        note += f"; {len(errors):,} audits correct its mean from {whole.sums.mean:.3g}"
+        width = max(whole.sums.highest - whole.sums.lowest, *errors) or 1.0
+        for group, totals in [(None, whole), *series.groups.items()]:
+            _add_students_error(totals, Sums.of(self._errors[key, group].values()), width)
+        return f"{note}, but not its labels or trend"
+
+
+def _add_students_error(totals: Totals, errors: Sums, width: float) -> None:
+    """Moves the mean by the student's share times its mean error, and widens the interval to match."""
+    spread, units = (
+        errors.squared_residuals / errors.squared_weights if errors.units else 0.0,
+        errors.effective_units,
+    )
+    # One error each way is assumed besides, since a small audit may happen to find none.
+    variance = (units * spread + 2 * width**2) / (units + 2) ** 2
+    totals.sums.total += totals.student_weight * (errors.mean or 0.0)
+    totals.sums.squared_residuals += totals.student_weight**2 * variance
 
 
 def humans_mean(
@@ -110,7 +71,7 @@ def humans_mean(
     means = {is_bad: sum(scale) / 2 if sums.mean is None else sums.mean for is_bad, sums in strata.items()}
     shares = {True: bad_share, False: 1 - bad_share}
     mean = sum(shares[is_bad] * means[is_bad] for is_bad in shares)
-    of_share = _Z * abs(means[True] - means[False]) * math.sqrt(bad_share * (1 - bad_share) / units)
+    of_share = Z_95 * abs(means[True] - means[False]) * math.sqrt(bad_share * (1 - bad_share) / units)
     below, above = (
         math.hypot(
             of_share, *(shares[b] * ((strata[b].interval(scale) or scale)[end] - means[b]) for b in shares)

@@ -5,20 +5,31 @@ Scores are not independent: a session's turns are alike, and so are a trace's sp
 """
 
 import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Literal, Self, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 Interval: TypeAlias = tuple[float, float]
 Verdict: TypeAlias = Literal["better", "worse", "undecided"]
+
+Z_95 = 1.959964
 
 _ALPHA = 0.025
 """Of a comparison. The bound is asymptotic, so half of the 5% that is promised is kept in reserve."""
 _CONTINUITY = 0.25
 """Of one unit. Without it, Wilson's interval covers as little as 84% where failures are rare."""
-_Z = 1.959964
 _T_OF_FEW = (12.706, 4.303, 3.182, 2.776, 2.571)
 _TIGHTEST_AT = 1000
 """The number of units, in both groups together, for which the confidence sequence is tuned."""
+_TINY = 0.05
+"""Of the scale."""
+
+
+class WeightedValue(NamedTuple):
+    unit: Hashable
+    weight: float
+    value: float
 
 
 @dataclass(slots=True)
@@ -42,6 +53,17 @@ class Sums:
     def of_unit(cls, mean: float, weight: float = 1.0, count: int = 1) -> Self:
         """`weight` is the sum of 1/sample_rate over the unit's scores."""
         return cls(count, 1, weight, weight * mean, weight * weight, 0.0, 0.0, mean, mean)
+
+    @classmethod
+    def of(cls, values: Iterable[WeightedValue]) -> Self:
+        by_unit, sums = defaultdict(list), cls()
+        for each in values:
+            by_unit[each.unit].append(each)
+        for alike in by_unit.values():
+            weight = math.fsum(each.weight for each in alike)
+            total = math.fsum(each.weight * each.value for each in alike)
+            sums.merge(cls.of_unit(total / weight, weight, len(alike)))
+        return sums
 
     def merge(self, other: "Sums") -> None:
         if not other.units:
@@ -76,8 +98,8 @@ class Sums:
 
     def interval(self, scale: Interval = (0.0, 1.0)) -> Interval | None:
         """Holds the true mean with 95% confidence, if it is asked for once."""
-        is_on_scale = scale[0] <= self.lowest and self.highest <= scale[1]
-        margins = _margins(self, scale if is_on_scale else (self.lowest, self.highest), _Z, is_on_scale)
+        ends, is_on_scale = _ends(self.lowest, self.highest, scale)
+        margins = _margins(self, ends, Z_95, is_on_scale)
         if margins is None or (mean := self.mean) is None:
             return None
         floor = scale[0] if is_on_scale else 0.0 if self.lowest >= 0 else -math.inf
@@ -95,9 +117,10 @@ def difference_interval(
     if group.mean is None or baseline.mean is None:
         return None
     seen = min(group.lowest, baseline.lowest), max(group.highest, baseline.highest)
-    is_on_scale = scale[0] <= seen[0] and seen[1] <= scale[1]
+    # Groups that are the same miss the same rare scores, so a scale that dwarfs them both need not count.
+    ends, is_on_scale = (seen, False) if are_tiny(*seen, scale) else _ends(*seen, scale)
     z = _sequence_z(4 / (1 / group.effective_units + 1 / baseline.effective_units), _ALPHA / comparisons)
-    own, base = (_margins(sums, scale if is_on_scale else seen, z, is_on_scale) for sums in (group, baseline))
+    own, base = (_margins(sums, ends, z, is_on_scale) for sums in (group, baseline))
     if own is None or base is None:
         return None
     difference = group.mean - baseline.mean
@@ -115,6 +138,20 @@ def verdict_of(interval: Interval | None, sign: int) -> Verdict:
     if interval is None or interval[0] <= 0 <= interval[1]:
         return "undecided"
     return "better" if interval[0] * sign > 0 else "worse"
+
+
+def are_tiny(lowest: float, highest: float, scale: Interval) -> bool:
+    """Whether scores vary only at the very bottom of their scale, as costs do on the default one."""
+    return scale[0] <= lowest < highest <= scale[0] + _TINY * (scale[1] - scale[0])
+
+
+def _ends(lowest: float, highest: float, scale: Interval) -> tuple[Interval, bool]:
+    """Where the scores that a sample has missed may lie, and whether those are the scale's own ends."""
+    if scale[0] <= lowest and highest <= scale[1]:
+        return scale, True
+    if lowest == highest:  # Equal scores do not prove that there are no others.
+        return (min(scale[0], lowest), max(scale[1], highest)), False
+    return (lowest, highest), False
 
 
 def _sequence_z(units: float, alpha: float) -> float:
@@ -138,8 +175,8 @@ def _margins(sums: Sums, ends: Interval, z: float, are_true_ends: bool) -> Inter
     least, step = 0.0, _CONTINUITY * (ends[1] - ends[0]) / units
     if not are_true_ends:
         freedom = max(1, round(units) - 1)
-        t = _T_OF_FEW[freedom - 1] if freedom <= len(_T_OF_FEW) else _Z + 2.37 / freedom + 3.2 / freedom**2
-        least = z * t / _Z * math.sqrt(variance / freedom)
+        t = _T_OF_FEW[freedom - 1] if freedom <= len(_T_OF_FEW) else Z_95 + 2.37 / freedom + 3.2 / freedom**2
+        least = z * t / Z_95 * math.sqrt(variance / freedom)
 
     def towards(room: float) -> float:
         if room <= 0:

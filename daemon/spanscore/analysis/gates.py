@@ -29,12 +29,12 @@ class UnscoredLimit:
             fix = "write a count such as 3, or a share such as 2%"
             raise BadInput(f"--max-unscored is {self.text}; {fix}") from None
 
-    def is_passed_by(self, count: int, share: float) -> bool:
+    def is_exceeded_by(self, count: int, share: float) -> bool:
         return share > self._share + 1e-12 if self._count is None else count > self._count
 
 
 class Gates:
-    """Of `eval`."""
+    """Those of `eval`: bounds on means, and no fall from an earlier run."""
 
     def __init__(
         self,
@@ -62,13 +62,13 @@ class Gates:
             failures += _changes_for_the_worse(summaries)
             gated |= {s.full_name: s for s in summaries if not any(s is other for other in gated.values())}
         for title, summary in gated.items():
-            if self._limit.is_passed_by(summary.unscored, summary.unscored_share):
+            if self._limit.is_exceeded_by(summary.unscored, summary.unscored_share):
                 failures.append(
                     f"{title}: {summary.unscored:,} unscored for errors or missing variables, "
                     f"and --max-unscored is {self._limit.text}"
                 )
         partial = [
-            s for s in summaries if calls_judges and self._limit.is_passed_by(s.unscored, s.unscored_share)
+            s for s in summaries if calls_judges and self._limit.is_exceeded_by(s.unscored, s.unscored_share)
         ]
         return failures + [line for summary in partial for line in _calls_not_made(summary)]
 
@@ -117,7 +117,7 @@ class ReleaseGate:
                 yield f"too few scores: {name} has {count:,}, and --min-scores is {self.min_scores:,}"
             elif group.units * _SCORES_FOR_A_UNIT < self.min_scores:
                 yield f"too few scores: those of {name} come from only {plural(group.units, score.unit)}"
-            if group and self.limit.is_passed_by(group.unscored, group.unscored_share):
+            if group and self.limit.is_exceeded_by(group.unscored, group.unscored_share):
                 share = f"{group.unscored:,} ({group.unscored_share:.1%})"
                 yield f"{name} has {share} unscored for errors, and --max-unscored is {self.limit.text}"
 

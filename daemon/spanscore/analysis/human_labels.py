@@ -12,7 +12,7 @@ from spanscore.tasks.quality import Quality
 _IS_BAD = dict.fromkeys(("fail", "failed", "bad", "wrong", "incorrect"), True) | dict.fromkeys(
     ("pass", "passed", "good", "ok", "right", "correct"), False
 )
-_NUMBER_OF = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
+_IS_TRUE = dict.fromkeys(("true", "yes", "y"), True) | dict.fromkeys(("false", "no", "n"), False)
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?")
 
 
@@ -50,25 +50,25 @@ class LabelReader:
         return found[0] if len(found) == 1 else None
 
     def score(self, label: str) -> float | None:
-        """Good and bad stand at the ends of the scale."""
-        if not self.bad_labels:
-            if (choice := self.choice(label)) is not None:
-                return self.choices[choice]
-            if (number := _NUMBER_OF.get(label, number_in(label))) is not None:
-                return number
-        if (is_bad := label in self.bad_labels if self.bad_labels else _IS_BAD.get(label)) is None:
-            return None
-        return self.ends[is_bad == (self.quality.better == "lower")]
+        """Good and bad stand at the ends of the scale, and so do yes and no."""
+        if self.bad_labels:
+            return self._end(is_bad=label in self.bad_labels)
+        if (choice := self.choice(label)) is not None:
+            return self.choices[choice]
+        if label in _IS_BAD:
+            return self._end(is_bad=_IS_BAD[label])
+        return self.ends[_IS_TRUE[label]] if label in _IS_TRUE else number_in(label)
 
     def is_bad(self, label: str) -> bool:
         if self.bad_labels:
             return label in self.bad_labels
-        choice = self.choice(label)
-        return (
-            _IS_BAD[label]
-            if choice is None and label in _IS_BAD
-            else self.quality.is_bad(self.score(label), choice)
-        )
+        if (choice := self.choice(label)) is None and label in _IS_BAD:
+            return _IS_BAD[label]
+        return self.quality.is_bad(self.score(label), choice)
+
+    def is_plain(self, label: str) -> bool:
+        """Whether it can mean only one thing. `yes` and `correct` may answer another question."""
+        return label in ("pass", "fail") or self.choice(label) is not None or number_in(label) is not None
 
     def unknown(self, labels: Iterable[str]) -> list[str]:
         return [label for label in labels if self.score(label) is None]
@@ -77,3 +77,6 @@ class LabelReader:
     def ends(self) -> tuple[float, float]:
         scores = self.choices.values()
         return (min(scores), max(scores)) if scores else self.scale
+
+    def _end(self, *, is_bad: bool) -> float:
+        return self.ends[is_bad == (self.quality.better == "lower")]

@@ -68,6 +68,8 @@ class ScoreStatistics(Statistics):
     better: Better
     group_by: tuple[str, ...]
     groups: list[GroupStatistics]
+    student_share: float
+    """Of the scores, those that a judge's student gave."""
     notes: list[str]
     human: HumanMean | None = None
 

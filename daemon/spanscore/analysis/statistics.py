@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from spanscore.analysis.estimates import Interval, difference_interval, verdict_of
+from spanscore.analysis.estimates import Interval, are_tiny, difference_interval, verdict_of
 from spanscore.analysis.results import GroupStatistics, ScoreStatistics, TrendPoint
 from spanscore.analysis.totals import SeriesKey, SeriesTotals, Totals
 from spanscore.tasks.quality import Quality
@@ -20,13 +20,15 @@ class ScoreMeaning:
     """No config has the evaluator."""
     choices: Mapping[str, float] | None = None
     """A judge's labels, with their scores."""
+    may_run_out: bool = False
+    """It has a budget with `pace: false`."""
 
 
 @dataclass(frozen=True)
 class Baseline:
     group: str
     candidates: Collection[str] = ()
-    """The groups to compare with it. None means all."""
+    """The groups to compare with it. Empty means all."""
 
     def compares(self, series: SeriesTotals) -> list[str]:
         if self.group not in series.groups or not series.whole.sums.units:
@@ -41,6 +43,8 @@ def describe_all(
     comparisons = dict.fromkeys((key.task for key in totals), 0)
     for key, series in totals.items():
         comparisons[key.task] += len(baseline.compares(series)) if baseline else 0
+    # Of two versions with the same times, as after a backfill, the one that was written later comes first.
+    last_written_first = [*totals][::-1]
     return [
         describe(
             key,
@@ -49,7 +53,7 @@ def describe_all(
             baseline,
             comparisons[key.task],
         )
-        for key in sorted(totals, key=lambda key: (key.task, key.name, -totals[key].latest))
+        for key in sorted(last_written_first, key=lambda key: (key.task, key.name, -totals[key].latest))
     ]
 
 
@@ -60,7 +64,7 @@ def describe(
     baseline: Baseline | None = None,
     comparisons: int = 1,
 ) -> ScoreStatistics:
-    passed, failed = (sums.mean for sums in series.sums_by_badness)
+    passed, failed = (sums.mean for sums in series.pass_and_fail)
     if meaning.is_assumed and passed is not None and failed is not None and failed > passed:
         meaning = replace(meaning, quality=Quality("lower"))
     whole = series.whole.sums
@@ -82,6 +86,7 @@ def describe(
         better=meaning.quality.better,
         group_by=series.group_by,
         groups=groups,
+        student_share=series.whole.student_weight / (series.whole.weight or 1),
         notes=list(_notes(key, series, meaning, lacks_threshold, bool(compared))),
     )
 
@@ -121,6 +126,13 @@ def _notes(
             f"its scores run from {sums.lowest:g} to {sums.highest:g}, so what is bad is not known; "
             f"give the evaluator {key.evaluator} a `threshold`"
         )
+    if series.has_scores and are_tiny(sums.lowest, sums.highest, meaning.scale):
+        yield (
+            f"its scores are at most {sums.highest:.3g}, and a mean's interval allows for rare ones up to "
+            f"{meaning.scale[1]:g}; if there can be none, give {key.evaluator} `buckets` that fit"
+        )
+    if meaning.may_run_out:
+        yield "its budget has `pace: false`, so the mean leaves out the rest of any day on which it ran out"
     if "trace" in series.units and sums.units:
         some = "some of its" if "session" in series.units else "its"
         yield f"{some} scores have no session id; if traces share sessions, the interval may be too narrow"

@@ -58,10 +58,10 @@ class Summaries:
         """A call that failed or was skipped counts against each score that the evaluator gives."""
         totals = self._table.totals()
         for binding, cases in self._cases.items():
-            entry = binding.origin.entry
-            for name in [name for name in cases if _key(binding, name) in totals] or [entry]:
+            own_name = binding.origin.entry
+            for name in [name for name in cases if _key(binding, name) in totals] or [own_name]:
                 series = totals.get(_key(binding, name)) or SeriesTotals()
-                first_errors = cases.get(entry, _Cases()).first_errors | cases[name].first_errors
+                first_errors = cases.get(own_name, _Cases()).first_errors | cases[name].first_errors
                 yield _summary(binding, name, series, cases[name], first_errors, funnels.of(binding.origin))
 
     def close(self) -> None:
@@ -80,6 +80,7 @@ class Summaries:
                 "session" if t.session_id else "trace" if t.trace_id else "row",
                 r.score is not None,
                 is_bad(r.score, r.label),
+                bool(r.metadata and r.metadata.get("answered_by") == "student"),
             )
             for t, r in zip(targets, results, strict=True)
         ]

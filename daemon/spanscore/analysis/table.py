@@ -71,6 +71,7 @@ class ScoreTable:
                 "session" if s.session_id else "trace" if s.trace_id else "row",
                 s.score is not None,
                 is_bad[s.evaluator](s.score, s.label),
+                s.metadata.get("answered_by") == "student",
             )
             for s in lines
         ]
@@ -93,7 +94,7 @@ class ScoreTable:
         scores: Sequence[float | None],
         rates: Sequence[float],
     ) -> _Rows:
-        """For scores that cannot repeat. A kind is a `Cell` with its group's paths and values."""
+        """For scores that cannot repeat. A kind is a `Cell`'s fields, its group as (path, value) pairs."""
         if sum(map(len, self._waiting)) >= _PART_ROWS:
             self._spill()
         rows = np.zeros(len(kinds), _ROW)
@@ -104,7 +105,6 @@ class ScoreTable:
         return rows
 
     def totals(self, *, with_trends: bool = False) -> dict[SeriesKey, SeriesTotals]:
-        """A failed call counts against each score that the call would have given."""
         if with_trends and self.first <= self.last:
             least = (self.last - self.first) / _MOST_TREND_POINTS
             week = _TREND_STEPS[-1]
@@ -127,7 +127,7 @@ class ScoreTable:
         ids = rows["id"][order]
         once: _Rows = rows[order[np.append(ids[1:] != ids[:-1], True)]]
         if (failed := builder.failed[once["cell"]]).any():
-            calls = once["subject"] + builder.callers[once["cell"]]
+            calls = once["subject"] + builder.bindings[once["cell"]]
             once = once[~(failed & np.isin(calls, calls[~failed]))]
         self.repeats += len(rows) - len(once)
         return once

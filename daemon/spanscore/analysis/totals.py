@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from spanscore.analysis.estimates import Sums
 
 MOST_TRENDS = 6
 """A score with more groups than this has a trend only as a whole."""
+
+_Columns: TypeAlias = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
+"""Units, weights and scores."""
 
 
 class SeriesKey(NamedTuple):
@@ -35,6 +38,7 @@ class Cell(NamedTuple):
     unit: str
     has_score: bool
     is_bad: bool
+    by_student: bool
 
 
 @dataclass
@@ -49,6 +53,7 @@ class Totals:
     always: int = 0
     weight: float = 0.0
     bad_weight: float = 0.0
+    student_weight: float = 0.0
     error_weight: float = 0.0
     errors: Counter[str] = field(default_factory=Counter)
     labels: Counter[str] = field(default_factory=Counter)
@@ -66,12 +71,20 @@ class SeriesTotals:
     needs_threshold: bool = False
     """Some score has no `pass` or `fail` label to tell whether it is bad."""
     latest: float = -math.inf
-    sums_by_badness: tuple[Sums, Sums] = field(default_factory=lambda: (Sums(), Sums()))
-    """Of the scores labelled `pass`, and of those labelled `fail`."""
+    pass_and_fail: tuple[Sums, Sums] = field(default_factory=lambda: (Sums(), Sums()))
+    """Of the scores labelled `pass`, and of those labelled `fail`. They show which way is better."""
+
+
+class _Targets(NamedTuple):
+    """The totals or sums that cells add to."""
+
+    items: list[Any]
+    numbers: NDArray[np.int64]
+    """For each cell, the index of its item, or -1."""
 
 
 class TotalsBuilder:
-    """Takes rows a part at a time, each part with whole units. Its arrays are by cell."""
+    """Takes rows a part at a time, each part with whole units. Its arrays have an item for each cell."""
 
     def __init__(
         self, cells: Iterable[Cell], group_by: Mapping[SeriesKey, tuple[str, ...]], trend_step: int
@@ -84,22 +97,21 @@ class TotalsBuilder:
             series.has_scores |= cell.has_score and not cell.always
         succeeded = {cell.series for cell in self._cells if not cell.error}
         failed = {cell.series for cell in self._cells if cell.error}
-        self._callers = {key: _caller_of(key, failed, succeeded) for key in self._series}
-        self.callers = np.array([hash(self._callers[cell.series]) for cell in self._cells], np.int64)
+        self._error_series = {key: _error_series_of(key, failed, succeeded) for key in self._series}
+        self.bindings = np.array([hash(self._error_series[cell.series]) for cell in self._cells], np.int64)
+        """Equal for the scores and the errors of one task's evaluator."""
         self.always = np.array([cell.always for cell in self._cells], bool)
         self.failed = np.array([bool(cell.error) for cell in self._cells], bool)
         self._counts, self._weights = np.zeros(len(self._cells), np.int64), np.zeros(len(self._cells))
         self._latest = np.full(len(self._cells), -math.inf)
         self._label_scores = np.array([self._label_score(cell) for cell in self._cells], float)
-        self._wholes = self._targets(lambda cell, series: series.whole)
+        self._wholes = self._targets(lambda _, series: series.whole)
         self._groups = self._targets(lambda c, series: None if c.group is None else series.groups[c.group])
-        self._trended = np.array(
-            [len(self._series[c.series].groups) <= MOST_TRENDS for c in self._cells], bool
+        self._pass_and_fail = self._targets(
+            lambda c, series: series.pass_and_fail[c.is_bad] if c.has_score and is_verdict(c.label) else None
         )
-        self._by_badness = self._targets(
-            lambda c, series: (
-                series.sums_by_badness[c.is_bad] if c.has_score and is_verdict(c.label) else None
-            )
+        self._has_few_groups = np.array(
+            [len(self._series[cell.series].groups) <= MOST_TRENDS for cell in self._cells], bool
         )
 
     def add(self, rows: NDArray[np.void]) -> None:
@@ -111,49 +123,55 @@ class TotalsBuilder:
         (kept,) = np.nonzero(~np.isnan(scores) & ~self.always[cells] & ~self.failed[cells])
         kept = kept[np.argsort(rows["unit"][kept])]
         cells, columns = cells[kept], (rows["unit"][kept], 1 / rows["rate"][kept], scores[kept])
-        for targets, numbers in (self._wholes, self._groups):
+        for totals, numbers in (self._wholes, self._groups):
             for number, sums in _sums_by(numbers[cells], *columns):
-                targets[number].sums.merge(sums)
-            if self._trend_step:
-                steps = rows["time"][kept] // self._trend_step
-                is_drawn = (
-                    (numbers[cells] >= 0)
-                    & (steps >= 0)
-                    & (self._trended[cells] | (targets is self._wholes[0]))
-                )
-                keys = np.where(is_drawn, steps.astype(np.int64) * len(targets) + numbers[cells], -1)
-                for key, sums in _sums_by(keys, *columns):
-                    targets[key % len(targets)].trend[key // len(targets) * self._trend_step].merge(sums)
-        for number, sums in _sums_by(self._by_badness[1][cells], *columns):
-            self._by_badness[0][number].merge(sums)
+                totals[number].sums.merge(sums)
+        for number, sums in _sums_by(self._pass_and_fail.numbers[cells], *columns):
+            self._pass_and_fail.items[number].merge(sums)
+        if self._trend_step:
+            steps = rows["time"][kept] // self._trend_step
+            self._add_trends(self._wholes.items, self._wholes.numbers[cells], steps, columns)
+            groups = np.where(self._has_few_groups, self._groups.numbers, -1)
+            self._add_trends(self._groups.items, groups[cells], steps, columns)
 
     def finish(self) -> dict[SeriesKey, SeriesTotals]:
-        given_by = defaultdict(list)
+        """An error counts against each score that its call would have given."""
+        scores_of_errors = defaultdict(list)
         for key in dict.fromkeys(cell.series for cell in self._cells if not cell.error):
-            given_by[self._callers[key]].append(key)
-        for cell, count, weight, latest in zip(
-            self._cells, self._counts.tolist(), self._weights.tolist(), self._latest.tolist(), strict=True
-        ):
-            for key in (given_by[cell.series] if cell.error else []) or [cell.series] if count else ():
+            scores_of_errors[self._error_series[key]].append(key)
+        columns = self._counts.tolist(), self._weights.tolist(), self._latest.tolist()
+        for cell, count, weight, latest in zip(self._cells, *columns, strict=True):
+            if not count:  # Each of its rows was a repeat.
+                continue
+            for key in (cell.error and scores_of_errors[cell.series]) or [cell.series]:
                 series = self._series[key]
                 series.latest = max(series.latest, latest)
                 series.units.add(cell.unit)
                 series.needs_threshold |= cell.has_score and not is_verdict(cell.label)
-                for totals in (series.whole, *([] if cell.group is None else [series.groups[cell.group]])):
-                    _count(totals, cell, count, weight)
+                _count(series.whole, cell, count, weight)
+                if cell.group is not None:
+                    _count(series.groups[cell.group], cell, count, weight)
         for series in self._series.values():
             series.groups = {name: of for name, of in series.groups.items() if of.count or of.errors}
         return {key: series for key, series in self._series.items() if series.units}
 
+    def _add_trends(
+        self, totals: list[Totals], numbers: NDArray[np.int64], steps: NDArray[Any], columns: _Columns
+    ) -> None:
+        keys = np.where((numbers >= 0) & (steps >= 0), steps.astype(np.int64) * len(totals) + numbers, -1)
+        for key, sums in _sums_by(keys, *columns):
+            step, number = divmod(key, len(totals))
+            totals[number].trend[step * self._trend_step].merge(sums)
+
     def _label_score(self, cell: Cell) -> float | None:
+        """In a series with no numbers, `pass` stands for 1 and `fail` for 0."""
         return None if self._series[cell.series].has_scores or not is_verdict(cell.label) else not cell.is_bad
 
-    def _targets(self, of: Callable[[Cell, SeriesTotals], Any]) -> tuple[list[Any], NDArray[np.int64]]:
-        """The distinct things that cells add to, and for each cell the number of its own, or -1."""
+    def _targets(self, of: Callable[[Cell, SeriesTotals], Any]) -> _Targets:
         chosen = [of(cell, self._series[cell.series]) for cell in self._cells]
         distinct = {id(target): target for target in chosen if target is not None}
         numbers = {key: number for number, key in enumerate(distinct)}
-        return list(distinct.values()), np.array([numbers.get(id(target), -1) for target in chosen], np.int64)
+        return _Targets(list(distinct.values()), np.array([numbers.get(id(t), -1) for t in chosen], np.int64))
 
 
 def _count(totals: Totals, cell: Cell, count: int, weight: float) -> None:
@@ -166,6 +184,7 @@ def _count(totals: Totals, cell: Cell, count: int, weight: float) -> None:
         totals.count += count
         totals.weight += weight
         totals.bad_weight += weight * cell.is_bad
+        totals.student_weight += weight * cell.by_student
         if cell.label is not None:
             totals.labels[cell.label] += count
             totals.label_weights[cell.label] += weight
@@ -180,11 +199,9 @@ def _sums_by(
         return
     keys, units, weights, scores = keys[order], units[order], weights[order], scores[order]
     is_new_key = np.append(True, keys[1:] != keys[:-1])
-    (key_starts,), (unit_starts,) = (
-        np.nonzero(is_new_key),
-        np.nonzero(is_new_key | np.append(True, units[1:] != units[:-1])),
-    )
-    (first_units,), key_of_row = np.nonzero(is_new_key[unit_starts]), np.cumsum(is_new_key) - 1
+    key_starts = np.flatnonzero(is_new_key)
+    unit_starts = np.flatnonzero(is_new_key | np.append(True, units[1:] != units[:-1]))
+    first_units, key_of_row = np.flatnonzero(is_new_key[unit_starts]), np.cumsum(is_new_key) - 1
     add = np.add.reduceat
     weight, total = add(weights, key_starts), add(weights * scores, key_starts)
     unit_weights = add(weights, unit_starts)
@@ -205,8 +222,8 @@ def _sums_by(
     )
 
 
-def _caller_of(key: SeriesKey, failed: set[SeriesKey], succeeded: set[SeriesKey]) -> SeriesKey:
-    """The series of the errors of the call that gives this score. A call may give several named scores."""
+def _error_series_of(key: SeriesKey, failed: set[SeriesKey], succeeded: set[SeriesKey]) -> SeriesKey:
+    """Errors are named for the task's evaluator, whose scores may be named NAME or EVALUATOR.NAME."""
     if key in failed:
         return key
     if (renamed := key._replace(name=key.name.partition(".")[0])) in failed:

@@ -80,7 +80,7 @@ def calibrate(
         show(console(), calibration_of(found))
     sys.stdout.flush()
     failures, labelled = list(found.misses(gates)), found.count + found.unscored
-    if limit.is_passed_by(found.unscored, found.unscored / labelled):
+    if limit.is_exceeded_by(found.unscored, found.unscored / labelled):
         failures.append(
             f"{found.unscored:,} of {labelled:,} labelled rows were not scored, and --max-unscored is "
             f"{max_unscored}; {found.why_unscored}"

@@ -104,8 +104,8 @@ async def run_calibration(
     why = next((f"row {r.number}: {why_unscored(plan, r, outcomes.get(r.number))}" for r in unscored), None)
     if not results:
         raise Failed(f"no row was scored; {why}")
-    comparison = _Comparison({row: labels[row] for row in results}, results, reader, labelling, listener)
-    return comparison.calibration(len(rows) - len(labels), len(unscored), why)
+    both = _LabelledResults({row: labels[row] for row in results}, results, reader, labelling, listener)
+    return both.calibration(len(rows) - len(labels), len(unscored), why)
 
 
 def _reader_for(binding: Binding, labels: Mapping[Row, str], labelling: Labelling) -> LabelReader:
@@ -116,19 +116,23 @@ def _reader_for(binding: Binding, labels: Mapping[Row, str], labelling: Labellin
     used = set(labels.values())
     for label in set(reader.bad_labels) - used:
         raise BadInput(f"--bad is {label}, and no row has that label; {choose_from(label, used)}")
-    if (
-        (unknown := reader.unknown(used))
-        and choices
-        and not (len(unknown) == len(used) == 2 and labelling.may_guess)
-    ):
-        row = next(row for row, label in labels.items() if label in unknown)
-        problem = f"{labelling.column} is {labels[row]!r:.60}, which is not a choice of the judge's"
-        raise BadInput(f"row {row.number}: {problem}; {choose_from(labels[row], choices)}")
-    if len(unknown) > _MOST_LABELS:
+    if choices:
+        _refuse_unknown(labels, reader, labelling)
+    if len(unknown := reader.unknown(used)) > _MOST_LABELS:
         raise BadInput(
             f"{labelling.column} has {len(unknown)} different texts; --label takes labels or scores"
         )
     return reader
+
+
+def _refuse_unknown(labels: Mapping[Row, str], reader: LabelReader, labelling: Labelling) -> None:
+    """Two words of people's own are let through, if the bad one may be guessed."""
+    unknown = reader.unknown(used := set(labels.values()))
+    if unknown and not (len(unknown) == len(used) == 2 and labelling.may_guess):
+        row, label = next((row, label) for row, label in labels.items() if label in unknown)
+        fix = choose_from(label, reader.choices or ("pass", "fail"))
+        problem = f"{labelling.column} is {label!r:.60}, and no --bad says which words are bad"
+        raise BadInput(f"row {row.number}: {problem}; {fix}")
 
 
 def _results_in(
@@ -150,8 +154,11 @@ def _results_in(
     }
 
 
-class _Comparison:
-    """Compares label with label where both sides use the same ones, and otherwise as good or bad."""
+class _LabelledResults:
+    """People's labels beside the evaluator's results.
+
+    It compares label with label where both sides use the same ones, and otherwise as good or bad.
+    """
 
     def __init__(
         self,
@@ -164,12 +171,17 @@ class _Comparison:
         self._labels, self._results, self._quality = labels, results, reader.quality
         self._used = sorted(set(labels.values()))
         self._own = {label_in(r.label): r.label for r in results.values() if r.label is not None}
+        self._is_pass_or_fail = self._own.keys() <= {"pass", "fail"}
         if reader.choices:
             shares_labels = all(reader.choice(label) is not None for label in self._used)
         else:
-            shares_labels = not self._own.keys().isdisjoint(self._used) and not self._are_pass_or_fail()
+            shares_labels = not self._own.keys().isdisjoint(self._used) and not self._is_pass_or_fail
         self._as_labels = shares_labels and not reader.bad_labels
         self._reader = reader if self._as_labels else self._as_good_or_bad(reader, labelling, listener)
+        if self._as_labels and not reader.choices and (others := sorted(set(self._used) - self._own.keys())):
+            listener.noted(f"the evaluator never said {', '.join(others):.200}, so those rows disagree")
+        if reader.bad_labels and len(good := [each for each in self._used if not reader.is_bad(each)]) > 1:
+            listener.noted(f"every label that --bad does not name counts as good: {', '.join(good):.200}")
 
     def calibration(self, unlabelled: int, unscored: int, why_unscored: str | None) -> Calibration:
         rows, (of_human, of_result) = list(self._results), self._classifiers()
@@ -204,9 +216,6 @@ class _Comparison:
             disagreements=[self._disagreement(row, case) for row, case in differing],
         )
 
-    def _are_pass_or_fail(self) -> bool:
-        return self._own.keys() <= {"pass", "fail"} and not LabelReader(self._quality).unknown(self._used)
-
     def _classifiers(self) -> tuple[Callable[[str], str], Callable[[Result], str]]:
         reader, own = self._reader, self._own
         if self._as_labels:
@@ -214,28 +223,29 @@ class _Comparison:
                 lambda label: reader.choice(label) or own.get(label) or label,
                 lambda r: own.get(label_in(r.label)) or "(none)",
             )
-        names = {True: "bad", False: "good"}
-        for is_bad in names:  # People's own word, where they have only one.
-            if len(alike := [label for label in self._used if reader.is_bad(label) == is_bad]) == 1:
-                names[is_bad] = alike[0]
-        return lambda label: names[reader.is_bad(label)], lambda r: names[
-            self._quality.is_bad(r.score, r.label)
-        ]
+        names, is_bad = (self._name_of(is_bad=False), self._name_of(is_bad=True)), self._quality.is_bad
+        return lambda label: names[reader.is_bad(label)], lambda r: names[is_bad(r.score, r.label)]
+
+    def _name_of(self, *, is_bad: bool) -> str:
+        """People's own word where they have only one. A stray synonym must not rename a gate's label."""
+        words = [label for label in self._used if self._reader.is_bad(label) == is_bad]
+        if len(words) == 1:
+            return words[0]
+        if {"pass", "fail"} & {*self._used}:
+            return "fail" if is_bad else "pass"
+        return "bad" if is_bad else "good"
 
     def _as_good_or_bad(self, reader: LabelReader, labelling: Labelling, listener: Listener) -> LabelReader:
         scores = [result.score for result in self._results.values() if result.score is not None]
-        if not scores and not self._own.keys() <= {"pass", "fail"}:
+        if not scores and not self._is_pass_or_fail:
             theirs, own = ", ".join(self._used), ", ".join(map(str, self._own.values()))
             raise BadInput(
                 f"people's labels ({theirs:.200}) are not the evaluator's ({own:.200}); rename one side's"
             )
         if scores and self._quality.needs_threshold(min(scores), max(scores)):
             listener.noted("scores lie outside the evaluator's scale, so give it a `threshold`")
+        _refuse_unknown(self._labels, reader, labelling)
         if unknown := reader.unknown(self._used):
-            if not (labelling.may_guess and len(unknown) == len(self._used) == 2):
-                raise BadInput(
-                    f"{labelling.column} has the label {unknown[0]!r:.60}; name each bad one with --bad"
-                )
             worse = min(unknown, key=self._goodness)
             listener.noted(
                 f"took {worse} as the bad label, since the evaluator finds it worse; set it with --bad"

@@ -27,7 +27,7 @@ from spanscore.judges.evaluator import Judge, load_judge
 from spanscore.judges.question import as_text
 from spanscore.sources.exports import own_cell
 from spanscore.sources.rows import Row
-from spanscore.sources.score_files import replacing
+from spanscore.sources.score_files import refuse_to_overwrite, replacing
 from spanscore.tasks.evaluator import CannotLoad
 from spanscore.tasks.plan import Plan, version_of
 from spanscore.tasks.variables import fill
@@ -63,16 +63,14 @@ async def run_distillation(
     settings = next(iter(config.settings.evaluators.values())).judge
     if not settings or settings.range:
         raise BadInput(f"a student stands in for a judge with choices, which {name} is not")
-    _refuse_to_overwrite(output, path, choice.path)
+    refuse_to_overwrite(output, filter(Path.exists, (path, choice.path)))
     rows = read_rows(path, listener)
     async with unpaid.open_plan(_without_student(config), rows=True) as plan:
         (binding,) = plan.bindings()
     judge = binding.evaluator
     assert isinstance(judge, Judge)
-    texts, reader = (
-        _texts_of(rows, plan, listener),
-        LabelReader(binding.quality, choices=judge.config.question.choices or {}),
-    )
+    texts = _texts_of(rows, plan, listener)
+    reader = LabelReader(binding.quality, choices=judge.config.question.choices or {})
     rows = list(texts)
     with replacing(output) as file:  # Before any call is paid for.
         if column:
@@ -88,11 +86,6 @@ async def run_distillation(
         trained = _train(judge, {row: verdicts[row] for row in rows if row in verdicts}, texts, listener)
         file.write(msgspec.json.format(msgspec.json.encode(trained.file)) + b"\n")
     return Distillation(trained, settings.audit, sources)
-
-
-def _refuse_to_overwrite(output: Path, *read: Path) -> None:
-    if output.exists() and any(other.exists() and output.samefile(other) for other in read):
-        raise BadInput(f"--output is {output}, which is being read; name another file")
 
 
 def _without_student(config: Config) -> Config:

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
-from spanscore.analysis.correction import Checked, humans_mean, sums_of
+from spanscore.analysis.correction import humans_mean
+from spanscore.analysis.estimates import Sums, WeightedValue
 from spanscore.analysis.human_labels import LabelReader, label_in, number_in
 from spanscore.analysis.results import HumanMean, ScoreStatistics
 from spanscore.analysis.statistics import ScoreMeaning
@@ -14,6 +16,7 @@ from spanscore.commands.labelled_rows import labels_in, read_rows
 from spanscore.commands.pipeline import Listener
 from spanscore.sources.exports import own_cell
 from spanscore.sources.rows import Row
+from spanscore.spans.values import as_text
 from spanscore.util.errors import BadInput
 from spanscore.util.wording import choose_from, plural
 
@@ -21,8 +24,8 @@ _ENOUGH_LABELS = 100
 
 
 @dataclass(frozen=True)
-class _Sample:
-    """The rows of one score, each id once."""
+class _LabelledRows:
+    """Those of one score, each id once."""
 
     labels: dict[Row, str]
     unlabelled: int
@@ -32,19 +35,16 @@ class LabelledExport:
     def __init__(self, path: Path) -> None:
         self._path, rows = path, read_rows(path, Listener())
         if (selections := {label_in(own_cell(row, "selection")) for row in rows}) != {"random"}:
-            why = (
-                "holds the worst cases"
-                if "worst" in selections
-                else "has rows whose `selection` is not random"
-            )
+            why = "has rows whose `selection` is not random"
+            why = "holds the worst cases" if "worst" in selections else why
             raise BadInput(f"{path} {why}, so it is no random sample; label an `export --random`")
         labels, by_score = labels_in(rows, "human"), defaultdict[SeriesKey, dict[object, Row]](dict)
         for row in rows:
             same = by_score[SeriesKey(*(str(own_cell(row, name)) for name in SeriesKey._fields))]
             if (identity := own_cell(row, "id") or row.number) not in same or row in labels:
                 same[identity] = row
-        self._samples = {
-            key: _Sample(labelled, len(same) - len(labelled))
+        self._rows = {
+            key: _LabelledRows(labelled, len(same) - len(labelled))
             for key, same in by_score.items()
             if (labelled := {row: labels[row] for row in same.values() if row in labels})
         }
@@ -56,57 +56,67 @@ class LabelledExport:
         meanings: Mapping[str, ScoreMeaning],
     ) -> None:
         by_key = {SeriesKey(s.task, s.name, s.evaluator, s.version): s for s in scores if s.count}
-        for key, sample in self._samples.items():
+        for key, rows in self._rows.items():
             if key not in by_key:
-                raise BadInput(
-                    f"{self._path} labels {key.task}/{key.name} of version {key.version}, "
-                    "which no score here has"
-                )
-            meaning, whole = meanings.get(key.evaluator, ScoreMeaning()), totals[key].whole
-            strata: dict[bool, list[Checked]] = {True: [], False: []}
-            for is_bad, checked in self._checked(sample, meaning):
-                strata[is_bad].append(checked)
-            sums = {is_bad: sums_of(cases) for is_bad, cases in strata.items()}
-            scale = min(meaning.scale[0], whole.sums.lowest), max(meaning.scale[1], whole.sums.highest)
-            mean = humans_mean(
-                sums, whole.bad_weight / whole.weight, whole.sums.effective_units or whole.count, scale
-            )
-            by_key[key].human = HumanMean(len(sample.labels), *mean)
-            if len(sample.labels) < _ENOUGH_LABELS:
-                by_key[key].notes.append(
-                    f"people's mean rests on few labels; {_ENOUGH_LABELS} are enough to start"
-                )
-            if sample.unlabelled:
-                skipped = plural(sample.unlabelled, "row")
-                by_key[key].notes.append(
-                    f"left out {skipped} without a label; if people chose what to skip, their mean is biased"
-                )
+                series = f"{key.task}/{key.name} of version {key.version}"
+                raise BadInput(f"{self._path} labels {series}, which no score here has")
+            whole = totals[key].whole
+            reader = _reader_for(rows, meanings.get(key.evaluator, ScoreMeaning()), whole.sums)
+            strata, units = self._strata(rows, reader), whole.sums.effective_units or whole.count
+            mean = humans_mean(strata, whole.bad_weight / whole.weight, units, reader.scale)
+            by_key[key].human = HumanMean(len(rows.labels), *mean)
+            by_key[key].notes += _notes(rows, reader, strata)
 
-    def _checked(self, sample: _Sample, meaning: ScoreMeaning) -> Iterator[tuple[bool, Checked]]:
-        """Whether each case was judged bad, and people's score for it."""
-        judged = {row: (_number(row, "score"), own_cell(row, "label")) for row in sample.labels}
-        scores = [score for score, _ in judged.values() if score is not None]
-        seen = {str(label): score for score, label in judged.values() if label and score is not None}
-        # A label stands for a score only if it always comes with that one.
-        fixed = {
-            label: score
-            for label, score in seen.items()
-            if all(s == score for s, of in judged.values() if of == label)
-        }
-        scale = min([meaning.scale[0], *scores]), max([meaning.scale[1], *scores])
-        reader = LabelReader(meaning.quality, scale, meaning.choices or (fixed if len(fixed) > 1 else {}))
-        for row, label in sample.labels.items():
+    def _strata(self, rows: _LabelledRows, reader: LabelReader) -> dict[bool, Sums]:
+        """People's scores, by whether the case was judged bad."""
+        (low, high), strata = reader.scale, {True: list[WeightedValue](), False: []}
+        is_mostly_over_1 = median(_number(row, "score") or 0 for row in rows.labels) > 1
+        if set(rows.labels.values()) == {"0", "1"} and is_mostly_over_1:
+            fix = "write `pass` and `fail`, or scores on that scale"
+            raise BadInput(
+                f"{self._path}: human holds 0 and 1, and scores run from {low:g} to {high:g}; {fix}"
+            )
+        for row, label in rows.labels.items():
             place = f"{self._path}: row {row.number}"
-            if (human := reader.score(label)) is None or not scale[0] <= human <= scale[1]:
+            if (human := reader.score(label)) is None or not low <= human <= high:
                 fix = choose_from(label, reader.choices or ("pass", "fail"))
                 raise BadInput(
-                    f"{place}: human is {label!r:.60}, and no score from {scale[0]:g} to {scale[1]:g}; {fix}"
+                    f"{place}: human is {label!r:.60}, and no score from {low:g} to {high:g}; {fix}"
                 )
             if not 0 < (rate := _number(row, "sample_rate") or 0) <= 1:
                 raise BadInput(f"{place}: sample_rate is not a probability; restore it from the export")
-            score, given = judged[row]
             unit = own_cell(row, "session_id") or own_cell(row, "trace_id") or row.number
-            yield meaning.quality.is_bad(score, given and str(given)), Checked(unit, 1 / rate, human)
+            strata[reader.quality.is_bad(*_result_in(row))].append(WeightedValue(unit, 1 / rate, human))
+        return {is_bad: Sums.of(values) for is_bad, values in strata.items()}
+
+
+def _reader_for(rows: _LabelledRows, meaning: ScoreMeaning, all_scores: Sums) -> LabelReader:
+    """Where no config gives the choices, a label stands for a score if it always comes with that one."""
+    scores_of = defaultdict(set)
+    for score, label in map(_result_in, rows.labels):
+        if label and score is not None:
+            scores_of[label].add(score)
+    fixed = {label: scores.pop() for label, scores in scores_of.items() if len(scores) == 1}
+    scale = min(meaning.scale[0], all_scores.lowest), max(meaning.scale[1], all_scores.highest)
+    choices = fixed if len(fixed) == len(scores_of) > 1 else {}
+    return LabelReader(meaning.quality, scale, meaning.choices or choices)
+
+
+def _notes(rows: _LabelledRows, reader: LabelReader, strata: Mapping[bool, Sums]) -> Iterator[str]:
+    if unclear := sorted({label for label in rows.labels.values() if not reader.is_plain(label)}):
+        yield "took people's " + ", ".join(f"{label} as {reader.score(label):g}" for label in unclear)
+    bad, good = strata[True].mean, strata[False].mean
+    if bad is not None and good is not None and (bad - good) * reader.quality.sign > 0:
+        yield "people rate the cases that were judged bad above the others; check what their labels mean"
+    if len(rows.labels) < _ENOUGH_LABELS:
+        yield f"people's mean rests on few labels; {_ENOUGH_LABELS} are enough to start"
+    if rows.unlabelled:
+        skipped = plural(rows.unlabelled, "row")
+        yield f"left out {skipped} without a label; if people chose what to skip, their mean is biased"
+
+
+def _result_in(row: Row) -> tuple[float | None, str | None]:
+    return _number(row, "score"), as_text(own_cell(row, "label"))
 
 
 def _number(row: Row, column: str) -> float | None:

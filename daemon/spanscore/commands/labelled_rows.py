@@ -26,6 +26,8 @@ def read_rows(path: Path, listener: Listener) -> list[Row]:
         raise BadInput(f"{path} holds spans; give a dataset, such as `spanscore export --random` writes")
     with closing(inputs.batches()) as batches:
         rows = [row for batch in batches for row in batch.rows]
+    if not rows:
+        raise BadInput(f"{path} holds no row")
     if any(own_cell(row, "selection") == "worst" for row in rows):
         listener.noted("these are the worst cases, so the figures will not hold for all traffic")
     return rows
@@ -34,9 +36,7 @@ def read_rows(path: Path, listener: Listener) -> list[Row]:
 def labels_in(rows: Sequence[Row], column: str) -> dict[Row, str]:
     """For the rows whose cell is filled in."""
     if not any(row.has_column(column) for row in rows):
-        raise BadInput(
-            f"--label is {column}, and there is no such column; the columns are {rows[0].columns_in_words()}"
-        )
+        raise BadInput(f"there is no column {column} of labels; the columns are {rows[0].columns_in_words()}")
     if not (labels := {row: label for row in rows if (label := label_in(own_cell(row, column))) is not None}):
         raise BadInput(f"the column {column} is empty; fill in a label for each row")
     return labels

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from spanscore.analysis.score_lines import Score
 from spanscore.analysis.statistics import ScoreMeaning
+from spanscore.config.evaluators import EvaluatorSettings
 from spanscore.config.kafka import Kafka
 from spanscore.config.load import Config, load_config, read_with_overrides, validate
 from spanscore.sources.period import Period
@@ -40,15 +41,7 @@ class ScoreSource:
             return {}
         unused = ("kafka", "sinks", "server", "page", "providers")
         evaluators = load_config(self.config or _DEFAULT_CONFIG, unused=unused).settings.evaluators
-        return {
-            name: ScoreMeaning(
-                Quality.of(of.better, of.threshold, bounds),
-                (bounds[0], bounds[-1]),
-                choices=of.judge.labels() if of.judge else None,
-            )
-            for name, of in evaluators.items()
-            for bounds in [of.bucket_bounds()]
-        }
+        return {name: _meaning_of(settings) for name, settings in evaluators.items()}
 
     async def batches(self) -> AsyncIterator[list[Score]]:
         """Raises if there is no score, or none of a task or a name that was asked for."""
@@ -135,3 +128,14 @@ class ScoreSource:
             k: v for k, v in document.unset.items() if k[:2] == ("sinks", name) or k[0] == "kafka" in data
         }
         return validate(replace(document, data=data, unset=unset))
+
+
+def _meaning_of(settings: EvaluatorSettings) -> ScoreMeaning:
+    bounds, judge = settings.bucket_bounds(), settings.judge
+    budget = judge.budget if judge else settings.budget
+    return ScoreMeaning(
+        Quality.of(settings.better, settings.threshold, bounds),
+        (bounds[0], bounds[-1]),
+        choices=judge.labels() if judge else None,
+        may_run_out=budget is not None and not budget.pace,
+    )

@@ -64,10 +64,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def check_output(path: Path, inputs: Iterable[Path]) -> bool:
-    """Returns whether it is to be CSV."""
+def refuse_to_overwrite(path: Path, inputs: Iterable[Path]) -> None:
     if path.exists() and any(map(path.samefile, inputs)):
         raise BadInput(f"--output {path} is also an input; write to another file")
+
+
+def is_csv_output(path: Path) -> bool:
+    """Raises if it is neither CSV nor JSON Lines."""
     if (suffix := path.suffix.lower()) not in (".jsonl", ".ndjson", ".csv"):
         raise BadInput(f"--output is {path}; give it a name that ends in .jsonl or .csv")
     return suffix == ".csv"
@@ -76,7 +79,8 @@ def check_output(path: Path, inputs: Iterable[Path]) -> bool:
 @contextmanager
 def open_output(path: Path, inputs: Iterable[Path]) -> Iterator[WriteLines]:
     """CSV is written at the end, when all the rows' own columns are known."""
-    is_csv = check_output(path, inputs)
+    refuse_to_overwrite(path, inputs)
+    is_csv = is_csv_output(path)
     with replacing(path) as file, tempfile.TemporaryFile() as lines:
 
         def write(more: bytes) -> None:

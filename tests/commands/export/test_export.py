@@ -8,8 +8,11 @@ from confluent_kafka import Producer
 
 from spanscore import BadInput, Failed, evaluate_async
 from spanscore.analysis.score_lines import Score
+from spanscore.commands.calibrate import Labelling, run_calibration
+from spanscore.commands.choice import Choice
 from spanscore.commands.export.run import export_cases
 from spanscore.commands.export.sample import SampleRequest, ScoreSample
+from spanscore.commands.pipeline import Listener
 from spanscore.commands.score_source import ScoreSource
 from spanscore.sources import topics
 from spanscore.sources.exports import own_cell
@@ -108,8 +111,29 @@ async def test_worst_follows_the_direction_and_an_item_stands_alone(folder):
     ]
     await score(folder, spans, task, "def evaluate(output): return float(output)", better="lower")
     rows, _ = await export(folder, "t/echo", size=2)
-    assert [(row.field("output"), own_cell(row, "output")) for row in rows] == [(["9"], "said"), (["5"], "x")]
+    assert [(row.field("output"), own_cell(row, "output")) for row in rows] == [("9", "said"), ("5", "x")]
     assert rows[0].field("input") == "asked"
+
+
+@pytest.mark.parametrize("output", ["cases.csv", "cases.jsonl"])
+async def test_eval_gets_each_item_back_as_it_was(folder, output):
+    task = {"evaluators": [{"use": "echo", "each": "output", "variables": {"output": "attributes.parts"}}]}
+    parts = ["text", "", 4, {"k": 1}, ["a", "b"], [], '["c", "d"]']
+    original = await score(folder, [answer("x", {"parts": json.dumps(parts)})], task)
+    await export(folder, "echo", output=output)
+    assert given((await evaluate_async(output)).scores) == given(original)
+
+
+async def test_calibrate_gives_the_evaluator_the_item_that_was_scored(folder):
+    task = {"evaluators": [{"use": "echo", "each": "part", "variables": {"part": "attributes.parts"}}]}
+    await score(
+        folder, [answer("x", {"parts": ["ok", "too long"]})], task, "def evaluate(part): return len(part) < 3"
+    )
+    await export(folder, "echo", "random")
+    found = await run_calibration(
+        folder / "cases.csv", Choice(evaluator="echo"), Labelling("score"), Listener()
+    )
+    assert (found.count, found.agreement) == (2, 1)
 
 
 async def test_a_span_is_rebuilt_with_its_logs_and_with_variables_from_its_trace(folder):

@@ -64,10 +64,8 @@ async def rebuild_cases(
     deleted = [
         s for s in missing if cut_at and (search.read_all or time_of(s) // 1000 < cut_at + _LATEST_RECORD_MS)
     ]
-    chosen, where = (
-        f"the {plural(len(scores), 'case')}",
-        "--spans" if inputs else "the topics, near their times",
-    )
+    chosen = f"the {plural(len(scores), 'case')}"
+    where = "--spans" if inputs else "the topics within two hours of their ends; --spans reads files instead"
     if early:
         noted(f"{plural(len(early), 'case')} began before the oldest retained record, and may lack spans")
     if deleted:
@@ -104,7 +102,12 @@ def _case_of(score: Score, subject: Subject, binding: Binding, plan: Plan) -> Re
         for variable in of.variables
     }
     if binding.each and score.item is not None:
-        whole = variables[binding, binding.each]
-        items = parsed if type(parsed := parse_if_json(whole)) is list else [whole]
-        variables[binding, binding.each] = items[score.item : score.item + 1]
+        variables[binding, binding.each] = _item_of(variables[binding, binding.each], score.item)
     return RebuiltCase(score, subject.field("input"), subject.field("output"), variables)
+
+
+def _item_of(whole: Value, index: int) -> Value:
+    """Bare, since `calibrate` has no `each`. An item that is a list is wrapped, or `eval` would split it."""
+    items = parsed if type(parsed := parse_if_json(whole)) is list else [whole]
+    item = items[index] if index < len(items) else None
+    return [item] if type(parse_if_json(item)) is list else item

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
 import msgspec
 
@@ -17,10 +17,12 @@ from spanscore.evaluators.sandbox import Sandbox
 from spanscore.sources.exports import OWN_PREFIX, escaped, own_column
 from spanscore.sources.inputs import Inputs
 from spanscore.sources.rows import Cells, qualified_column
-from spanscore.sources.score_files import check_output, replacing, write_csv, writing
+from spanscore.sources.score_files import is_csv_output, refuse_to_overwrite, replacing, write_csv, writing
 from spanscore.spans.subject import Value
 from spanscore.tasks.plan import Binding, Plan
 from spanscore.util.errors import BadInput
+
+_Columns: TypeAlias = dict[str, list[Value]]
 
 _RESULT_COLUMNS = ("score", "label", "explanation")
 _ORIGIN_COLUMNS = ("sample_rate", "task", "name", "evaluator", "version")
@@ -38,12 +40,12 @@ async def export_cases(
     inputs = Inputs(spans) if spans else None
     if inputs and inputs.are_rows:
         raise BadInput(f"--spans takes OTLP files, and {inputs.files[0]} is a dataset")
-    check_output(output, ())
+    is_csv = is_csv_output(output)
     sample = ScoreSample(request, source.meanings())
     async for batch in source.batches():
         sample.add(batch)
     scores = sample.chosen(noted)
-    is_csv = check_output(output, [*source.files, *(inputs.files if inputs else ())])
+    refuse_to_overwrite(output, [*source.files, *(inputs.files if inputs else ())])
     choice = Choice(source.config, [scores[0].task])
     config = choice.read_config(needs=() if inputs else ("kafka",))
     async with Sandbox(config.settings.sandbox) as sandbox:  # Evaluators are loaded to learn their variables.
@@ -52,9 +54,8 @@ async def export_cases(
         )
     binding = _binding_of(scores[0], plan, noted)
     with replacing(output) as file:
-        rows = list(
-            _rows(await rebuild_cases(scores, binding, plan, config, inputs, noted), binding, request)
-        )
+        cases = await rebuild_cases(scores, binding, plan, config, inputs, noted)
+        rows = list(_rows(cases, request))
         with writing(output):
             if is_csv:
                 _write_for_spreadsheets(file, rows)
@@ -90,9 +91,9 @@ def _binding_of(score: Score, plan: Plan, noted: Callable[[str], None]) -> Bindi
     return binding
 
 
-def _rows(cases: list[RebuiltCase], binding: Binding, request: SampleRequest) -> Iterator[Cells]:
+def _rows(cases: list[RebuiltCase], request: SampleRequest) -> Iterator[Cells]:
     """What a person reads comes first. A variable has its own name, unless another with that name differs."""
-    variables: dict[str, list[Value]] = {}
+    variables: _Columns = {}
     for of, name in cases[0].variables:
         values = [case.variables[of, name] for case in cases]
         if variables.setdefault(name, values) != values:
@@ -100,7 +101,7 @@ def _rows(cases: list[RebuiltCase], binding: Binding, request: SampleRequest) ->
     for path in cases[0].score.group or ():
         variables.setdefault(path, [(case.score.group or {}).get(path) for case in cases])
     scores = [case.score for case in cases]
-    first: dict[str, list[Value]] = {
+    first: _Columns = {
         "id": [score.id for score in scores],
         "input": [case.question for case in cases],
         "output": [case.answer for case in cases],
@@ -110,9 +111,13 @@ def _rows(cases: list[RebuiltCase], binding: Binding, request: SampleRequest) ->
     last["answered_by"] = [score.metadata.get("answered_by") for score in scores]
     last["selection"] = [request.kind] * len(cases)
     last |= {name: [getattr(score, name) for score in scores] for name in _ORIGIN_COLUMNS + _SUBJECT_COLUMNS}
-    taken = [name for name, own in (first | last).items() if variables.get(name, own) != own]
-    first, last = (
-        {OWN_PREFIX * (name in taken) + name: own for name, own in part.items()} for part in (first, last)
-    )
-    columns = first | variables | last
+    columns = _beside(variables, first) | variables | _beside(variables, last)
     return (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
+
+
+def _beside(variables: _Columns, own: _Columns) -> _Columns:
+    """The export's own columns give way to variables of the same name that differ."""
+    return {
+        name if variables.get(name, values) == values else OWN_PREFIX + name: values
+        for name, values in own.items()
+    }

@@ -40,7 +40,7 @@ class ScoreSample:
                 continue
             key = score.task, score.name, score.version
             kept = self._kept[key]
-            if score.id not in kept or _claim(score) >= _claim(kept[score.id][1]):
+            if score.id not in kept or _precedence(score) >= _precedence(kept[score.id][1]):
                 kept[score.id] = rank, score
             self._latest[key] = max(self._latest.get(key, ""), score.time or "")
         for key, kept in self._kept.items():
@@ -77,6 +77,6 @@ class ScoreSample:
         return not is_bad, quality.sign * (quality.threshold if score.score is None else score.score), draw
 
 
-def _claim(score: Score) -> tuple[bool, float]:
+def _precedence(score: Score) -> tuple[bool, float]:
     """Which line of a repeated id counts."""
     return not score.always, score.sample_rate

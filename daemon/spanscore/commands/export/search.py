@@ -81,9 +81,9 @@ class SpanSearch:
             await self._read(topics, _merged((time - reach, time + ahead) for time in times), kafka)
             pending = [s for s in pending if not self._lies_within(s, reach - slack, ahead - slack)]
             # A trace of which nothing lies near its score is gone, however far back one looks.
-            reach = (
-                reach * _GROWTH if reach < _LONGEST_DELAY_MS or any(map(self._has_spans, pending)) else 2**62
-            )
+            if reach >= _LONGEST_DELAY_MS and not any(map(self._has_spans, pending)):
+                break
+            reach *= _GROWTH
         if pending and length_of(await topics.retained()) <= _SMALL_TOPIC_RECORDS:
             self.read_all = True
             await self._read(topics, [(0, 2**62)], kafka)
