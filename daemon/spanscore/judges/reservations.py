@@ -58,9 +58,10 @@ class TopicLog:
         self._position = first
         if end > first:
             self.meters = {}  # If the last record is corrupt, the whole log is replayed.
-            async for _, last in read_all(consumer, self._partition, end - 1, end, ReservationRecord):
+            async for at, last in read_all(consumer, self._partition, end - 1, end, ReservationRecord):
                 self.meters = {judge: meter.load() for judge, meter in last.meters.items()}
-                self._position = max(first, last.meters_before)
+                # The first record of a topic that was made anew names an offset in the old one.
+                self._position = max(first, min(last.meters_before, at))
         await self._read_to(consumer, end)
         self._consumer = consumer
         return consumer
