@@ -1,9 +1,21 @@
-"""`make bench`: the daemon against the baseline. `make bench ARGS=all`: every part, in about 20 minutes."""
+"""`make bench`: the daemon against the baseline. `make bench ARGS=all`: every part, in about an hour."""
 
 import subprocess
 import sys
 
-PARTS = ("headline", "shapes", "operation", "commands", "windows", "judges", "sandbox", "offline")
+PARTS = (
+    "headline",
+    "reading",
+    "shapes",
+    "operation",
+    "overflow",
+    "windows",
+    "judges",
+    "commands",
+    "decisions",
+    "sandbox",
+    "offline",
+)
 
 part, *options = sys.argv[1:] or ["headline"]
 if part not in (*PARTS, "all"):

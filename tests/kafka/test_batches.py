@@ -28,8 +28,15 @@ PACKERS = {name: (codec.number, codec.pack) for name, codec in CODECS.items()} |
     "snappy as Java writes it": (2, snappy_encode),
     "gzip in two members": (1, lambda data: gzip.compress(data[:9], 1) + gzip.compress(data[9:], 1)),
     "zstd in two frames": (4, lambda data: CODECS["zstd"].pack(data[:9]) + CODECS["zstd"].pack(data[9:])),
+    "lz4 in two frames, with checksums": (3, lambda data: lz4_frame(data[:9]) + lz4_frame(data[9:])),
     "none": (0, bytes),
 }
+
+
+def lz4_frame(data):
+    compressor = cramjam.lz4.Compressor(content_checksum=True, block_linked=False)
+    compressor.compress(bytes(data))
+    return bytes(compressor.finish())
 
 
 def batch(offset, values, packer="none", *, attributes=0, producer=-1, deltas=None, key=None, headers=()):

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import cramjam
-import lz4.frame
 from isal import igzip_lib
 
 if sys.version_info >= (3, 14):
@@ -19,10 +18,13 @@ _INPUT_BYTES = 2**18
 """A decompressor copies all the input that it has not yet used, at each call."""
 _XERIAL_MAGIC = b"\x82SNAPPY\0"
 _XERIAL_HEADER_BYTES = 16
+_LZ4_MAGIC = b"\x04\x22\x4d\x18"
+_LZ4_BLOCK_SUMS, _LZ4_SIZE, _LZ4_SUM, _LZ4_STORED = 0x10, 0x08, 0x04, 2**31
+_LZ4_BEST_RATIO = 255
 _SNAPPY_PIECE_BYTES = 8 * 2**20
 _SNAPPY_REACH = 8 * 2**20
 """How far back a copy may reach in a block that is cut into pieces. The usual compressors keep to 64 KB."""
-_ERRORS: tuple[Any, ...] = (igzip_lib.IsalError, zstd.ZstdError, cramjam.DecompressionError, RuntimeError)
+_ERRORS: tuple[Any, ...] = (igzip_lib.IsalError, zstd.ZstdError, cramjam.DecompressionError, IndexError)
 
 
 class Codec(NamedTuple):
@@ -71,6 +73,31 @@ def _unpack_frames(new_decompressor: Callable[[], Any], packed: memoryview) -> I
         if decompressor.eof:
             at -= len(decompressor.unused_data or b"")
             decompressor = new_decompressor()
+
+
+def _pack_lz4(data: bytes) -> Any:
+    compressor = cramjam.lz4.Compressor(level=0, content_checksum=False, block_linked=False)
+    compressor.compress(bytes(data))
+    return compressor.finish()
+
+
+def _unpack_lz4(packed: memoryview) -> Iterator[Any]:
+    """Kafka allows only blocks that stand alone, of 4 MB at most. The batch's checksum covers the frame's."""
+    at = 0
+    while at < len(packed):
+        if packed[at : at + 4] != _LZ4_MAGIC:
+            raise ValueError("it is no LZ4 frame")
+        flags, most = packed[at + 4], 2 ** (8 + 2 * (packed[at + 5] >> 4 & 7))
+        at += 15 if flags & _LZ4_SIZE else 7
+        while header := int.from_bytes(packed[at : at + 4], "little"):
+            block = packed[at + 4 : at + 4 + header % _LZ4_STORED]
+            at += 4 + len(block) + (4 if flags & _LZ4_BLOCK_SUMS else 0)
+            if header & _LZ4_STORED:
+                yield block
+            else:
+                chunk = memoryview(bytearray(min(most, len(block) * _LZ4_BEST_RATIO)))
+                yield chunk[: cramjam.lz4.decompress_block_into(block, chunk, output_len=len(chunk))]
+        at += 8 if flags & _LZ4_SUM else 4
 
 
 def _unpack_snappy(packed: memoryview) -> Iterator[Any]:
@@ -132,11 +159,7 @@ CODECS = {
         partial(_unpack_frames, partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_GZIP)),
     ),
     "snappy": Codec(2, cramjam.snappy.compress_raw, _unpack_snappy),
-    "lz4": Codec(
-        3,
-        partial(lz4.frame.compress, block_linked=False, store_size=False),  # As Kafka's own reader needs.
-        partial(_unpack_frames, lz4.frame.LZ4FrameDecompressor),
-    ),
+    "lz4": Codec(3, _pack_lz4, _unpack_lz4),
     "zstd": Codec(4, zstd.compress, partial(_unpack_frames, zstd.ZstdDecompressor)),
 }
 _BY_NUMBER = {codec.number: codec for codec in CODECS.values()}

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from struct import Struct
 
 from aiokafka import TopicPartition
-from xxhash import xxh32_intdigest
 
-from spanscore.kafka.compression import CODECS, at_least, unpacked, without
+from spanscore.kafka.compression import at_least, unpacked, without
 from spanscore.kafka.stage import ConsumerRecord, Unreadable
 
 FRAME = Struct(">qi")
@@ -31,8 +30,6 @@ def read_message(
         if last >= position:
             yield ConsumerRecord(topic, number, last, time, key, value.tobytes())
         return
-    if attributes & CODEC == CODECS["lz4"].number and not message[_CHECKSUM.size]:
-        value = _with_lz4_header_mended(value)
     base = 0
     for inner in _wrapped(unpacked(attributes & CODEC, value), max_size):
         if inner:
@@ -50,14 +47,6 @@ def read_message(
             _, created, key, content = _fields(inner[1])
             stamp = time if attributes & APPEND_TIME else created
             yield ConsumerRecord(topic, number, offset, stamp, key, content.tobytes())
-
-
-def _with_lz4_header_mended(frame: memoryview) -> memoryview:
-    """The oldest format computes the header's checksum wrongly."""
-    at = 14 if frame[4] & 0x08 else 6  # That flag adds the content's size.
-    return memoryview(
-        b"".join([frame[:at], bytes([xxh32_intdigest(frame[4:at]) >> 8 & 0xFF]), frame[at + 1 :]])
-    )
 
 
 def _wrapped(chunks: Iterator[memoryview], max_size: int) -> Iterator[tuple[int, memoryview | None] | None]:
