@@ -13,7 +13,7 @@ from spanscore.sinks.contract import Crashed, Rejected, TooEarly, TryLater
 from spanscore.tasks.evaluator import NOT_STARTED, Evaluated
 from spanscore.tasks.funnel import Skip
 from spanscore.util.waiting import within
-from spanscore_sandbox.results import Result
+from spanscore_sandbox.results import Result, failed
 from tests.support.clock import fake_clock
 from tests.support.daemon import answer, merged
 from tests.support.memory_kafka import Connection, MemoryKafka
@@ -463,3 +463,25 @@ async def test_a_call_that_no_record_can_hold_waits_in_memory_alone(world):
     await world.start(drain=True).task
     assert len(world.scored(task="lagging")) + world.funnel("lagging", "slow").skipped.total() == len(values)
     assert world.scored(task="lagging")[0] == 0
+
+
+async def test_errors_count_at_once_and_once_while_their_sink_is_down(world):
+    world.evaluators["quick"].function = lambda output: parity(output) if int(output) % 5 else failed("x", "")
+    sink = world.sinks["dead"] = MemorySink(failing(TryLater("HTTP 503")))
+    world.start()
+    await world.send(5)
+    await asyncio.sleep(2)
+    assert (world.funnel().scored, world.funnel().failed) == (0, 50)
+    sink.answer = None
+    await asyncio.sleep(10)
+    assert (world.funnel().scored, world.funnel().failed) == (200, 50)
+
+
+async def test_a_sink_that_gathers_does_not_set_the_pace_of_reading(world):
+    """Its scores hold their own spans' bytes of the buffer, and not their batches'."""
+    world.configure(healthy={"sample": "1%"})
+    world.sinks["good"].gathers = (2.5, 2.5)
+    await world.send(8, per_record=50)
+    world.start()
+    await asyncio.sleep(6)
+    assert (sum(world.cluster.committed("g").values()), len(world.scored()) > 10) == (80, True)

@@ -12,7 +12,7 @@ from spanscore.sinks.chunks import Receipt, Wait
 from spanscore.sinks.contract import Encoded, Encoding, Sink, SinkUnusable
 from spanscore.sinks.outbox import Outbox
 from spanscore.sinks.status import SinkStats
-from spanscore.tasks.scores import Scores, Shortfall
+from spanscore.tasks.scores import Scores, Shortfall, has_failed
 
 __all__ = ["Delivery", "SinkQueues", "SinkStats", "SinkUnusable"]
 
@@ -119,8 +119,10 @@ async def _queue_returned(outbox: Outbox, receipt: Receipt, queues: SinkQueues, 
 
 
 def _shortfall(scores: Scores, rejected: int, queued: set[bytes]) -> Shortfall:
-    waiting = scores.only(lambda target: target.identity in queued).outcomes if queued else []
-    return Shortfall(min(rejected, len(scores) - len(waiting)), len(waiting))
+    """An error counts at once, so that a sink's outage hides no evaluator's."""
+    outcomes = scores.only(lambda target: target.identity in queued).outcomes if queued else []
+    waiting = len(outcomes) - sum(map(has_failed, outcomes))
+    return Shortfall(min(rejected, len(scores) - waiting), waiting)
 
 
 def _identities(parts: list[Scores]) -> set[bytes]:

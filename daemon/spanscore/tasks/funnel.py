@@ -76,10 +76,9 @@ class Funnel:
                 self.skipped[outcome.reason if isinstance(outcome, Skipped) else Skip.NOT_APPLICABLE] += 1
         if shortfall:
             # A sink does not always say which it rejected, so they are taken to be scores and not errors.
-            short = shortfall.rejected + shortfall.queued
-            short_of_scores = min(short - shortfall.queued_failures, len(outcomes) - len(empty) - failed)
+            short_of_scores = min(sum(shortfall), len(outcomes) - len(empty) - failed)
             self.scored -= short_of_scores
-            self.failed -= short - short_of_scores
+            self.failed -= sum(shortfall) - short_of_scores
             self.skipped[Skip.REJECTED] += shortfall.rejected
             self.handed_on += shortfall.queued
 

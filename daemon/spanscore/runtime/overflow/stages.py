@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import filterfalse
 
 from aiokafka import TopicPartition
 
@@ -17,7 +18,7 @@ from spanscore.sinks.delivery import Delivery, SinkQueues
 from spanscore.tasks.conditions import parse_condition
 from spanscore.tasks.funnel import Funnels, Skip
 from spanscore.tasks.plan import LivePlan, Plan, version_of
-from spanscore.tasks.scores import Origin, Scores
+from spanscore.tasks.scores import Origin, Scores, Shortfall, has_failed
 from spanscore.tasks.selection import Calls
 from spanscore.util.waiting import all_of
 
@@ -135,10 +136,11 @@ class ScoreStage(QueueStage):
         receipt = Receipt(max(record.issued_at for record in records), self._takes_back)
         shortfall = await self._delivery.redeliver(self._sink, scores, receipt, is_counted, self._queues)
         if is_counted:
-            funnel = self._funnels.of(origin)
-            funnel.seen += len(scores)
-            funnel.pending += len(scores)
-            funnel.settle(scores.outcomes, shortfall)
+            funnel, outcomes = self._funnels.of(origin), list(filterfalse(has_failed, scores.outcomes))
+            funnel.seen += len(outcomes)  # The errors were counted as they were queued.
+            funnel.pending += len(outcomes)
+            rejected = min(shortfall.rejected, len(outcomes) - shortfall.queued)
+            funnel.settle(outcomes, Shortfall(rejected, shortfall.queued))
 
     def _takes_back(self, wait: Wait, seconds: float) -> bool:
         if wait is Wait.RETRY and seconds > _REQUEUE_SECONDS:
