@@ -17,11 +17,12 @@ from tests.chaos.receiver import Receiver, scores_in
 from tests.chaos.replica import Replica
 from tests.chaos.tasks import configure_tasks
 from tests.chaos.traffic import Sender
-from tests.support.daemon import Project
+from tests.judges.teaching import teacher
+from tests.support.daemon import COMMAND, Project
 from tests.support.provider import Answer, Provider
 
 SESSION_TIMEOUT = 3
-_REPLICAS = 3
+REPLICAS = 3
 
 
 class Model:
@@ -30,36 +31,49 @@ class Model:
     def __init__(self):
         self.paid = Counter()
         self.outage = None
-        self.refused = 0
+        self.refused, self.fault = 0, threading.Lock()
 
     def __call__(self, call):
         if status := self.outage:
             self.refused += 1
             return Answer(status=status)
         self.paid[call.prompt] += 1
-        digest = zlib.crc32(call.prompt.encode())
-        return Answer({"explanation": f"{digest:x}", "label": ("good", "bad")[digest % 2]}, seconds=0.3)
+        explanation = f"{zlib.crc32(call.prompt.encode()):x}"
+        return Answer(teacher(call).verdict | {"explanation": explanation}, seconds=0.3)
 
 
 class Cluster:
     def __init__(self, project, receiver, provider):
         self.project, self.broker, self.receiver, self.provider = project, project.broker, receiver, provider
         self.model = provider.default = Model()
-        self.side = Sender(self.broker, project.topic)
+        self.side = Sender(self.broker, {"spans": project.topic}, "zstd")
         """Writes to a second source topic, which only this cluster reads."""
         self.replicas = []
         self.scores_topic, self.dead_topic = (
             self.broker.create_topic(f"{project.group}.{role}", partitions=1) for role in ("scores", "dead")
         )
+        self.kafka_fault = threading.Lock()
+        """Kafka itself bears only one at a time."""
         self._starting = threading.Lock()
 
     @property
     def running(self):
         return [replica for replica in self.replicas if not replica.ended_by_us]
 
-    def start_replica(self):
+    @property
+    def peak_megabytes(self):
+        return max(replica.peak_megabytes for replica in self.replicas)
+
+    def start_replica(self, command):
         with self._starting:
-            self.replicas.append(Replica(self.project.start(ready=False), f"replica {len(self.replicas)}"))
+            name = f"replica {len(self.replicas)}{'' if command is COMMAND else ' (released)'}"
+            self.replicas.append(Replica(self.project.start(ready=False, command=command), name, command))
+
+    def queues(self):
+        """The overflow topics that have been made, those of evaluators first."""
+        return sorted(
+            name for name in _topics(self.broker) if name.startswith(f"{self.project.group}.overflow.")
+        )
 
     def wait(self, what, condition, timeout=120):
         """Gives up at once if a replica dies, or the run ends."""
@@ -68,17 +82,22 @@ class Cluster:
             assert self.running, f"the run ended while waiting for {what}"
             assert not any(r.has_died for r in self.replicas), f"a replica died while waiting for {what}"
             assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
-            time.sleep(0.1)
+            time.sleep(0.2)
         return value
 
-    def wait_finished(self, sources, past):
+    def wait_finished(self, past):
         """Until all is committed, stage by stage, and the windows' clocks are past that time."""
-        group = self.project.group
-        for topic in sources:
+        group, kafka = self.project.group, self.project.config["kafka"]
+        for topic in (*kafka["topics"], *kafka.get("log_topics", ())):
             self._wait_committed(group, topic)
         for topic in (f"{group}.traces", f"{group}.sessions"):
             self._wait_for_clock(topic, past)
-        self._wait_committed(f"{group}.jobs.main", f"{group}.jobs.main")
+        done = None
+        while done != (
+            ends := {t: self.broker.end_offsets(t) for t in (f"{group}.jobs.main", *self.queues())}
+        ):
+            for topic in (done := ends):  # One queue's work can add to another's.
+                self._wait_committed(topic, topic)
 
     def stop(self):
         self.wait(
@@ -136,7 +155,7 @@ async def _checkpoints(broker, group):
 
 
 @contextmanager
-def open_cluster(folder, broker, topic, spans):
+def open_cluster(folder, broker, topics, spans, command=COMMAND, *, suits_release=False):
     """`spans` sizes the samples."""
     folder.mkdir(parents=True)
     with ExitStack() as stack:
@@ -144,10 +163,11 @@ def open_cluster(folder, broker, topic, spans):
         stack.callback(_delete_topics, project)
         cluster = Cluster(project, stack.enter_context(Receiver()), stack.enter_context(Provider()))
         stack.callback(lambda: [replica.kill() for replica in cluster.replicas])
-        configure_tasks(project, spans)
+        configure_tasks(project, spans, suits_release=suits_release)
         project.configure(
             kafka={
-                "topics": [topic, project.topic],
+                "topics": [topics["spans"], project.topic],
+                "log_topics": None if suits_release else [topics["logs"]],
                 "session_timeout": f"{SESSION_TIMEOUT}s",
                 "buffer": "6MB",
                 "dead_letter_topic": cluster.dead_topic,
@@ -159,15 +179,23 @@ def open_cluster(folder, broker, topic, spans):
             },
             providers={"main": cluster.provider.settings()},
         )
-        for _ in range(_REPLICAS):
-            cluster.start_replica()
+        for _ in range(REPLICAS):
+            cluster.start_replica(command)
         yield cluster
+
+
+def _admin(broker):
+    return AdminClient({"bootstrap.servers": broker.address, "log_level": 0})
+
+
+def _topics(broker):
+    return list(_admin(broker).list_topics(timeout=30).topics)
 
 
 def _delete_topics(project):
     """Or each seed would leave the broker more to recover after a crash."""
     project.broker.start()
-    admin = AdminClient({"bootstrap.servers": project.broker.address, "log_level": 0})
-    own = [topic for topic in admin.list_topics(timeout=30).topics if topic.startswith(project.group)]
+    admin = _admin(project.broker)
+    own = [topic for topic in _topics(project.broker) if topic.startswith(project.group)]
     for deleted in admin.delete_topics([*own, project.topic]).values():
         deleted.result(30)

@@ -1,4 +1,4 @@
-"""An OTLP sink that can be slow or down, and that keeps nothing from a sender who has gone."""
+"""An OTLP sink that can be down or silent, and that keeps nothing from a sender who has gone."""
 
 import select
 import threading
@@ -38,11 +38,8 @@ class Receiver(ThreadingHTTPServer):
         """By task."""
         self.repeats = self.refused = 0
         self.outage = None
-        """An HTTP status, or "hang up"."""
-        self.seconds_per_span_score = 0
-        """Holds a backlog back, so that it outlasts the faults on any machine."""
-        self._turn = threading.Lock()
-        self._lock = threading.Lock()
+        """An HTTP status, "hang up", or "silence", after which it takes what it was sent."""
+        self.fault, self._lock = threading.Lock(), threading.Lock()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
@@ -52,14 +49,10 @@ class Receiver(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def wait_turn(self, scores, sender):
-        if fresh := sum(score[0] == "span" for score in scores - self.scores):
-            with self._turn:
-                began = time.monotonic()
-                while time.monotonic() - began < fresh * self.seconds_per_span_score and not _has_gone(
-                    sender
-                ):
-                    time.sleep(0.01)
+    def take_scores(self):
+        with self._lock:
+            scores, self.scores = self.scores, set()
+        return scores
 
     def keep(self, scores):
         with self._lock:
@@ -81,9 +74,11 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(size)
         if outage := server.outage:
             server.refused += 1
-            return self._answer(None if outage == "hang up" else outage)
+            if outage != "silence":
+                return self._answer(None if outage == "hang up" else outage)
+        while server.outage == "silence" and not _has_gone(self.connection):
+            time.sleep(0.05)
         scores = set(scores_in(body)) if len(body) == size else set()
-        server.wait_turn(scores, self.connection)
         if _has_gone(self.connection):
             return self._answer(None)
         server.keep(scores)

@@ -8,18 +8,25 @@ from http.client import HTTPException
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-_SCRAPE_SECONDS = 0.5
+from benchmarks.measure import peak_megabytes
+from tests.support.daemon import COMMAND
+
+MOST_MEGABYTES = 300
+_SCRAPE_SECONDS = 1
 _PARTS = ("scored_total", "failed_total", "skipped_total", "pending", "handed_on_total")
-_WANTED = ("seen_total", *_PARTS, "reloads_total", "windows_open")
-_LINES = re.compile(rf"^spanscore_(?:{'|'.join(_WANTED)})\{{.*\n", re.MULTILINE)
+_WANTED = (
+    *("seen_total", *_PARTS, "spans_total", "reloads_total", "windows_open"),
+    *("internal_topic_losses_total", "task_lag_seconds", "sink_lag_seconds"),
+)
+_LINES = re.compile(rf"^spanscore_(?:{'|'.join(_WANTED)})[{{ ].*\n", re.MULTILINE)
 _TRACEBACK = re.compile(r'(?:Traceback|"exception":|never retrieved|never awaited|was destroyed).*')
 
 
 class Replica:
-    def __init__(self, daemon, name):
-        self.daemon, self.name = daemon, name
+    def __init__(self, daemon, name, command):
+        self.daemon, self.name, self.command = daemon, name, command
         self.process = psutil.Process(daemon.process.pid)
-        self.scrapes = 0
+        self.scrapes = self.peak_megabytes = 0
         self.taken = False
         """A fault has it."""
         self.ended_by_us = False
@@ -30,7 +37,7 @@ class Replica:
 
     def scrape(self):
         """Whether it answered. Every answer's funnels must add up."""
-        if not self.daemon.logs("started"):
+        if not (self.scrapes or self.daemon.logs("started")):
             return False
         try:
             text = "".join(_LINES.findall(self.daemon.get("/metrics")[1]))
@@ -38,11 +45,14 @@ class Replica:
             return False
         samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
         for seen in (sample for sample in samples if sample.name == "spanscore_seen_total"):
-            parts = {part: self.daemon.metric(part, samples, **seen.labels) for part in _PARTS}
+            own = [sample for sample in samples if sample.labels.get("task") == seen.labels["task"]]
+            parts = {part: self.daemon.metric(part, own, **seen.labels) for part in _PARTS}
             if seen.value != sum(parts.values()) or min(parts.values()) < 0:
                 self._imbalances.append(f"{seen.labels} saw {seen.value}, against {parts}")
         self._samples = samples
         self.scrapes += 1
+        with suppress(OSError, IndexError):
+            self.peak_megabytes = peak_megabytes(self.process.pid)
         return True
 
     def metric(self, name, **labels):
@@ -75,6 +85,8 @@ class Replica:
             yield f"{self.name} exited by itself, with status {self.daemon.process.returncode}"
         if found := _TRACEBACK.search(self.daemon.log_text()):
             yield f"{self.name} logged a traceback: {found[0][:300]}"
+        if self.command is COMMAND and self.peak_megabytes > MOST_MEGABYTES:
+            yield f"{self.name} took {self.peak_megabytes:.0f} MB"
         if self._imbalances:
             yield f"{self.name} has a funnel that does not add up: {self._imbalances[0]}"
 

@@ -9,43 +9,52 @@ from functools import partial
 from tests.chaos import faults
 from tests.chaos.cluster import open_cluster
 from tests.chaos.tasks import HEALTHY, HOSTILE
+from tests.support.daemon import COMMAND
 
-_LEAST_SECONDS = 15
-"""The sink takes the span task's scores no faster than this."""
-_SLOWER_WHILE_AIMING = 3
 _WINDOWS_END_SECONDS = 600
 
 
-def undisturbed(folder, broker, backlog):
+def undisturbed(folder, broker, backlog, *, suits_release=False):
     """The healthy tasks' scores."""
     began = time.monotonic()
-    with open_cluster(folder, broker, backlog.topic, backlog.spans) as cluster:
+    with open_cluster(folder, broker, backlog.topics, backlog.spans, suits_release=suits_release) as cluster:
         problems = _finish(cluster, backlog, disturb=lambda: None)
         expected = _healthy(cluster.receiver.scores)
         problems += _differences(cluster, backlog, expected)
     counts = Counter(task for task, *_ in expected)
     assert not problems, "\n".join(problems)
-    assert set(counts) == set(HEALTHY), f"a task scored nothing: {counts}"
+    assert set(counts) == set(HEALTHY) & set(cluster.project.config["tasks"]), (
+        f"a task scored nothing: {counts}"
+    )
     assert len({score[1] for score in expected}) == len(expected), "one id has two scores"
-    assert not [score for score in expected if score[-1]], "a healthy evaluator failed"
+    errors = Counter((score[0], score[-1]) for score in expected if score[-1])
+    assert errors.pop(("stalls", "timeout"), 0) <= counts["stalls"] / 100, "a hang cost other calls too"
+    assert not errors, f"a healthy evaluator failed: {errors}"
     print(f"undisturbed: {backlog.spans:,} spans gave {dict(counts)} in {time.monotonic() - began:.0f} s")
     return expected
 
 
-def disturbed(folder, broker, backlog, expected, seed):
-    """What went wrong."""
-    began = time.monotonic()
-    with open_cluster(folder, broker, backlog.topic, backlog.spans) as cluster:
-        total = sum(task == "span" for task, *_ in expected)
-        problems = _finish(cluster, backlog, disturb=lambda: _disturb(cluster, random.Random(seed), total))
+def disturbed(folder, broker, backlog, expected, seed, chosen=faults.EVERY, released=None):
+    """What went wrong. With the `released` command, the replicas begin as that, and are upgraded."""
+    began, topics, spans = time.monotonic(), backlog.topics, backlog.spans
+    with open_cluster(
+        folder, broker, topics, spans, released or COMMAND, suits_release=bool(released)
+    ) as cluster:
+        rng = random.Random(seed)
+        problems = _finish(
+            cluster, backlog, lambda: _disturb(cluster, faults.schedule(chosen, rng), rng, spans)
+        )
         problems += _differences(cluster, backlog, expected)
+        queues = [name.partition(".overflow.")[2] for name in cluster.queues()]
     paid = cluster.model.paid
     print(
-        f"seed {seed}: {'FAILED' if problems else 'passed'} in {time.monotonic() - began:.0f} s; "
-        f"{cluster.receiver.repeats:,} scores repeated; "
+        f"seed {seed}{' (an upgrade)' * bool(released)}: {'FAILED' if problems else 'passed'} "
+        f"in {time.monotonic() - began:.0f} s; {cluster.receiver.repeats:,} scores repeated; "
         f"{paid.total() - len(paid)} of {len(paid)} judge calls paid twice; "
+        f"peak {cluster.peak_megabytes:.0f} MB; "
         f"{sum(replica.silent_connections() for replica in cluster.replicas)} silent connections; "
-        f"{sum(replica.scrapes for replica in cluster.replicas)} scrapes of the funnels"
+        f"{sum(replica.scrapes for replica in cluster.replicas)} scrapes of the funnels; "
+        f"overflowed: {', '.join(queues)}"
     )
     return problems
 
@@ -53,19 +62,23 @@ def disturbed(folder, broker, backlog, expected, seed):
 def _finish(cluster, backlog, disturb):
     try:
         disturb()
-        cluster.wait_finished([backlog.topic, cluster.project.topic], backlog.ends_at + _WINDOWS_END_SECONDS)
+        cluster.wait_finished(backlog.ends_at + _WINDOWS_END_SECONDS)
         cluster.stop()
     except AssertionError as error:
         return [str(error), *cluster.problems()]
     return cluster.problems()
 
 
-def _disturb(cluster, rng, total):
-    receiver, began = cluster.receiver, time.monotonic()
+def _disturb(cluster, schedule, rng, spans):
+    began = time.monotonic()
+
+    def read():
+        """What is read again after a fault counts again."""
+        return sum(replica.metric("spans_total") for replica in cluster.replicas) / spans
 
     def strike(fault, victim, own_rng):
         state = (
-            f"{time.monotonic() - began:5.1f} s, {receiver.distinct['span'] / total:4.0%} scored, "
+            f"{time.monotonic() - began:5.1f} s, {read():4.0%} read, "
             f"{victim.name} has {victim.metric('pending')} pending and {victim.metric('windows_open')} open"
         )
         print(f"  {state}: {fault(cluster, victim, own_rng)}")
@@ -74,27 +87,23 @@ def _disturb(cluster, rng, total):
 
     with ThreadPoolExecutor(max_workers=16) as pool:
         strikes = []
-        for share, fault in faults.schedule(rng):
+        for share, fault in schedule:
             own_rng = random.Random(rng.random())
-            receiver.seconds_per_span_score = _LEAST_SECONDS / total
-            cluster.wait("progress", lambda share=share: receiver.distinct["span"] >= share * total)
-            receiver.seconds_per_span_score *= _SLOWER_WHILE_AIMING
-            victim = cluster.wait("work in flight", partial(_busy, cluster, rng.randrange(3)), 60)
-            victim.taken = fault in (faults.kill, faults.freeze)
+            cluster.wait("progress", lambda share=share: read() >= share)
+            victim = cluster.wait("work in flight", partial(_busy, cluster, fault, rng.randrange(3)), 60)
+            victim.taken = victim.taken or fault in faults.OF_A_REPLICA
             strikes.append(pool.submit(strike, fault, victim, own_rng))
-        receiver.seconds_per_span_score = 0
         for struck in strikes:
             struck.result()
 
 
-def _busy(cluster, first):
-    """A replica that has, at this moment, open windows and healthy evaluators' calls that are not settled."""
-    free = [replica for replica in cluster.running if not replica.taken]
-    for replica in free[first:] + free[:first]:
-        has_windows = replica.scrape() and replica.metric("windows_open")
-        if has_windows and any(replica.metric("pending", task=task) for task in HEALTHY):
-            return replica
-    return None
+def _busy(cluster, fault, first):
+    """A replica that has healthy evaluators' calls that are not settled, and if possible open windows."""
+    free = [r for r in cluster.running if not (r.taken and fault in faults.OF_A_REPLICA)]
+    if fault is faults.replace and any(replica.command is not COMMAND for replica in cluster.running):
+        free = [replica for replica in free if replica.command is not COMMAND]
+    busy = [r for r in free[first:] + free[:first] if any(r.metric("pending", task=task) for task in HEALTHY)]
+    return max(busy, key=lambda replica: bool(replica.metric("windows_open")), default=None)
 
 
 def _differences(cluster, backlog, expected):

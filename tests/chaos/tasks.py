@@ -1,12 +1,17 @@
-"""What the replicas run: healthy evaluators in every scope, judges, and hostile evaluators beside them."""
+"""What the replicas run: quick and slow evaluators in every scope, judges, and hostile evaluators."""
 
 import json
 
+from tests.judges.teaching import student_file
 from tests.support.daemon import merged
 from tests.support.provider import judge
 from tests.support.traces import IDS, TURNS
 
-HEALTHY = ("span", "trace", "session", "judged-span", "judged-trace")
+HEALTHY = (
+    *("span", "trace", "session", "judged-span", "judged-trace"),
+    *("logged", "slow", "slow-trace", "taught", "stalls"),
+)
+"""Their scores must be the same in every run. Only `stalls` has errors, for the inputs that hang it."""
 HOSTILE = {
     "hangs": "timeout",
     "eats": "memory",
@@ -23,6 +28,18 @@ _SOURCES = {
         """,
     "ids": IDS,
     "turns": TURNS,
+    "slow": """
+        import time
+        def evaluate(input):
+            time.sleep(0.05)
+            return int(input[1:]) % 2
+        """,
+    "stalls": """
+        import time
+        def evaluate(input):
+            time.sleep(60 * (int(input[1:]) % 500 == 0))
+            return len(input)
+        """,
     "hangs": """
         import time
         def evaluate(output):
@@ -43,20 +60,20 @@ _SOURCES = {
             return next(nested)  # Overflows the C stack.
         """,
     "babbles": """
-        def evaluate(output):
+        def evaluate(input):
             rubbish = [float("nan"), object(), {"score": "high"}, [[[]]], {"score": 10**400}]
-            return rubbish[int(output[1:]) % len(rubbish)]
+            return rubbish[int(input[1:]) % len(rubbish)]
         """,
 }
 _ROOTS = "span_kind = 'AGENT'"
 _SPANS_IN_A_TRACE = 6
 
 
-def configure_tasks(project, spans):
-    """Judges and hostile evaluators get a fixed number of calls in every `spans` spans."""
+def configure_tasks(project, spans, *, suits_release):
+    """Judges and slow or hostile evaluators get a fixed number of calls in every `spans` spans."""
 
-    def sample(calls, per_trace=1):
-        return f"{min(100, 100 * calls / per_trace * _SPANS_IN_A_TRACE / spans):.4f}%"
+    def sample(calls):
+        return f"{min(25, 100 * calls * _SPANS_IN_A_TRACE / spans):.4f}%"
 
     for name, source in _SOURCES.items():
         project.evaluator(name, source)
@@ -69,18 +86,32 @@ def configure_tasks(project, spans):
         "judged-trace": {"scope": "trace", "sample": sample(200), "evaluators": ["of_trace"]},
     }
     for name in HOSTILE:
-        calls = 100 if name == "babbles" else 12
+        calls = 100 if name == "babbles" else 8
         tasks[name] = {"filter": _ROOTS, "sample": sample(calls), "seed": name, "evaluators": [name]}
-    judges = {
-        f"of_{scope}": judge(template=f"Is this {scope} good? {{output}}") for scope in ("span", "trace")
+    budget = {"calls_per_day": 10**6, "pace": False}
+    evaluators = {name: {"python": f"{name}.py"} for name in _SOURCES} | {
+        f"of_{scope}": judge(template=f"Is this {scope} good? {{output}}", budget=budget)
+        for scope in ("span", "trace")
     }
+    if not suits_release:
+        (project.folder / "taught.student").write_bytes(student_file())
+        evaluators["taught"] = judge(student="taught.student", audit="10%")
+        follower = {"use": "checksum", "when": "slow.score = 1"}
+        tasks |= {
+            "logged": {"filter": "span_kind = 'LLM'", "sample": "5%", "evaluators": ["checksum"]},
+            "slow": {"filter": _ROOTS, "sample": sample(1500), "evaluators": ["slow", follower]},
+            "slow-trace": {"scope": "trace", "sample": sample(300), "evaluators": ["slow"]},
+            "taught": {"filter": _ROOTS, "sample": sample(800), "evaluators": ["taught"]},
+            "stalls": {"filter": _ROOTS, "sample": sample(3000), "evaluators": ["stalls"]},
+        }
     project.configure(
-        evaluators={name: {"python": f"{name}.py"} for name in _SOURCES} | judges,
+        evaluators=evaluators,
         tasks=tasks,
-        sandbox={"timeout": "500ms", "memory": "128MB"},
+        sandbox={"timeout": "2s", "memory": "128MB"},
         windows={
             "trace_quiet": "2s",
-            "trace_idle": "5s",
+            # The release does not make a trace wait for its first model call.
+            "trace_idle": "2s" if suits_release else "5s",
             "trace_max_age": "10s",
             "session_idle": "4s",
             "session_max_age": "20s",
