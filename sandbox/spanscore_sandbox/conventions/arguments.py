@@ -6,16 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from spanscore_sandbox.conventions.binding import Single
-from spanscore_sandbox.conventions.cells import as_records, list_if_written, parsed
+from spanscore_sandbox.conventions.cells import REFERENCES, as_records, list_if_written, parsed
 from spanscore_sandbox.conventions.convention import Arguments, VariableSpec
 from spanscore_sandbox.refusals import refuse
-
-_REFERENCE_NAMES = ("reference", "expected", "expected_output", "ground_truth")
 
 
 def reference_paths(first: str = "reference") -> tuple[str, ...]:
     """Each platform has its own word for the right answer, and a dataset may use any of them."""
-    return tuple(f"attributes.{name}" for name in dict.fromkeys((first, *_REFERENCE_NAMES)))
+    return tuple(f"attributes.{name}" for name in dict.fromkeys((first, *REFERENCES)))
 
 
 def context_paths(first: str) -> tuple[str, ...]:
@@ -32,7 +30,7 @@ COLUMNS = VariableSpec("attributes")
 
 SHARED = {
     "metadata": Single(convert=parsed, absent=dict),
-    **{name: Single(reference_paths(name)) for name in _REFERENCE_NAMES},
+    **{name: Single(reference_paths(name)) for name in REFERENCES},
 }
 CONTEXT = Single(context_paths("context"), parse=list_if_written)
 
@@ -46,9 +44,9 @@ def has_reply(arguments: Arguments) -> bool:
     return "output" in arguments or bool(arguments.get("tool_calls"))
 
 
-def columns_of(arguments: Arguments, *besides: str) -> Arguments:
+def columns_of(arguments: Arguments) -> Arguments:
     """The columns, and over them the variables that the task maps."""
-    variables = {name: value for name, value in arguments.items() if name not in ("attributes", *besides)}
+    variables = {name: value for name, value in arguments.items() if name != "attributes"}
     return {**parsed(arguments.get("attributes", {})), **variables}
 
 
@@ -96,28 +94,3 @@ class PlatformObject(dict[str, Any]):
     def _refuse_if_lacking(self, key: str) -> None:
         if key in self._lacking:
             refuse(f"its platform would pass `{key}`, which this span or row does not have")
-
-
-class _FieldsOfText(dict[str, Any]):
-    """The fields of some JSON text. The text itself is found under one more key, which is not listed."""
-
-    def __init__(self, fields: Arguments, key: str, text: str) -> None:
-        super().__init__(fields)
-        self._unlisted = {key: text}
-
-    def __missing__(self, key: str) -> str:
-        return self._unlisted[key]
-
-    def __contains__(self, key: object) -> bool:
-        return super().__contains__(key) or key in self._unlisted
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401
-
-
-def keyed(key: str, value: Any) -> dict[str, Any]:
-    """For platforms whose inputs and outputs are dicts. Text goes under `key`."""
-    if value is None or isinstance(value, dict):
-        return value or {}
-    fields = parsed(value)
-    return _FieldsOfText(fields, key, value) if isinstance(fields, dict) else {key: value}

@@ -8,7 +8,7 @@ from keyword import iskeyword
 from typing import Any, TypeAlias
 
 from spanscore_sandbox.conventions import code
-from spanscore_sandbox.conventions.cells import Parser, parsed, parser_for
+from spanscore_sandbox.conventions.cells import PROSE, Parser, parsed, parser_for
 from spanscore_sandbox.conventions.convention import (
     Arguments,
     BoundEvaluator,
@@ -17,6 +17,7 @@ from spanscore_sandbox.conventions.convention import (
     VariableSpec,
 )
 from spanscore_sandbox.conventions.params import callable_of
+from spanscore_sandbox.conventions.reading import reading_text
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Single:
     """Makes the value that the platform passes when it has none, so that the variable is optional."""
     parse: Parser | None = None
     """Reads text, unless the parameter's annotation says how to."""
+    text_key: str | None = None
+    """Set if the platform passes a dict. Text goes under this key."""
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,8 @@ def bind_plain(function: Any, params: Arguments) -> BoundEvaluator:
         VariableSpec(name, _is_required(name, parameter), parse=_parser(function, parameter))
         for name, parameter in _unbound(function, params).items()
     )
-    call = _parsing(variables, _caller(function, params))
-    revision = int(any(variable.parse for variable in variables))
-    return BoundEvaluator(variables, bool(code.keywords_name(function)), call, revision=revision)
+    bound = BoundEvaluator(variables, bool(code.keywords_name(function)), _caller(function, params))
+    return reading_text(function, bound, revised=any(variable.parse for variable in variables))
 
 
 def bind_vendor(
@@ -86,7 +88,9 @@ def bind_vendor(
             # Platforms' templates list every argument, and pass None for those that they lack.
             needed = filler.absent is None and code.reads(function, name) and _is_required(name, parameter)
             parse = _parser(function, parameter, filler.parse)
-            variables[name] = VariableSpec(name, needed or name in _OUTPUTS, filler.paths, parse)
+            variables[name] = VariableSpec(
+                name, needed or name in _OUTPUTS, filler.paths, parse, filler.text_key
+            )
             makers[name] = partial(_single_value, parameter, filler)
     members, taken = variables.keys() - parameters.keys(), {*parameters, *params, "self"}
     absorbs = any(each.takes_any for each in assembled)
@@ -108,7 +112,7 @@ def bind_vendor(
     specs, words = tuple(variables.values()), code.vocabulary(function)
     revised = passed_anyway or any(spec.parse for spec in specs if spec.name in {*parameters, *words})
     takes_any = absorbs or bool(code.keywords_name(function))
-    return BoundEvaluator(specs, takes_any, _parsing(specs, call), translate, int(bool(revised)))
+    return reading_text(function, BoundEvaluator(specs, takes_any, call, translate), bool(revised))
 
 
 def bind_whole(
@@ -151,24 +155,7 @@ def _parser(function: Any, parameter: inspect.Parameter, default: Parser | None 
     annotation = code.annotation_of(function, parameter)
     if annotation in (parameter.empty, Any):
         return default
-    return parser_for(annotation, may_be_prose=parameter.name in ("input", *_OUTPUTS))
-
-
-def _parsing(
-    variables: tuple[VariableSpec, ...], call: Callable[[Arguments], object]
-) -> Callable[[Arguments], object]:
-    parsers = [(variable.name, variable.parse) for variable in variables if variable.parse]
-
-    def parse_and_call(arguments: Arguments) -> object:
-        for name, parse in parsers:
-            if type(text := arguments.get(name)) is str:
-                try:
-                    arguments = arguments | {name: parse(text)}
-                except ValueError as error:
-                    raise ValueError(f'{name} must be a list, such as ["a", "b"], but {error}') from None
-        return call(arguments)
-
-    return parse_and_call if parsers else call
+    return parser_for(annotation, may_be_prose=parameter.name in PROSE)
 
 
 def _single_value(parameter: inspect.Parameter, filler: Single, arguments: Arguments) -> object:

@@ -2,12 +2,18 @@
 
 import re
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
 from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.arguments import CONTEXT, SHARED
 from spanscore_sandbox.conventions.binding import bind_vendor, with_parameters
-from spanscore_sandbox.conventions.convention import Arguments, BoundEvaluator, CallingConvention
+from spanscore_sandbox.conventions.convention import (
+    Arguments,
+    BoundEvaluator,
+    CallingConvention,
+    tracing_decorator,
+)
 from spanscore_sandbox.conventions.params import callable_of, instance_of
 from spanscore_sandbox.conventions.returns import native, one_or_several
 
@@ -27,6 +33,11 @@ class Score:
     def __post_init__(self) -> None:
         if self.score is not None and not 0 <= self.score <= 1:
             raise ValueError(f"a Score lies between 0 and 1, and this one is {self.score}")
+
+
+_PROJECT = SimpleNamespace(scorers=SimpleNamespace(create=lambda *_, **__: None))
+_PROJECTS = SimpleNamespace(create=lambda *_, **__: _PROJECT)
+"""A file for `braintrust push` registers its scorers there."""
 
 
 def _one(result: Any) -> object:
@@ -78,6 +89,9 @@ BRAINTRUST = CallingConvention(
     fits=_fits,
     results={(package, "Score"): one_or_several(_one) for package in _PACKAGES},
     entry_name=_ENTRY,
-    modules={path: {"Score": Score} for path in ("braintrust", "braintrust.score", "braintrust_core.score")},
+    modules={
+        "braintrust": {"Score": Score, "projects": _PROJECTS, "traced": tracing_decorator},
+        **{path: {"Score": Score} for path in ("braintrust.score", "braintrust_core.score")},
+    },
     sdks=("braintrust", "braintrust-core"),
 )

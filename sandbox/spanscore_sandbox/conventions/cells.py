@@ -14,6 +14,8 @@ from typing import Annotated, Any, TypeAlias, Union, get_args, get_origin
 
 Parser: TypeAlias = Callable[[str], object]
 
+PROSE = frozenset({"input", "output", "outputs"})
+REFERENCES = ("reference", "expected", "expected_output", "ground_truth")
 _LISTS = (list, tuple, set, frozenset, abc.Sequence, abc.Collection, abc.Iterable, abc.Set)
 _DICTS = (dict, abc.Mapping)
 _LOOKS_LIKE_A_LIST = re.compile(r"""\s*(?:\[\s*["'{\[]|\[.*\]\s*\Z|\(\s*["'].*\)\s*\Z)""", re.DOTALL)
@@ -27,9 +29,7 @@ def parser_for(annotation: Any, may_be_prose: bool = False) -> Parser | None:
     if kinds & {str, Any, object}:
         return list_if_written if kinds.intersection(_LISTS) and not may_be_prose else None
     if kinds.intersection(_DICTS):
-        return lambda text: (
-            list_if_written(text) if kinds.intersection(_LISTS) and "[" in text[:9] else parsed(text)
-        )
+        return structure_if_written if kinds.intersection(_LISTS) else parsed
     if kinds.intersection(_LISTS):
         items = {item for option in options for each in get_args(option) for item in alternatives(each)}
         read = (
@@ -74,6 +74,10 @@ def list_if_written(text: str) -> object:
     with suppress(ValueError):
         return as_records(text) if _LOOKS_LIKE_A_LIST.match(text) else text
     return text
+
+
+def structure_if_written(text: str) -> object:
+    return parsed(list_if_written(text))
 
 
 def parsed(value: Any) -> Any:

@@ -44,7 +44,7 @@ def _keywords_uses(entry: Any) -> Iterator[str | None]:
     """For each use of its `**kwargs`, the key that is looked up, if that is what the use is."""
     if (rest := keywords_name(entry)) is None:
         return
-    for code in _code_of(inspect.getattr_static(entry, "__init__") if isinstance(entry, type) else entry):
+    for code in code_of(inspect.getattr_static(entry, "__init__") if isinstance(entry, type) else entry):
         steps = [step for step in dis.get_instructions(code) if step.argval not in ("get", "pop")]
         for load, key in pairwise(step for step in steps if step.opname != "EXTENDED_ARG"):
             if rest in (used := _locals_in(load)) and load.opname != "LOAD_CLOSURE":
@@ -115,16 +115,25 @@ def reads(function: Any, parameter: str) -> bool:
 
 def mentions(entry: Any) -> set[str]:
     """The global and attribute names in the code of a function, or of a class and its bases."""
-    return {name for code in _code_of(entry) for name in code.co_names}
+    return {name for code in code_of(entry) for name in code.co_names}
 
 
 def texts(entry: Any) -> set[str]:
-    return {value for code in _code_of(entry) for value in code.co_consts if isinstance(value, str)}
+    return {value for code in code_of(entry) for value in code.co_consts if isinstance(value, str)}
 
 
 def vocabulary(function: Any) -> set[str]:
     """The names and texts in its code, and in all that this reaches within its own package."""
-    words: set[str] = set()
+    texts = {value for value in _reachable(function) if isinstance(value, str)}
+    return texts.union(*(body.co_names for body in reachable_code(function)))
+
+
+def reachable_code(function: Any) -> list[CodeType]:
+    return [body for value in _reachable(function) if callable(value) for body in code_of(value)]
+
+
+def _reachable(function: Any) -> Iterator[Any]:
+    """The texts that it reaches, and the functions and classes of its own package."""
     package, seen = package_of(function), set()
     pending = [function, *([type(function.__self__)] if inspect.ismethod(function) else [])]
     while pending:
@@ -132,18 +141,18 @@ def vocabulary(function: Any) -> set[str]:
             continue
         seen.add(id(value))
         if isinstance(value, str):
-            words.add(value)
+            yield value
         elif isinstance(value, list | tuple | set | frozenset | dict):
             pending += [*value, *value.values()] if isinstance(value, dict) else value
         elif isinstance(value, ModuleType) and value.__name__.partition(".")[0] == package:
             pending += [member for name, member in vars(value).items() if not name.startswith("__")]
         elif callable(value) and package_of(value) == package:
-            words |= (names := mentions(value))
-            pending += [constant for code in _code_of(value) for constant in code.co_consts]
+            yield value
+            names = mentions(value)
+            pending += [constant for code in code_of(value) for constant in code.co_consts]
             pending += getattr(value, "__defaults__", None) or ()
             pending += vars(value).values() if isinstance(value, type) else ()
             pending += [found for name, found in module_names(value).items() if name in names]
-    return words
 
 
 def _locals_in(step: dis.Instruction) -> tuple[str, ...]:
@@ -152,7 +161,7 @@ def _locals_in(step: dis.Instruction) -> tuple[str, ...]:
     return step.argval if isinstance(step.argval, tuple) else (step.argval,)  # Python 3.13 joins two steps.
 
 
-def _code_of(entry: Any) -> Iterator[CodeType]:
+def code_of(entry: Any) -> Iterator[CodeType]:
     members = [entry]
     if isinstance(entry, type):
         members = [member for base in entry.__mro__[:-1] for member in vars(base).values()]

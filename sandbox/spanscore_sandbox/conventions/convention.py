@@ -21,6 +21,8 @@ class VariableSpec:
     """Where to look when the task maps nothing: the first present wins. Empty means by name."""
     parse: Callable[[str], object] | None = None
     """Reads it where it arrives as text. Raises ValueError."""
+    text_key: str | None = None
+    """Set if the platform passes a dict. Text goes under this key."""
 
 
 @dataclass(frozen=True)

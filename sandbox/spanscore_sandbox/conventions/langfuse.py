@@ -107,10 +107,9 @@ def _from_sdk(result: Any) -> object:
 
 
 def _uses_sdk(function: Any) -> bool:
-    return (
-        "output" in code.accepted_names(function)
-        and code.package_of(code.module_names(function).get("Evaluation")) == "langfuse"
-    )
+    imported = code.package_of(code.module_names(function).get("Evaluation")) == "langfuse"
+    imports_itself = {"langfuse", "Evaluation"} <= code.mentions(function)
+    return "output" in code.accepted_names(function) and (imported or imports_itself)
 
 
 def _bind(entry: Any, params: Arguments) -> BoundEvaluator:

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from spanscore_sandbox.conventions import code
@@ -13,7 +12,6 @@ from spanscore_sandbox.conventions.arguments import (
     OUTPUT,
     REFERENCE,
     PlatformObject,
-    keyed,
     reference_paths,
 )
 from spanscore_sandbox.conventions.binding import Assembled, Single, bind_vendor
@@ -33,9 +31,9 @@ from spanscore_sandbox.conventions.returns import field_of, has_field, native, s
 _ENTRY = "perform_eval"
 _RUN_NAMES = ("run", "root_run")
 _LISTS = ("tags", "child_run_ids", "child_runs", "events")
-_INPUT = replace(INPUT, paths=("attributes.inputs", "input"))
-_OUTPUT = replace(OUTPUT, paths=("attributes.outputs", "output"))
-_REFERENCE = replace(REFERENCE, paths=reference_paths("reference_outputs"))
+_INPUT = replace(INPUT, paths=("attributes.inputs", "input"), text_key="input")
+_OUTPUT = replace(OUTPUT, paths=("attributes.outputs", "output"), text_key="output")
+_REFERENCE = replace(REFERENCE, paths=reference_paths("reference_outputs"), text_key="output")
 _OTHER_KEYS = """
     attachments child_run_ids child_runs completion_cost end_time events feedback_stats first_token_time
     parent_run_id prompt_cost serialized session_id start_time total_cost
@@ -99,8 +97,8 @@ def _run(arguments: Arguments) -> Run:
     error = arguments.get("error") or ((arguments.get("status_message") or "error") if failed else None)
     fields = {
         "name": arguments.get("name"),
-        "inputs": keyed("input", arguments.get("input")),
-        "outputs": keyed("output", arguments["output"]),
+        "inputs": arguments.get("input", {}),
+        "outputs": arguments["output"],
         "metadata": metadata,
         "extra": {"metadata": metadata},
         "error": error,
@@ -118,7 +116,7 @@ def _run(arguments: Arguments) -> Run:
 def _example(arguments: Arguments) -> Example | None:
     if "reference" not in arguments:
         return None
-    inputs, outputs = keyed("input", arguments.get("input")), keyed("output", arguments["reference"])
+    inputs, outputs = arguments.get("input", {}), arguments["reference"]
     return Example({"inputs": inputs, "outputs": outputs, "metadata": parsed(arguments.get("metadata", {}))})
 
 
@@ -160,9 +158,9 @@ def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
             _RUN_NAMES, Assembled((_INPUT, _OUTPUT, METADATA, VariableSpec("name"), *further), _run)
         ),
         "example": Assembled((_INPUT, METADATA, replace(_REFERENCE, required=needs_example)), _example),
-        "inputs": Single(("attributes.inputs", "input"), partial(keyed, "input")),
-        "outputs": Single(("attributes.outputs", "output"), partial(keyed, "output")),
-        "reference_outputs": Single(reference_paths("reference_outputs"), partial(keyed, "output")),
+        "inputs": Single(_INPUT.paths, text_key="input"),
+        "outputs": Single(_OUTPUT.paths, text_key="output"),
+        "reference_outputs": Single(_REFERENCE.paths, text_key="output"),
     }
     return bind_vendor(
         function, params, fillers, _from_platform if code.name_of(entry) == _ENTRY else _from_sdk

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 from spanscore_sandbox.conventions import code
-from spanscore_sandbox.conventions.arguments import keyed, reference_paths
+from spanscore_sandbox.conventions.arguments import reference_paths
 from spanscore_sandbox.conventions.binding import Single, bind_vendor
 from spanscore_sandbox.conventions.convention import (
     Arguments,
@@ -93,9 +92,9 @@ def _one(result: Any) -> object:
 
 
 _FILLERS = {
-    "inputs": Single(("attributes.inputs", "input"), partial(keyed, "input")),
+    "inputs": Single(("attributes.inputs", "input"), text_key="input"),
     "outputs": Single(("attributes.outputs", "output")),
-    "expectations": Single(reference_paths("expectations"), partial(keyed, "expected_response")),
+    "expectations": Single(reference_paths("expectations"), text_key="expected_response"),
 }
 
 

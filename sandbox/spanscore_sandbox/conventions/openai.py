@@ -23,9 +23,9 @@ from spanscore_sandbox.conventions.convention import (
     BoundEvaluator,
     CallingConvention,
     CannotBind,
-    VariableSpec,
 )
 from spanscore_sandbox.conventions.params import callable_of
+from spanscore_sandbox.conventions.returns import native
 
 _OUTPUT_PATHS = ("attributes.sample.output_text", "attributes.output_text", "output")
 _TOOL_PATHS = ("attributes.sample.output_tools", "attributes.output_tools", "tool_calls")
@@ -49,19 +49,25 @@ def _item(arguments: Arguments) -> Arguments:
     return columns | item if isinstance(item := parsed(columns.get("item")), dict) else columns
 
 
+def _translate(result: Any) -> object:
+    if isinstance(result, dict) and "result" in result and "score" not in result:  # Azure's.
+        return native(result["result"], explanation=result.get("reason"))
+    return result
+
+
 def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
     function, params = callable_of(entry, params, "__call__")
     if len(names := list(code.named_parameters(function))) < 2:
         raise CannotBind(f"{code.name_of(entry)} must take `sample` and `item`")
-    output = replace(
-        output_for(code.vocabulary(function), "output_text", "output_tools"), paths=_OUTPUT_PATHS
-    )
-    members: tuple[VariableSpec, ...] = (output, replace(TOOL_CALLS, paths=_TOOL_PATHS))
+    output = output_for(code.vocabulary(function), "output_text", "output_tools")
+    members = replace(output, paths=_OUTPUT_PATHS), replace(TOOL_CALLS, paths=_TOOL_PATHS)
+    sample = Assembled(members, _sample, applies=has_reply)
     fillers = {
-        names[0]: Assembled(members, _sample, applies=has_reply),
+        # Azure's graders find everything in `item`.
+        names[0]: sample if code.reads(function, names[0]) else Assembled((), lambda _: {}),
         names[1]: Assembled((INPUT, COLUMNS), _item, takes_any=True),
     }
-    return bind_vendor(function, params, fillers, None)
+    return bind_vendor(function, params, fillers, _translate)
 
 
 OPENAI = CallingConvention(

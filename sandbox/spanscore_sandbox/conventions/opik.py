@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from spanscore_sandbox.conventions import code
-from spanscore_sandbox.conventions.arguments import CONTEXT, SHARED
-from spanscore_sandbox.conventions.binding import ALL_COLUMNS, Single, bind_vendor
+from spanscore_sandbox.conventions.arguments import COLUMNS, CONTEXT, INPUT, OUTPUT, SHARED, columns_of
+from spanscore_sandbox.conventions.binding import ALL_COLUMNS, Assembled, Fillers, Single, bind_vendor
 from spanscore_sandbox.conventions.cells import as_records
 from spanscore_sandbox.conventions.convention import (
     Arguments,
@@ -49,9 +49,13 @@ def _thread(turns: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return messages
 
 
-_FILLERS = SHARED | {
+_FILLERS: Fillers = {
+    **SHARED,
     "context": CONTEXT,
     "conversation": Single(convert=_thread, parse=as_records),
+    # A scoring function's arguments. A row holds both.
+    "dataset_item": Assembled((INPUT, COLUMNS), columns_of, takes_any=True),
+    "task_outputs": Assembled((OUTPUT, COLUMNS), columns_of, takes_any=True),
 }
 
 
@@ -80,6 +84,7 @@ OPIK = CallingConvention(
     "opik",
     _bind,
     owns=lambda entry: code.has_base(entry, "BaseMetric", "opik"),
+    fits=lambda function: "task_outputs" in code.named_parameters(function),
     choose=min,
     results={("opik", "ScoreResult"): one_or_several(_one)},
     modules={

@@ -96,6 +96,12 @@ def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
     return bind_vendor(*callable_of(entry, params, "evaluate"), SHARED, translate)
 
 
+_MODULES = (
+    "phoenix.evals",
+    "phoenix.evals.evaluators",
+    "phoenix.client.experiments",
+    "phoenix.experiments.evaluators",
+)
 _SDK = {"Score": Score, "create_evaluator": marking_decorator("phoenix")}
 
 PHOENIX = CallingConvention(
@@ -106,6 +112,6 @@ PHOENIX = CallingConvention(
     fits=lambda function: (
         code.name_of(function) == "evaluate" and code.named_parameters(function).keys() >= _TEMPLATE
     ),
-    modules=dict.fromkeys(("phoenix.evals", "phoenix.evals.evaluators", "phoenix.client.experiments"), _SDK),
+    modules=dict.fromkeys(_MODULES, _SDK),
     sdks=("arize-phoenix", "arize-phoenix-client", "arize-phoenix-evals"),
 )

@@ -1,8 +1,10 @@
 """Finding the entry point, binding params and translating results, without the sandbox around them."""
 
 import builtins
+import linecache
 import re
 import sys
+from contextlib import suppress
 from textwrap import dedent
 from types import ModuleType
 
@@ -10,6 +12,7 @@ import pytest
 
 from spanscore_sandbox.conventions import bind_evaluator, injected_globals, stand_in_module
 from spanscore_sandbox.conventions.convention import CannotBind
+from spanscore_sandbox.refusals import unreported
 
 ARIZE = "from arize.experiments.evaluators.base import *\n"
 MLFLOW = "from mlflow.genai.scorers import scorer, Scorer\n"
@@ -18,6 +21,8 @@ REWARD = "from reward_kit import *\n"
 
 @pytest.fixture
 def load(monkeypatch):
+    unreported.clear()
+
     def importing(name, *rest):
         return stand_in_module(name) or __import__(name, *rest)
 
@@ -25,7 +30,8 @@ def load(monkeypatch):
         module = ModuleType("sample")
         monkeypatch.setitem(sys.modules, "sample", module)
         vars(module)["__builtins__"] = vars(builtins) | injected_globals() | {"__import__": importing}
-        exec(dedent(source), vars(module))
+        monkeypatch.setitem(linecache.cache, "sample.py", (0, None, dedent(source).split("\n"), "sample.py"))
+        exec(compile(dedent(source), "sample.py", "exec"), vars(module))
         return bind_evaluator(module, entry, convention, params)
 
     return load
@@ -186,6 +192,28 @@ def test_a_templates_argument_is_required_only_if_the_code_reads_it(load):
             {"output": "x", "metadata": '{"a": "b"}'},
             {"label": "x", "explanation": "b"},
         ),
+        (
+            "def grade(sample, item): return {'result': 1, 'reason': 'why'}",
+            {},
+            {"score": 1, "explanation": "why"},
+        ),
+        (
+            "def f(output):\n from langfuse import Evaluation\n return Evaluation(name='a', value=2)",
+            {"output": "x"},
+            {"name": "a", "score": 2},
+        ),
+        (
+            "from phoenix.experiments.evaluators import create_evaluator\n"
+            "@create_evaluator(name='a', kind='CODE')\ndef f(output): return True",
+            {"output": "x"},
+            {"score": 1, "label": "True"},
+        ),
+        (
+            "import braintrust\ndef f(output): return 1\n"
+            "braintrust.projects.create(name='p').scorers.create(name='s', handler=f)",
+            {"output": "x"},
+            1,
+        ),
         ("from braintrust import *\ndef handler(output): return Score('a')", {"output": "x"}, None),
     ],
 )
@@ -319,6 +347,106 @@ def test_what_only_the_platform_has_is_refused_by_name(load, source, name):
     given = {"output": "x"} | ({"tool_calls": [CALL]} if "log" in source else {})
     with pytest.raises(PermissionError, match=f"would pass `{name}`"):
         scorer.call(given)
+
+
+@pytest.mark.parametrize(
+    ("body", "is_parsed"),
+    [
+        ("return cell.get('a'), cell", True),
+        ("row = cell or {}\n return row['a'], cell", True),
+        ("return isinstance(cell, dict), cell", True),
+        ("return [key for key in cell], cell", True),
+        ("return helper(cell), cell\ndef helper(cell): return cell.keys()", True),
+        ("return len(cell), cell", False),
+        ("return cell['a'] if isinstance(cell, dict) else cell.lower(), cell", False),
+        ("import json\n return json.loads(cell)['a'], cell", False),
+        ("row = cell\n row = eval(row)\n return row['a'], cell", False),
+        ("import json\n return h(json.loads(cell[:])), cell\ndef h(cell): return cell['a']", False),
+    ],
+)
+def test_text_is_parsed_only_for_code_that_uses_it_as_a_structure_alone(load, body, is_parsed):
+    scorer = load(f"def evaluate(cell):\n {body}")
+    assert run(scorer, cell='{"a": 1}')[1] == ({"a": 1} if is_parsed else '{"a": 1}')
+    assert scorer.revision == is_parsed
+
+
+def test_a_loop_over_the_output_or_over_annotated_text_is_one_over_characters(load):
+    scorer = load("def f(output, expected, word: str): return [set(output), set(expected), set(word)]")
+    assert run(scorer, output="[1]", expected="[1]", word="[1]") == [set("[1]")] * 3
+
+
+RECORDED = '{"answer": "Paris", "sources": ["atlas"]}'
+
+
+@pytest.mark.parametrize(
+    ("source", "arguments", "expected"),
+    [
+        ("def f(run): return run.outputs.get('answer', '')", {"output": "Paris"}, "Paris"),
+        (
+            "def f(run): return run.outputs.get('reply') or run.outputs['output']",
+            {"output": "Paris"},
+            "Paris",
+        ),
+        ("def f(run): return run.outputs.get('error'), run.outputs['output']", {"output": "x"}, (None, "x")),
+        (
+            "def f(outputs, reference_outputs): return outputs == reference_outputs",
+            {"outputs": "Paris", "reference_outputs": {"answer": "Paris"}},
+            True,
+        ),
+        (
+            "def f(run): return run.outputs.get('sources', [])",
+            {"output": "Paris", "recorded_output": RECORDED},
+            ["atlas"],
+        ),
+        (
+            "def handler(output): return output['sources']",
+            {"output": "Paris", "recorded_output": RECORDED},
+            ["atlas"],
+        ),
+        (
+            "def handler(output): return isinstance(output, dict)",
+            {"output": "Rome", "recorded_output": RECORDED},
+            False,
+        ),
+        (
+            "def f(dataset_row): return dataset_row.get('tools', []), dataset_row['other']",
+            {"output": "x", "attributes": {"tools": "['a']", "other": "['b']"}},
+            (["a"], "['b']"),
+        ),
+        (
+            "def f(dataset_item, task_outputs): return dataset_item['a'], task_outputs['output']",
+            {"output": "x", "attributes": {"a": 1}},
+            (1, "x"),
+        ),
+        ("def grade(sample, item): return item['response']", {"attributes": {"response": "x"}}, "x"),
+        (
+            "from dataclasses import dataclass\n@dataclass\nclass Answer:\n city: str\n"
+            "from pydantic_evals.evaluators import EvaluatorContext\n"
+            "def f(ctx: EvaluatorContext[str, Answer]): return ctx.output.city",
+            {"output": '{"city": "Paris"}'},
+            "Paris",
+        ),
+    ],
+)
+def test_it_finds_the_value_that_the_data_has(load, source, arguments, expected):
+    scorer = load(source)
+    assert arguments.keys() <= {variable.name for variable in scorer.parameters}
+    assert scorer.call(arguments) == expected
+    assert not unreported
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "len(run.outputs.get('summary', ''))",
+        "run.outputs['answer'] if 'answer' in run.outputs else ''",
+        "run.outputs['output'], len(run.outputs.get('tool_calls') or [])",
+    ],
+)
+def test_text_is_never_scored_as_a_dict_that_lacks_the_key(load, body):
+    with suppress(PermissionError):
+        load(f"def f(run): return {body}").call({"output": "Paris"})
+    assert re.match(r"it looks for the key '\w+' in output, which is plain text", str(unreported[0]))
 
 
 def test_a_check_of_tool_calls_needs_no_text_but_needs_a_reply(load):
