@@ -13,14 +13,26 @@ from spanscore_sandbox.policy.guards import OPERATOR_MEMBERS
 from spanscore_sandbox.refusals import refuse
 
 _LONGEST_CACHED = 200
+_KEYWORD = re.compile(r"(?:\\b)?((?:[\w ,:'/@-]|\\[ .$#&()?+*-])+)(?:\\b)?", re.ASCII)
 
 # On short texts, the look-up in `re`'s own cache costs more than the search.
 _compiled = lru_cache(maxsize=512)(re.compile)
 _escaped = lru_cache(maxsize=2048)(re.escape)
 
 
+@lru_cache(maxsize=512)
+def _searcher(pattern: Any, flags: int) -> tuple[re.Pattern[Any], str | None]:
+    """With the text that any match holds in lower case, if the pattern is a keyword that ignores case."""
+    keyword = _KEYWORD.fullmatch(pattern) if type(pattern) is str and flags == re.IGNORECASE else None
+    return re.compile(pattern, flags), keyword and keyword[1].replace("\\", "").lower()
+
+
 def search(pattern: Any, string: Any, flags: int = 0) -> Any:
-    return _compiled(pattern, flags).search(string)
+    compiled, keyword = _searcher(pattern, flags)
+    # To ignore case, `re` tries every position, which is five times slower. Beyond ASCII the rules differ.
+    if keyword and type(string) is str and string.isascii() and keyword not in string.lower():
+        return None
+    return compiled.search(string)
 
 
 def match(pattern: Any, string: Any, flags: int = 0) -> Any:

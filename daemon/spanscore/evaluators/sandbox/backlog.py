@@ -10,7 +10,8 @@ from spanscore_sandbox.mailbox import MAX_PRINTED_BYTES
 from spanscore_sandbox.results import Outcome
 
 _MOST_PRINTED = 16 * MAX_PRINTED_BYTES
-_GOLDEN_SECTION = 0.382
+_SKIPPED_SHARE = 0.382
+"""The golden section, so that repeated skips land far from each other."""
 
 
 class CallRequest:
@@ -66,7 +67,7 @@ class CallSlice:
         self.request.finish(self.start, [outcome] * self.size, ())
 
 
-class CallQueue:
+class Backlog:
     def __init__(self) -> None:
         self._batches: deque[CallSlice] = deque()
         self.calls = 0
@@ -120,7 +121,7 @@ class CallQueue:
 
     def skip_ahead(self) -> None:
         """Bad inputs come in runs, so after one the next call is taken from elsewhere."""
-        skip = round(self.calls * _GOLDEN_SECTION)
+        skip = round(self.calls * _SKIPPED_SHARE)
         while skip:
             batch = self.take(skip)
             self._batches.append(batch)

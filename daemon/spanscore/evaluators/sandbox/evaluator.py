@@ -8,7 +8,7 @@ from typing import Any
 
 import structlog
 
-from spanscore.evaluators.sandbox.backlog import CallQueue, CallRequest, CallSlice
+from spanscore.evaluators.sandbox.backlog import Backlog, CallRequest, CallSlice
 from spanscore.evaluators.sandbox.pool import PATIENCE, Pool, Seat, Tenant
 from spanscore.evaluators.sandbox.snapshot import EvaluatorSnapshot
 from spanscore.evaluators.sandbox.template import Template, TemplateProcess
@@ -22,13 +22,13 @@ from spanscore_sandbox.results import Failure, Result, failed
 _BATCH_SECONDS = TURN_SECONDS / 2
 _BATCH_BYTES = 2**20
 _FIRST_BATCH = 64
-_STARTS_PER_STAY = 10
-"""A contested worker runs this many times as long as it took to start, up to PATIENCE."""
+_RUN_TO_START_RATIO = 10
+"""A worker that others wait for runs this many times as long as it took to start, up to PATIENCE."""
 _MOST_CALLING_OUT = 16
 _KEPT_PER_TURN = 0.9
 """The weight that earlier turns keep in the mean time of a call."""
 
-# In timeouts' worth of time lost since the last answer.
+# Time lost to faults since a call last finished, in multiples of the timeout.
 _SUSPEND_AFTER = 10
 _GIVE_UP_AFTER = 100
 _IF_NEVER_ANSWERED = 5
@@ -56,7 +56,7 @@ class SandboxedEvaluator(Tenant):
         self._pool = pool
         self._on_close = on_close
         self._requests: set[CallRequest] = set()
-        self._backlog = CallQueue()
+        self._backlog = Backlog()
         self._batch_size = _FIRST_BATCH
         self._starting = 0
         """Turns that have yet to take their batch."""
@@ -108,14 +108,14 @@ class SandboxedEvaluator(Tenant):
     def has_work(self) -> bool:
         return bool(self._backlog) and not self._rest
 
-    def could_use_more_workers(self, core_is_idle: bool) -> bool:
+    def could_use_more_workers(self, core_is_idle: Callable[[], bool]) -> bool:
         unclaimed = self._backlog.calls - self._starting * self._batch_size
         if unclaimed <= 0 or self.suspended:
             return False
         all_overdue = len(self._overdue) == self.turns
         if all_overdue and self.turns == 1:
             return True  # One call that hangs must not stop the others, even on one core.
-        has_room = core_is_idle if self.needs_core else self.turns < _MOST_CALLING_OUT
+        has_room = core_is_idle() if self.needs_core else self.turns < _MOST_CALLING_OUT
         is_behind = all_overdue or unclaimed * self.seconds_per_call > _BATCH_SECONDS
         return has_room and is_behind and self._has_answered
 
@@ -165,7 +165,7 @@ class SandboxedEvaluator(Tenant):
             loaded, printed = await worker.start()
         finally:
             self._seconds_to_start = monotonic() - started
-        self.head_start = min(_STARTS_PER_STAY * self._seconds_to_start, PATIENCE)
+        self.head_start = min(_RUN_TO_START_RATIO * self._seconds_to_start, PATIENCE)
         if self._loaded is None:
             self._loaded, self._printed_at_load = loaded, printed
         return worker

@@ -1,13 +1,14 @@
 """Shares a limited number of worker processes among any number of evaluators.
 
-The evaluator that has had the least time goes first, and gets further workers only while cores are idle. A
-call cannot be paused, so while long calls hold every worker, an evaluator with none gets one over the limit.
+The evaluator that has had the least time goes first, and gets further workers only while cores are idle.
+A call cannot be paused, so while long calls hold every worker, each evaluator with none gets an extra one.
 """
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from operator import attrgetter
 from time import monotonic
 from typing import Any
 
@@ -49,7 +50,7 @@ class Tenant(ABC):
     def has_work(self) -> bool: ...
 
     @abstractmethod
-    def could_use_more_workers(self, core_is_idle: bool) -> bool: ...
+    def could_use_more_workers(self, core_is_idle: Callable[[], bool]) -> bool: ...
 
     @abstractmethod
     def next_turn(self, seat: Seat) -> Coroutine[Any, Any, None]:
@@ -100,7 +101,7 @@ class Pool:
                 self._retry_when_overdue()
                 return
         for tenant in queue:
-            while tenant.could_use_more_workers(self._core_is_idle()) and self._seat(tenant):
+            while tenant.could_use_more_workers(self._core_is_idle) and self._seat(tenant):
                 pass
 
     def _rank(self, tenant: Tenant) -> float:
@@ -111,14 +112,14 @@ class Pool:
         return sum(seat.tenant.needs_core for seat in self._busy) < self._cores
 
     def _seat(self, tenant: Tenant) -> bool:
-        if seat := next((seat for seat in reversed(self._idle) if seat.tenant is tenant), None):
-            self._idle.remove(seat)
+        if own := [seat for seat in self._idle if seat.tenant is tenant]:
+            self._idle.remove(seat := own[-1])
         elif self._make_room(tenant):
             seat = Seat(tenant)
             self._taken += tenant.weight
         else:
             return False
-        self._clock = max(self._clock, min(waiting.served for waiting in self._waiting))
+        self._clock = max(self._clock, min(map(attrgetter("served"), self._waiting)))
         tenant.turns += 1
         seat.since = monotonic()
         self._busy[seat] = asyncio.create_task(self._run(seat, tenant.next_turn(seat)))

@@ -1,7 +1,6 @@
 """Reads what a worker wrote, trusting none of it. Being JSON, whatever decodes can be sent on as JSON."""
 
 from contextlib import suppress
-from functools import cache
 
 import msgspec
 
@@ -28,16 +27,21 @@ def read_outcomes(mailbox: Mailbox, calls: int) -> list[Outcome]:
     """Those before the first that cannot be read."""
     reply = mailbox.reply()
     lines = reply.split(b"\n", calls)[:-1]
-    if lines and max(map(len, lines)) > _TOO_SHORT_TO_HARM:
-        lines = [line if len(line) <= _TOO_SHORT_TO_HARM else _bounded(line) for line in lines]
+    distinct = bounded = list(dict.fromkeys(lines))  # Equal outcomes become one object.
+    if lines and max(map(len, distinct)) > _TOO_SHORT_TO_HARM:
+        bounded = [line if len(line) <= _TOO_SHORT_TO_HARM else _bounded(line) for line in distinct]
     outcomes: list[Outcome] = []
     with suppress(*_UNREADABLE):
-        outcomes.extend(map(cache(_decode_outcome), lines))  # Equal outcomes become one object.
+        outcomes.extend(map(_decode_outcome, bounded))
     if b'"type"' in reply or b"\\u" in reply:  # A failure may be among them.
         for index, outcome in enumerate(outcomes):
             if len(outcome) != 1 or outcome[0].error:
                 outcomes[index] = tuple(map(_with_known_error, outcome))
-    return outcomes
+    if len(distinct) == len(lines):
+        return outcomes
+    if len(outcomes) < len(distinct):
+        del lines[lines.index(distinct[len(outcomes)]) :]
+    return list(map(dict(zip(distinct, outcomes, strict=False)).__getitem__, lines))
 
 
 def read_seconds(mailbox: Mailbox, calls: int, at_most: float) -> list[float]:
