@@ -27,7 +27,7 @@ from spanscore_sandbox.policy.approved import TO_CALL_OUT
 from spanscore_sandbox.policy.syntax import PolicyBroken
 from spanscore_sandbox.protocol import READY, SPENT, TURN_SECONDS, Loaded, LoadProblem, Program, Setup
 from spanscore_sandbox.refusals import unreported
-from spanscore_sandbox.results import Result
+from spanscore_sandbox.results import Outcome, Result
 
 _MAX_PROBLEMS = 20
 _SHORTEST_SECRET = 8
@@ -115,6 +115,11 @@ class Worker:
         if not os.read(self._doorbell, 1):
             os._exit(0)
 
+    def _masked(self, result: Result) -> Result:
+        if not (error := result.error):
+            return result
+        return replace(result, error=replace(error, message=self._about_keys(error.message)))
+
     def _about_keys(self, message: str) -> str:
         """Masks an unjailed evaluator's secrets, and tells a jailed one why it has none."""
         if self._secrets is None:
@@ -126,7 +131,7 @@ class Worker:
 
     def run_batch(self, evaluator: BoundEvaluator) -> bytes:
         """The hot loop. Each outcome is published at once, so that it outlives a later call's crash."""
-        call, translate = evaluator.call, evaluator.translate
+        call, translate, secrets = evaluator.call, evaluator.translate, self._secrets
         memory, header, seconds = self._mailbox.memory, self._mailbox.header, self._mailbox.seconds
         calls = self._mailbox.value()
         memory.seek(0)
@@ -141,11 +146,12 @@ class Worker:
                 line = encode_value(translate(value) if translate else value)
                 if unreported:
                     raise unreported[0]
+                if secrets and b'"message"' in line:  # A metric may return its error.
+                    line = encode_outcome(tuple(map(self._masked, msgspec.json.decode(line, type=Outcome))))
             except BaseException as error:
                 failure = failure_of(self.cause_of(error), self._whole_tracebacks)
                 unreported.clear()  # Describing it may have tried to read a library's source.
-                failure = replace(failure, message=self._about_keys(failure.message))
-                line, spent = encode_outcome((Result(error=failure),)), failure.type == "memory"
+                line, spent = encode_outcome((self._masked(Result(error=failure)),)), failure.type == "memory"
             end += memory.write(line + b"\n")
             now = perf_counter()
             seconds[index] = now - last

@@ -27,6 +27,8 @@ ASKS = """
             return "OTHER_SECRET" in os.environ
         if output == "leak":
             raise ValueError(os.environ["MODEL_KEY"])
+        if output == "report":
+            return {"error": os.environ["MODEL_KEY"]}
         if output == "crash":
             ask(), os._exit(1)
         return float((await asyncio.to_thread(ask))["choices"][0]["message"]["content"])
@@ -55,9 +57,10 @@ async def asks(new_sandbox, source, provider):
 
 
 async def test_unjailed_it_calls_out_once_a_call_with_only_its_own_variables(asks, provider):
-    evaluated = await asks.evaluate(calls("ask", "snoop", "leak", "crash"))
-    assert verdicts(evaluated) == [0.5, 0, "exception", "crash"]
+    evaluated = await asks.evaluate(calls("ask", "snoop", "leak", "report", "crash"))
+    assert verdicts(evaluated) == [0.5, 0, "exception", "exception", "crash"]
     assert "ValueError: $MODEL_KEY" in evaluated.outcomes[2][0].error.message
+    assert evaluated.outcomes[3][0].error.message == "$MODEL_KEY"
     assert [call.headers["authorization"] for call in provider.calls] == ["key-8675309"] * 2
 
 
