@@ -10,6 +10,9 @@ import msgspec
 
 from spanscore_sandbox.protocol import dropped_metadata
 
+MAX_METADATA_BYTES = 24 * 1024
+MAX_METADATA_DEPTH = 32
+
 
 def well_formed(text: str) -> str:
     """An exact `str`, with U+FFFD for each lone surrogate."""
@@ -18,10 +21,6 @@ def well_formed(text: str) -> str:
 
 def shortened(text: str, limit: int) -> str:
     return well_formed(text if len(text) <= limit else text[: limit - 1] + "…")
-
-
-MAX_METADATA_BYTES = 24 * 1024
-MAX_METADATA_DEPTH = 32
 
 
 def fields_of(value: Any) -> Mapping[Any, Any] | None:

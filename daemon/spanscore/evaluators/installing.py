@@ -95,7 +95,7 @@ def _install_nltk_data(name: str, folder: Path) -> None:
             target.parent.mkdir(exist_ok=True)
             (shutil.copytree if found.is_dir() else shutil.copyfile)(found, target)
         if not copies:
-            _download(name, staged)
+            _download_nltk_data(name, staged)
 
 
 def _local_copies(name: str) -> list[Path]:
@@ -107,7 +107,7 @@ def _local_copies(name: str) -> list[Path]:
     return []
 
 
-def _download(name: str, folder: Path) -> None:
+def _download_nltk_data(name: str, folder: Path) -> None:
     """nltk's own downloader cannot use a proxy or a mirror on a private network."""
     index = os.environ.get(NLTK_INDEX_VARIABLE) or _NLTK_INDEX
     try:
@@ -160,12 +160,12 @@ def _install_model(model: HubModel, folder: Path) -> None:
     hub = (os.environ.get("HF_ENDPOINT") or _HUB).rstrip("/")
     try:
         listed = list(_hub_files(hub, model))
-        for pattern in model.files or ["*"]:
+        for pattern in (patterns := model.files or ["*"]):
             if not any(fnmatchcase(file["path"], pattern) for file in listed):
                 raise CannotInstall(f"it has no file like {pattern} at that revision")
         with _appearing_whole(folder) as staged:
             for file in listed:
-                if any(fnmatchcase(file["path"], pattern) for pattern in model.files or ["*"]):
+                if any(fnmatchcase(file["path"], pattern) for pattern in patterns):
                     _download_file(f"{hub}/{model.repository}/resolve/{model.revision}/", file, staged)
     except (KeyError, TypeError) as error:
         raise CannotInstall(f"the hub's list of its files is malformed: {error!r}") from None

@@ -13,8 +13,10 @@ from spanscore.config.sandbox import EvaluatorSandbox
 from spanscore.tasks.evaluator import CannotLoad
 from spanscore_sandbox.builtins import builtin_path
 from spanscore_sandbox.policy import approved
-from spanscore_sandbox.policy.approved import nodes_that_run
 from spanscore_sandbox.protocol import PACKAGE, SourceFile
+
+_MAX_SOURCE_BYTES = 2**20
+_MAX_FILES = 200
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,6 @@ class PythonSource:
         return self.path == builtin_path(self.path.stem)
 
 
-_MAX_SOURCE_BYTES = 2**20
-_MAX_FILES = 200
-
-
 class EvaluatorFiles:
     """An evaluator's file, and those beside it that it imports."""
 
@@ -67,7 +65,7 @@ class EvaluatorFiles:
         package = module if path.name == "__init__.py" else module.rpartition(".")[0]
         self.trees[path] = tree
         tried = {id(inner) for node in ast.walk(tree) if isinstance(node, ast.Try) for inner in node.body}
-        for node in nodes_that_run(tree):
+        for node in approved.nodes_that_run(tree):
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 self.literals.add(node.value)
             elif isinstance(node, ast.keyword) and node.arg:

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Collection
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
-from spanscore_sandbox.conventions.binding import Single
+from spanscore_sandbox.conventions.binding import Assembled, Single
 from spanscore_sandbox.conventions.cells import REFERENCES, as_records, list_if_written, parsed
 from spanscore_sandbox.conventions.convention import Arguments, VariableSpec
 from spanscore_sandbox.refusals import refuse
@@ -28,6 +29,7 @@ TOOL_CALLS = VariableSpec("tool_calls", parse=as_records)
 COLUMNS = VariableSpec("attributes")
 """All of a span's attributes, or of a row's columns."""
 
+OUTPUT_BY_ANY_NAME = Assembled((OUTPUT,), itemgetter("output"))
 SHARED = {
     "metadata": Single(convert=parsed, absent=dict),
     **{name: Single(reference_paths(name)) for name in REFERENCES},

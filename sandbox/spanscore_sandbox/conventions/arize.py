@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spanscore_sandbox.conventions import code
-from spanscore_sandbox.conventions.arguments import COLUMNS, INPUT, OUTPUT, SHARED, reference_paths
+from spanscore_sandbox.conventions.arguments import (
+    COLUMNS,
+    INPUT,
+    OUTPUT,
+    OUTPUT_BY_ANY_NAME,
+    SHARED,
+    reference_paths,
+)
 from spanscore_sandbox.conventions.binding import Assembled, Fillers, Single, bind_vendor
 from spanscore_sandbox.conventions.convention import (
     Arguments,
@@ -53,7 +60,7 @@ def _dataset_row(arguments: Arguments) -> Arguments:
 _FILLERS: Fillers = {
     **SHARED,
     "dataset_row": Assembled((INPUT, OUTPUT, COLUMNS), _dataset_row),
-    "experiment_output": Assembled((OUTPUT,), lambda arguments: arguments["output"]),
+    "experiment_output": OUTPUT_BY_ANY_NAME,
     "dataset_output": Single(reference_paths("dataset_output")),
 }
 

@@ -32,13 +32,8 @@ def parser_for(annotation: Any, may_be_prose: bool = False) -> Parser | None:
         return structure_if_written if kinds.intersection(_LISTS) else parsed
     if kinds.intersection(_LISTS):
         items = {item for option in options for each in get_args(option) for item in alternatives(each)}
-        read = (
-            as_list
-            if not items or items & {str, Any}
-            else _number_list
-            if items & {int, float}
-            else as_records
-        )
+        is_text = not items or items & {str, Any}
+        read = as_list if is_text else _number_list if items & {int, float} else as_records
         kind = next((kind for kind in (list, tuple, set, frozenset) if kind in kinds), list)
         return lambda text: kind(read(text))
     if kinds & {int, float}:

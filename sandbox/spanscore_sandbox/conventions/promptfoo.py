@@ -9,6 +9,7 @@ from spanscore_sandbox.conventions.arguments import (
     INPUT,
     METADATA,
     OUTPUT,
+    OUTPUT_BY_ANY_NAME,
     PlatformObject,
     columns_of,
 )
@@ -58,8 +59,7 @@ def _bind(entry: Any, params: Arguments) -> BoundEvaluator:
         raise CannotBind(f"{code.name_of(entry)} takes no argument, so it has nothing to score")
     own = {name: value for name, value in params.items() if name in names}
     context = Assembled((INPUT, OUTPUT, METADATA, COLUMNS), partial(_context, params), takes_any=True)
-    output = Assembled((OUTPUT,), lambda arguments: arguments["output"])
-    return bind_vendor(entry, own, dict(zip(names, (output, context), strict=False)), _translate)
+    return bind_vendor(entry, own, dict(zip(names, (OUTPUT_BY_ANY_NAME, context), strict=False)), _translate)
 
 
 def _fits(function: Any) -> bool:

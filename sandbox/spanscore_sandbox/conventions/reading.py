@@ -8,7 +8,7 @@ from spanscore_sandbox.conventions import code
 from spanscore_sandbox.conventions.cells import parsed, structure_if_written
 from spanscore_sandbox.conventions.convention import Arguments, BoundEvaluator, VariableSpec
 from spanscore_sandbox.conventions.structures import structures_of
-from spanscore_sandbox.conventions.text_as_dict import as_dict, side_of
+from spanscore_sandbox.conventions.text_as_dict import SIDE_OF, as_dict
 
 _COLUMNS = "attributes"
 _NEVER_SCORED_AS_TEXT = {"conversation", "documents", "messages", "metadata", "spans", "tool_calls", "tools"}
@@ -16,7 +16,7 @@ _NEVER_SCORED_AS_TEXT = {"conversation", "documents", "messages", "metadata", "s
 
 
 def reading_text(function: Any, bound: BoundEvaluator, revised: bool) -> BoundEvaluator:
-    """`revised` says that it is already called differently than it first was."""
+    """`revised` says that its version has changed for some other reason."""
     structures = structures_of(function)
     names = {variable.name for variable in bound.parameters}
     inferred = structures & names - {_COLUMNS}
@@ -29,7 +29,8 @@ def reading_text(function: Any, bound: BoundEvaluator, revised: bool) -> BoundEv
     recorded = {
         each.name: f"recorded_{side}"
         for each in readers
-        if (side := side_of(each.name)) and (each.text_key or each.parse in (parsed, structure_if_written))
+        if (side := SIDE_OF.get(each.name))
+        and (each.text_key or each.parse in (parsed, structure_if_written))
     }
     hidden = dict.fromkeys(name for name in recorded.values() if name not in names)
 

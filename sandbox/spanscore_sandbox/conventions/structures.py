@@ -28,8 +28,11 @@ def structures_of(function: Any) -> frozenset[str]:
 
 
 def _source(path: str) -> str:
-    """The importer has put the evaluator's own files in the cache. A library's are not read."""
-    return "\n".join(linecache.getlines(path)) if path in linecache.cache else ""
+    """The importer caches the evaluator's own files, with no time of change. A library's are left out."""
+    match linecache.cache.get(path):
+        case (_, None, list(lines), _):
+            return "\n".join(lines)
+    return ""
 
 
 @cache

@@ -11,12 +11,8 @@ _USUAL_KEYS = {
     "output": ("answer", "response"),
     "reference": ("answer", "response", "expected_answer", "expected_output", "expected", "ground_truth"),
 }
-_SIDE_OF = {"input": "input", "inputs": "input", "output": "output", "outputs": "output"}
-
-
-def side_of(variable: str) -> str | None:
-    """The field that a variable stands for, if that is `input` or `output`."""
-    return _SIDE_OF.get(variable)
+SIDE_OF = {"input": "input", "inputs": "input", "output": "output", "outputs": "output"}
+"""The field that each of these variables stands for."""
 
 
 def as_dict(variable: str, key: str, value: Any, recorded: Any, structures: Collection[str]) -> Any:
@@ -52,7 +48,7 @@ class _TextAsDict(_WithUnlistedKeys):
     def __init__(
         self, variable: str, key: str, text: Any, recorded: Any, structures: Collection[str]
     ) -> None:
-        self._usual = _USUAL_KEYS[side_of(variable) or "reference"]
+        self._usual = _USUAL_KEYS[SIDE_OF.get(variable, "reference")]
         super().__init__({key: text}, recorded or {})
         self._variable, self._text, self._structures = variable, text, structures
         self._refusal: RefusedAccess | None = None

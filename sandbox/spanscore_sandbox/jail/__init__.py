@@ -32,7 +32,7 @@ class Jail:
         _load(for_templates)
         _prove(_CANARIES | (_READING if self.has_landlock else {}))
 
-    def confine_worker(self, is_builtin: bool = False) -> None:
+    def confine_worker(self, is_builtin: bool) -> None:
         """Without Landlock to tell files apart, only our own code may go on opening them."""
         keeps_files = self.has_landlock or is_builtin
         _load(self._for_workers if keeps_files else self._without_files)
@@ -70,4 +70,4 @@ def _prove(canaries: dict[str, Callable[[], object]]) -> None:
 
 def main() -> None:
     """Run in a process of its own, it exits with 0 if this system can jail a worker."""
-    Jail(readable=()).confine_worker()
+    Jail(readable=()).confine_worker(is_builtin=False)

@@ -17,6 +17,12 @@ _MEMFD_CREATE = {"x86_64": 319, "aarch64": 279}
 _CLOSE_ON_EXEC, _ALLOW_SEALING = 1, 2
 _ADD_SEALS, _SEAL_SHRINK, _SEAL_GROW = 1033, 2, 4
 
+# Landlock's are the same on every architecture that Python wheels are built for.
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_ASK_VERSION = _PATH_BENEATH = 1
+_READ_FILE, _READ_FOLDER = 1 << 2, 1 << 3
+_EVERY_ACCESS = (1 << 13) - 1
+
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -47,20 +53,9 @@ def hide_memory() -> None:
     _set(_SET_DUMPABLE, 0)
 
 
-def _forgo_new_privileges() -> None:
-    _set(_SET_NO_NEW_PRIVILEGES, 1)
-
-
 def _set(option: int, value: int) -> None:
     if sys.platform == "linux":
         _call("prctl", option, value, 0, 0, 0)
-
-
-# The same on every architecture that Python wheels are built for.
-_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_ASK_VERSION = _PATH_BENEATH = 1
-_READ_FILE, _READ_FOLDER = 1 << 2, 1 << 3
-_EVERY_ACCESS = (1 << 13) - 1
 
 
 def has_landlock() -> bool:
@@ -77,7 +72,7 @@ def restrict_to_reading(paths: Iterable[str]) -> None:
     try:
         for path in filter(os.path.exists, paths):
             _allow(ruleset, path)
-        _forgo_new_privileges()
+        _set(_SET_NO_NEW_PRIVILEGES, 1)
         _call("syscall", _RESTRICT_SELF, ruleset, 0)
     finally:
         os.close(ruleset)

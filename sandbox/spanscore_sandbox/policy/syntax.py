@@ -9,7 +9,6 @@ from typing import Any
 from RestrictedPython.transformer import RestrictingNodeTransformer
 
 from spanscore_sandbox.policy import approved, names
-from spanscore_sandbox.policy.approved import is_script_only
 from spanscore_sandbox.protocol import LoadProblem, SourceFile
 
 # Not identifiers, so no evaluator can name or shadow them.
@@ -94,7 +93,7 @@ class _Policy(RestrictingNodeTransformer):
             self.error(node, names.why_forbidden(attribute))
 
     def visit_If(self, node: ast.If) -> ast.AST:
-        if is_script_only(node):
+        if approved.is_script_only(node):
             node.body = [ast.copy_location(ast.Pass(), node)]
         return self.node_contents_visit(node)
 

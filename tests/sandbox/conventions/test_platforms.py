@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import spanscore
 from tests.support.evaluation import command, write_config
 from tests.support.otlp import as_json, make_request, make_span
 
@@ -114,6 +115,29 @@ def scores_of(name, lines):
 @pytest.mark.parametrize("name", NAMES)
 def test_runs_unchanged(name, lines):
     assert scores_of(name, lines) == EXPECTED[name]
+
+
+def test_a_run_has_the_whole_json_that_its_output_was_taken_from(tmp_path):
+    (tmp_path / "cited.py").write_text(
+        "def perform_eval(run): return {run['outputs']['output']: len(run['outputs'].get('sources', []))}"
+    )
+    config = {
+        "evaluators": {"cited": {"python": "cited.py"}},
+        "tasks": {"all": {"scope": "trace", "sample": "100%", "evaluators": ["cited"]}},
+    }
+    (tmp_path / "spanscore.yaml").write_text(json.dumps(config))
+    chain = {
+        "openinference.span.kind": "CHAIN",
+        "output.value": json.dumps({"answer": ANSWER, "sources": [1, 2]}),
+    }
+    call = {key: value for key, value in SPAN.items() if "tool_calls" not in key}
+    spans = [
+        make_span(chain, span_id=b"the root", trace_id=b"t" * 16),
+        make_span(call, span_id=b"the call", parent_id=b"the root", trace_id=b"t" * 16),
+    ]
+    (tmp_path / "spans.json").write_bytes(as_json(make_request(spans)))
+    report = spanscore.evaluate(tmp_path / "spans.json", config=tmp_path / "spanscore.yaml")
+    assert [(score.name, score.score) for score in report.scores] == [(ANSWER, 2)]
 
 
 def test_a_span_without_a_reply_is_never_scored_as_empty(lines):
