@@ -25,10 +25,11 @@ def report(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "scores.jsonl").write_text("".join(json.dumps(line) + "\n" for line, _ in traffic()))
 
-    async def report(words=("answered", "refused"), last=None):
+    async def report(words=("answered", "refused"), last=None, without=None):
         sample = random.Random(1).sample(list(traffic()), 300)
         rows = [line | {"selection": "random", "human": words[not is_good]} for line, is_good in sample]
         rows[-1] |= last or {}
+        rows = [{column: cell for column, cell in row.items() if column != without} for row in rows]
         (tmp_path / "labels.jsonl").write_text("\n".join(map(json.dumps, rows + rows[:50])))
         return await make_report(ScoreSource([tmp_path / "scores.jsonl"]), labels=tmp_path / "labels.jsonl")
 
@@ -85,6 +86,12 @@ async def test_rows_without_a_label_are_counted(report):
 async def test_labels_that_would_mislead_are_refused(report, last, said):
     with pytest.raises(BadInput, match=said):
         await report(last=last)
+
+
+@pytest.mark.parametrize("column", ["score", "label", "version", "sample_rate"])
+async def test_a_column_that_was_deleted_is_named(report, column):
+    with pytest.raises(BadInput, match=f"lacks the column {column}"):
+        await report(without=column)
 
 
 async def test_a_report_corrects_a_students_mean_by_its_audits(tmp_path):

@@ -1,7 +1,7 @@
 """`report --labels`: what people would say of all traffic, from a random export that they have labelled."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -14,7 +14,7 @@ from spanscore.analysis.statistics import ScoreMeaning
 from spanscore.analysis.totals import SeriesKey, SeriesTotals
 from spanscore.commands.labelled_rows import labels_in, read_rows
 from spanscore.commands.pipeline import Listener
-from spanscore.sources.exports import own_cell
+from spanscore.sources.exports import own_cell, own_column
 from spanscore.sources.rows import Row
 from spanscore.spans.values import as_text
 from spanscore.util.errors import BadInput
@@ -34,10 +34,12 @@ class _LabelledRows:
 class LabelledExport:
     def __init__(self, path: Path) -> None:
         self._path, rows = path, read_rows(path, Listener())
-        if (selections := {label_in(own_cell(row, "selection")) for row in rows}) != {"random"}:
-            why = "has rows whose `selection` is not random"
-            why = "holds the worst cases" if "worst" in selections else why
-            raise BadInput(f"{path} {why}, so it is no random sample; label an `export --random`")
+        for row in rows:
+            if (selection := label_in(own_cell(row, "selection"))) != "random":
+                why = f"has a row, {row.number}, whose `selection` is not random"
+                why = "holds the worst cases" if selection == "worst" else why
+                raise BadInput(f"{path} {why}, so it is no random sample; label an `export --random`")
+        self._require(rows, *SeriesKey._fields, "sample_rate")
         labels, by_score = labels_in(rows, "human"), defaultdict[SeriesKey, dict[object, Row]](dict)
         for row in rows:
             same = by_score[SeriesKey(*(str(own_cell(row, name)) for name in SeriesKey._fields))]
@@ -61,11 +63,18 @@ class LabelledExport:
                 series = f"{key.task}/{key.name} of version {key.version}"
                 raise BadInput(f"{self._path} labels {series}, which no score here has")
             whole = totals[key].whole
+            # Without the evaluator's results, every case would count as one that it found good.
+            self._require(rows.labels, *["score"] * totals[key].has_scores, *["label"] * bool(whole.labels))
             reader = _reader_for(rows, meanings.get(key.evaluator, ScoreMeaning()), whole.sums)
             strata, units = self._strata(rows, reader), whole.sums.effective_units or whole.count
             mean = humans_mean(strata, whole.bad_weight / whole.weight, units, reader.scale)
             by_key[key].human = HumanMean(len(rows.labels), *mean)
             by_key[key].notes += _notes(rows, reader, strata)
+
+    def _require(self, rows: Collection[Row], *columns: str) -> None:
+        for column in columns:
+            if not any(row.has_column(own_column(column, row.cells)) for row in rows):
+                raise BadInput(f"{self._path} lacks the column {column}; restore it from the export")
 
     def _strata(self, rows: _LabelledRows, reader: LabelReader) -> dict[bool, Sums]:
         """People's scores, by whether the case was judged bad."""

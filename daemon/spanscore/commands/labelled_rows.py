@@ -26,8 +26,6 @@ def read_rows(path: Path, listener: Listener) -> list[Row]:
         raise BadInput(f"{path} holds spans; give a dataset, such as `spanscore export --random` writes")
     with closing(inputs.batches()) as batches:
         rows = [row for batch in batches for row in batch.rows]
-    if not rows:
-        raise BadInput(f"{path} holds no row")
     if any(own_cell(row, "selection") == "worst" for row in rows):
         listener.noted("these are the worst cases, so the figures will not hold for all traffic")
     return rows
