@@ -4,9 +4,11 @@ import pytest
 
 from spanscore import BadInput, evaluate
 from spanscore.sources.rows import Row
+from spanscore.tasks.paths import parse_path
 
 CHAT = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]
 REPLY = [{"message.role": "assistant", "message.content": "a"}]
+RESPONSE = {"choices": [{"message": CHAT[1]}]}
 EXPORTS = {
     "chat": {"messages": [{"role": "system", "content": "s"}, *CHAT]},
     "chat in CSV": {"messages": json.dumps(CHAT)},
@@ -26,6 +28,18 @@ EXPORTS = {
         "attributes": {"input": {"value": "q"}, "output": {"value": "a"}},
     },
     "Langfuse traces": {"timestamp": "t", "sessionId": "s", "input": '"q"', "output": "a"},
+    "ShareGPT": {"conversations": [{"from": "human", "value": "q"}, {"from": "gpt", "value": "a"}]},
+    "LangSmith OpenAI runs": {"inputs": {"messages": CHAT[:1], "model": "m"}, "outputs": RESPONSE},
+    "LangSmith LangChain runs": {
+        "inputs": {"messages": [CHAT[:1]]},
+        "outputs": {"generations": [[{"text": "a", "type": "Generation"}]], "llm_output": {}},
+    },
+    "Langfuse decorated functions": {
+        "timestamp": "t",
+        "sessionId": "s",
+        "input": json.dumps({"args": [], "kwargs": {"question": "q"}}),
+        "output": json.dumps(RESPONSE),
+    },
     "Langfuse generations": {
         "startTime": "t",
         "traceId": "t",
@@ -52,6 +66,11 @@ def test_an_export_gives_its_question_and_answer(export):
 )
 def test_an_answer_that_is_not_clear_is_missing(cells):
     assert Row(1, cells).field("output") is None
+
+
+def test_a_path_still_walks_into_the_cell_that_the_text_was_taken_from():
+    row = Row(1, EXPORTS["Langfuse decorated functions"])
+    assert parse_path("output.choices[0].message.role").read(row) == "assistant"
 
 
 def test_a_real_column_is_read_as_it_is():

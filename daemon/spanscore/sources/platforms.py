@@ -4,13 +4,15 @@ import ast
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from operator import itemgetter
 from typing import TypeAlias
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from spanscore.spans.fields import COMMON_FIELDS
-from spanscore.spans.messages import read_message
+from spanscore.spans.envelopes import read_prompt, read_reply
+from spanscore.spans.fields import COMMON_FIELDS, RECORDED
+from spanscore.spans.messages import listed, pick, read_message
 from spanscore.spans.span import Span
 from spanscore.spans.subject import Value
 from spanscore.spans.values import as_text, parse_if_json
@@ -28,6 +30,7 @@ _OBJECTS = {
     "reference_outputs": ("reference_outputs.", "reference."),
 }
 """The objects that LangSmith and Phoenix keep for an example, and the prefixes of their flattened keys."""
+_CHATS = ("messages", "conversations", "conversation", "contents")
 _REFERENCES = ("reference", "expected", "expected_output", "ground_truth")
 _OBJECT_OF = {"input": "inputs", "output": "outputs"} | dict.fromkeys(_REFERENCES, "reference_outputs")
 _TEXT_KEYS: dict[str, tuple[str, ...]] = {
@@ -52,9 +55,10 @@ def reader_for(name: str, columns: Collection[str]) -> CellReader | None:
         return _object_reader(name, columns)
     if name in _OBJECT_OF and (read := _object_reader(_OBJECT_OF[name], columns)):
         return lambda cells: _main_text(read(cells), _OBJECT_OF[name])
-    if name in ("input", "output") and "messages" in columns:
-        return lambda cells: _last_words(_parsed(cells["messages"]), _OBJECT_OF[name])
-    return None
+    if name in RECORDED and (chat := next((each for each in _CHATS if each in columns), None)):
+        return lambda cells: _last_words(_parsed(cells[chat]), _OBJECT_OF[name])
+    whole = next((side for side, field in RECORDED.items() if field == name), "")
+    return itemgetter(whole) if unwrapper_for(whole, columns) else None
 
 
 def unwrapper_for(name: str, columns: Collection[str]) -> CellReader | None:
@@ -62,19 +66,19 @@ def unwrapper_for(name: str, columns: Collection[str]) -> CellReader | None:
     is_langfuse = any(c in columns for c in ("traceId", "sessionId")) and any(
         c in columns for c in ("startTime", "timestamp")
     )
-    if is_langfuse and name in ("input", "output") and name in columns:
+    if is_langfuse and name in RECORDED and name in columns:
         return partial(_unwrapped, name)
     return None
 
 
 def _unwrapped(name: str, cells: Mapping[str, Value]) -> Value:
     value = parse_if_json(cells[name])
-    if type(value) is dict and "role" in value:
-        value = [value]
-    chat = value.get("messages") if type(value) is dict else value
-    return (
-        value if type(value) is str or value is None else _last_words(chat, _OBJECT_OF[name]) or cells[name]
-    )
+    if type(value) is dict and value.keys() == {"args", "kwargs"} and type(named := value["kwargs"]) is dict:
+        arguments = [*listed(value["args"]), *named.values()]
+        value = arguments[0] if len(arguments) == 1 else value
+    if type(value) is str or value is None:
+        return value
+    return _last_words(pick(value, "messages") or value, _OBJECT_OF[name]) or cells[name]
 
 
 def _object_reader(name: str, columns: Collection[str]) -> CellReader | None:
@@ -94,6 +98,8 @@ def _gathered(keys: Mapping[str, str], cells: Mapping[str, Value]) -> Value:
 
 def _main_text(value: Value, side: str) -> Value:
     """An object's only value, or the one under the only usual key. Where that is not clear, it is missing."""
+    if words := _last_words(value, side):
+        return words
     if type(value) is dict and len(value) > 1 and "role" not in value:
         value = {key: value[key] for key in _TEXT_KEYS[side] if key in value}
         if len(value) != 1:
@@ -106,15 +112,24 @@ def _said(value: Value, side: str) -> Value:
         ((key, value),) = value.items()
         if key == "messages":
             return _last_words(_parsed(value), side)
-    return _last_words([value] if type(value) is dict else value, side) or value
+    return _last_words(value, side) or value
 
 
-def _last_words(chat: Value, side: str) -> str | None:
-    """The user's last message for `inputs`. Otherwise the reply, if the chat ends with one."""
-    messages = list(map(read_message, chat)) if type(chat) is list else []
+def _last_words(value: Value, side: str) -> str | None:
+    """Of a chat, a message or a model's response: the user's last message for `inputs`, or else the reply."""
+    if side != "inputs" and pick(value, "choices", "candidates", "generations"):
+        return reply.message.text if (reply := read_reply(value)) else None
+    prompt = read_prompt(value if type(value) is list else [value])
+    messages = [read_message(_from_sharegpt(raw)) for raw in (prompt.messages if prompt else ())]
     if side == "inputs":
         return next((m.text for m in reversed(messages) if m.role == "user" and not m.results), None)
     return messages[-1].text if messages and messages[-1].role == "assistant" else None
+
+
+def _from_sharegpt(raw: Value) -> Value:
+    if (role := pick(raw, "from")) is None or "value" not in raw:
+        return raw
+    return {"role": "assistant" if role == "gpt" else role, "content": raw["value"]}
 
 
 def _parsed(cell: Value) -> Value:

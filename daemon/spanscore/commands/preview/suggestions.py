@@ -143,9 +143,8 @@ def _likelihood(field: str, path: str, value: Value) -> int:
             return 0
         last = path.rpartition(".")[2]
         is_others = re.search(other, last if is_named else path)
-        is_text = is_prose(value) or re.search(
-            _WORDS[field], last
-        )  # A short answer is told by its key alone.
+        # A short answer is told by its key alone.
+        is_text = is_prose(value) or re.search(rf"(?:{_WORDS[field]})\w{{0,3}}(?:_?(?:text|content))?$", last)
         return (1 + 9 * is_named) * (1 + 19 * is_prose(value)) if is_text and not is_others else 0
     is_list = field in ("messages", "tool_calls", "tools", "documents")
     return is_named and (structure_of(value) is not None) == is_list
