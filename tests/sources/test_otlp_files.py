@@ -4,7 +4,7 @@ import json
 import pytest
 
 from spanscore.sources import otlp_files as files
-from spanscore.sources.otlp_files import looks_like_otlp, read_payloads, read_requests, zstd
+from spanscore.sources.otlp_files import holds_logs, looks_like_otlp, read_requests, zstd
 from spanscore.spans.otlp import BadPayload
 from tests.support.otlp import (
     as_json,
@@ -13,6 +13,7 @@ from tests.support.otlp import (
     make_logs_request,
     make_request,
     make_span,
+    read_payloads,
     views_of,
 )
 
@@ -128,7 +129,9 @@ LOGS = make_logs_request([make_log(make_span(), "gen_ai.user.message", {"content
 )
 def test_logs_are_told_from_spans(saved, content, signals):
     assert looks_like_otlp(saved(content))
-    assert [signal for signal, _ in read_requests(saved(content))] == signals
+    assert ["spans" if groups else "logs" for _, groups in read_requests(saved(content))] == signals
+    assert holds_logs(saved(content))
+    assert not holds_logs(saved(prefixed(PROTOS)))
 
 
 def tags(**values):

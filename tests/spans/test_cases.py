@@ -5,8 +5,7 @@ import json
 import pytest
 
 from spanscore.commands.preview import preview_payloads
-from spanscore.sources.otlp_files import read_payloads
-from tests.support.otlp import TRACES
+from tests.support.otlp import TRACES, read_payloads
 from tests.support.plans import plan_from
 
 CASES = sorted((TRACES.parent / "span-cases").iterdir())

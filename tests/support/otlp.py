@@ -12,6 +12,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyVa
 from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from spanscore.sources.otlp_files import read_requests
 from spanscore.spans.otlp import shallow_decode
 from spanscore.spans.span import Span
 
@@ -105,6 +106,11 @@ def make_view(attributes=None, *, resource=None, **span_fields) -> Span:
 
 def views_of(payload: bytes) -> list[Span]:
     return [Span(encoded, group.resource) for group in shallow_decode(payload) for encoded in group.spans]
+
+
+def read_payloads(path):
+    """A file's requests that hold spans."""
+    return (payload for payload, groups in read_requests(path) if groups)
 
 
 def recorded_requests(library: str) -> list[bytes]:

@@ -1,5 +1,8 @@
 """The command line: one module per command. Each imports its work lazily, so that --help is quick."""
 
+import gc
+import os
+
 import typer
 
 from spanscore.cli import (
@@ -45,4 +48,6 @@ app.command()(schema.schema)
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Imports make many objects and little garbage.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Importing numpy would start a thread for each core.
     app(prog_name="spanscore")

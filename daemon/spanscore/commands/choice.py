@@ -14,6 +14,7 @@ from spanscore.config.problems import BadConfig
 from spanscore.evaluators.loading import load_plan
 from spanscore.evaluators.sandbox import Sandbox
 from spanscore.judges.executor import JudgeExecutor
+from spanscore.sources.inputs import Inputs
 from spanscore.sources.rows import column_or_path, for_rows
 from spanscore.tasks.plan import Plan
 from spanscore.util.errors import BadInput
@@ -53,7 +54,7 @@ class Choice:
 
     @asynccontextmanager
     async def open_plan(
-        self, config: Config, *, rows: bool = False, logs: bool | None = None
+        self, config: Config, *, rows: bool = False, inputs: Inputs | None = None
     ) -> AsyncIterator[Plan]:
         """The plan to run, with its sandbox and its judges' connections."""
         async with (
@@ -65,7 +66,7 @@ class Choice:
             ) as sandbox,
             JudgeExecutor(config.settings.providers, self.max_calls) as judging,
         ):
-            plan = await self.configured_plan(config, sandbox, judging, rows=rows, logs=logs)
+            plan = await self.configured_plan(config, sandbox, judging, rows=rows, inputs=inputs)
             for evaluator in config.settings.evaluators.values():
                 if evaluator.judge and self.max_calls:
                     judging.connect(evaluator.judge.provider)
@@ -91,9 +92,10 @@ class Choice:
         judging: JudgeExecutor | None = None,
         *,
         rows: bool = False,
+        inputs: Inputs | None = None,
         logs: bool | None = None,
     ) -> Plan:
-        """`logs` says whether the input has log records, where that is not for `kafka.log_topics` to say."""
+        """With `inputs`, they and not `kafka.log_topics` say whether there are log records."""
         try:
             plan = await load_plan(config, sandbox, judging)
         except BadConfig as error:
@@ -102,6 +104,8 @@ class Choice:
             # The user wrote no task, so its keys would only puzzle.
             raise BadInput(re.sub(r"tasks\..*?\.variables\.", "", str(error))) from None
         plan = plan if logs is None else for_logs(plan, logs)
+        if inputs and any(task.awaits_logs for task in plan.joining_logs().tasks):  # Looking takes time.
+            plan = for_logs(plan, inputs.has_logs)
         return for_rows(plan, self.variables) if rows else plan
 
     def _with_lone_task(self, document: Document, written: str, rows: bool) -> Document:

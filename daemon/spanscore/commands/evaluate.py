@@ -64,9 +64,7 @@ async def run_evaluation(
             writers.append(lambda lines: comparison.add(decode_scores(lines), config.settings.tasks))
         if outputs.send:
             deliver = await stack.enter_async_context(open_sinks(config.settings, listener))
-        plan = await stack.enter_async_context(
-            choice.open_plan(config, rows=inputs.are_rows, logs=inputs.has_logs)
-        )
+        plan = await stack.enter_async_context(choice.open_plan(config, rows=inputs.are_rows, inputs=inputs))
         run = stack.enter_context(closing(_Run(plan, config.settings.windows, outputs, writers, listener)))
         await run.score(inputs, deliver)
         summaries = run.summaries(comparison)

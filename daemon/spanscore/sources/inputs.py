@@ -13,8 +13,8 @@ from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from spanscore.sources.datasets import DatasetFile, read_table
 from spanscore.sources.discovery import Found, discover, reading
-from spanscore.sources.otlp_files import read_requests
-from spanscore.sources.payloads import decode_log_payloads, decode_payloads
+from spanscore.sources.otlp_files import holds_logs, read_requests
+from spanscore.sources.payloads import decode_log_payloads
 from spanscore.sources.rows import Cells, Row
 from spanscore.spans.otlp import SpanGroup
 from spanscore.util.errors import BadInput
@@ -73,14 +73,7 @@ class Inputs:
 
     @cached_property
     def has_logs(self) -> bool:
-        """Reads the files through, since one may hold both signals."""
-        signals: set[str] = set()
-        for path in self._found.otlp:
-            with reading(path):
-                signals.update(signal for signal, _ in read_requests(path))
-        if signals == {"logs"}:
-            raise BadInput(f"{self.files[0]} holds OTLP logs and no spans; give the files of spans too")
-        return "logs" in signals
+        return any(map(_holds_logs, self._found.otlp))
 
     def batches(self) -> Generator[InputBatch, None, None]:
         if self._table is not None:
@@ -89,17 +82,21 @@ class Inputs:
         sizes = [path.stat().st_size for path in self.files]
         total = sum(sizes)
         read = self._read_dataset if self.are_rows else self._read_otlp
+        has_spans = False
         for path, size, end in zip(self.files, sizes, accumulate(sizes), strict=True):
             with reading(path):
                 for batch, position in read(path):
                     yield replace(batch, share_read=(end - size + min(position, size)) / total)
+                    has_spans = has_spans or bool(batch.groups)
+        if not has_spans and not self.are_rows:
+            raise BadInput(f"{self.files[0]} holds OTLP logs and no spans; give the files of spans too")
 
     def _read_otlp(self, path: Path) -> Iterator[tuple[InputBatch, int]]:
         position = 0
-        for requests in _batched(read_requests(path), lambda request: len(request[1])):
-            position += sum(len(payload) for _, payload in requests)
-            groups = decode_payloads(payload for signal, payload in requests if signal == "spans")
-            logs = decode_log_payloads(payload for signal, payload in requests if signal == "logs")
+        for requests in _batched(read_requests(path), lambda request: len(request.payload)):
+            position += sum(len(request.payload) for request in requests)
+            groups = [group for request in requests for group in request.groups or ()]
+            logs = decode_log_payloads(payload for payload, spans in requests if spans is None)
             yield InputBatch(groups, logs=logs), position
 
     def _read_dataset(self, path: Path) -> Iterator[tuple[InputBatch, int]]:
@@ -114,6 +111,11 @@ class Inputs:
     def _in_batches(self, cells: Iterable[Cells]) -> Iterator[list[Row]]:
         rows = (Row(next(self._numbers), each) for each in cells)
         return _batched(rows, attrgetter("size"))
+
+
+def _holds_logs(path: Path) -> bool:
+    with reading(path):
+        return holds_logs(path)
 
 
 def _batched(items: Iterable[_T], size_of: Callable[[_T], int]) -> Iterator[list[_T]]:

@@ -6,13 +6,13 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from os import PathLike
-from typing import Literal, TypeAlias, TypeVar, cast
+from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 from spanscore.spans import exports, otlp_json
 from spanscore.spans.errors import BadPayload
-from spanscore.spans.otlp import encoded_log_records, is_json, shallow_decode
+from spanscore.spans.otlp import SpanGroup, encoded_log_records, is_json, shallow_decode
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -20,8 +20,6 @@ else:
     from backports import zstd
 
 MAX_REQUEST_BYTES = 128 * 2**20
-
-Signal: TypeAlias = Literal["spans", "logs"]
 
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _HEAD_BYTES = 4096
@@ -37,13 +35,20 @@ _Placed: TypeAlias = Iterator[tuple[str, bytes]]
 """Payloads, each with its place in the file."""
 
 
-def read_requests(path: _Path) -> Iterator[tuple[Signal, bytes]]:
-    """Each request that holds spans or logs, as OTLP. Raises BadPayload if the file is bad or has neither."""
+class OtlpRequest(NamedTuple):
+    payload: bytes
+    """In OTLP, whatever form the file has it in."""
+    groups: list[SpanGroup] | None
+    """Its spans. None for a request of logs."""
+
+
+def read_requests(path: _Path) -> Iterator[OtlpRequest]:
+    """Each request that holds spans or logs. Raises BadPayload if the file is bad or has neither."""
     nothing: BadPayload | None = BadPayload("empty", "the file holds no spans")
     with opened(path) as stream:
         for place, payload in _split(stream):
             try:
-                request = _checked(payload)
+                request = _request(payload)
             except BadPayload as bad:
                 error = BadPayload(bad.reason, f"{place}{bad}")
                 # One Collector file may hold every signal, and skipping the others loses no span.
@@ -57,9 +62,10 @@ def read_requests(path: _Path) -> Iterator[tuple[Signal, bytes]]:
         raise nothing
 
 
-def read_payloads(path: _Path) -> Iterator[bytes]:
-    """Each request that holds spans."""
-    return (payload for signal, payload in read_requests(path) if signal == "spans")
+def holds_logs(path: _Path) -> bool:
+    """Reads the file through, since it may hold both signals."""
+    with opened(path) as stream:
+        return any(_is_logs(payload) for _, payload in _split(stream))
 
 
 def looks_like_otlp(path: _Path) -> bool:
@@ -94,26 +100,29 @@ def opened(path: _Path) -> Iterator[io.BufferedReader]:
             ) from None
 
 
-def _checked(payload: bytes) -> tuple[Signal, bytes]:
-    if not is_json(payload):
-        try:
-            shallow_decode(payload)
-        except BadPayload:
-            with suppress(BadPayload):
-                if encoded_log_records(payload):
-                    return "logs", payload
+def _is_logs(payload: bytes) -> bool:
+    if is_json(payload):
+        return bool(_LOGS_KEY.match(payload))
+    try:
+        return bool(encoded_log_records(payload))
+    except BadPayload:
+        return False
+
+
+def _request(payload: bytes) -> OtlpRequest:
+    if is_json(payload) and not _OTLP_KEY.match(payload):
+        if exports.is_convertible(payload):
+            payload = exports.as_otlp(payload)
+        elif refusal := exports.refusal_of(payload):
+            raise refusal
+    try:
+        return OtlpRequest(payload, shallow_decode(payload))
+    except BadPayload:
+        if not _is_logs(payload):
             raise
-    elif _LOGS_KEY.match(payload):
-        otlp_json.read_logs_request(payload)
-        return "logs", payload
-    else:
-        if not _OTLP_KEY.match(payload):
-            if exports.is_convertible(payload):
-                payload = exports.as_otlp(payload)
-            elif refusal := exports.refusal_of(payload):
-                raise refusal
-        otlp_json.read_request(payload)  # Unlike `shallow_decode`, it converts no span.
-    return "spans", payload
+    if is_json(payload):
+        otlp_json.read_logs_request(payload)  # Raises here, where its place is known.
+    return OtlpRequest(payload, None)
 
 
 def _split(stream: io.BufferedReader) -> _Placed:

@@ -3,13 +3,16 @@
 import math
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from google.protobuf.message import DecodeError
+
 from spanscore.config.kafka import Kafka
+from spanscore.spans import wire
 from spanscore.spans.otlp import BadPayload, SpanGroup, shallow_decode
-from spanscore.spans.span import BadSpan, Span, trace_id_of
+from spanscore.spans.span import BadSpan, trace_id_of
 from spanscore.windows.gaps import keeps_all
 from spanscore.windows.routing import Decoded, SpanLogs, decode_logs
 
@@ -60,28 +63,41 @@ class RepeatFilter:
     """
 
     def __init__(self, wanted: Callable[[bytes], bool]) -> None:
-        self.dropped = 0
+        self.dropped = self._count = 0
         self._wanted = wanted
         self._database = sqlite3.connect("")
         self._database.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768;"
-            "CREATE TABLE seen (id BLOB PRIMARY KEY) WITHOUT ROWID"
+            "CREATE TABLE seen (id BLOB PRIMARY KEY, number INTEGER) WITHOUT ROWID"
         )
 
-    def without_repeats(self, groups: Iterable[SpanGroup]) -> list[SpanGroup]:
-        return [SpanGroup(list(filter(self._is_new, g.spans)), g.encoded_resource, g.own) for g in groups]
+    def without_repeats(self, groups: Sequence[SpanGroup]) -> Sequence[SpanGroup]:
+        first = self._count
+        ids = [self._id_of(encoded) for group in groups for encoded in group.spans]
+        rows = [(each, number) for number, each in enumerate(ids, first) if each]
+        self._count += len(ids)
+        new = self._database.executemany("INSERT OR IGNORE INTO seen VALUES (?, ?)", rows).rowcount
+        if not rows or new == len(rows):
+            return groups
+        self.dropped += len(rows) - new
+        is_kept = (not each or self._first_with(each) == number for number, each in enumerate(ids, first))
+        return [SpanGroup([s for s in g.spans if next(is_kept)], g.encoded_resource, g.own) for g in groups]
 
     def close(self) -> None:
         self._database.close()
 
-    def _is_new(self, encoded: bytes) -> bool:
+    def _first_with(self, span_id: bytes) -> int:
+        return int(self._database.execute("SELECT number FROM seen WHERE id = ?", [span_id]).fetchone()[0])
+
+    def _id_of(self, encoded: bytes) -> bytes | None:
+        """None for a span that is not wanted, or that selection will count as bad or unfinished."""
         try:
-            if not self._wanted(trace_id_of(encoded)):
-                return True
-            span = Span(encoded, {})
-        except BadSpan:
-            return True  # Selection counts it.
-        insert = "INSERT OR IGNORE INTO seen VALUES (?)"
-        is_new = self._database.execute(insert, [span.trace_id + span.span_id]).rowcount == 1
-        self.dropped += not is_new
-        return is_new
+            if self._wanted is not keeps_all and not self._wanted(trace_id_of(encoded)):
+                return None
+            head = wire.SpanHead.FromString(encoded)
+        except (BadSpan, DecodeError):
+            return None
+        trace_id, span_id = head.trace_id, head.span_id
+        is_valid = len(trace_id) == 16 and len(span_id) == 8 and any(trace_id) and any(span_id)
+        has_ended = head.end_time_unix_nano or not head.start_time_unix_nano
+        return trace_id + span_id if is_valid and has_ended else None

@@ -54,24 +54,25 @@ def user_text(span: SpanView) -> str | None:
     return None
 
 
-def reply_text(span: SpanView) -> str | None:
+def _text_or_reply(span: SpanView) -> str | Reply | None:
+    """The text alone, where a short cut finds it."""
     for quick, read in _REPLIES[KIND_KEY in span.raw]:
-        if quick and (text := quick(span)):
-            return text
-        if reply := span.once(read):
-            text = None if reply.message.withheld else reply.message.text
-            return text if text and text not in NULLS else _empty_answer(span, reply.message, text)
+        if found := (quick and quick(span)) or span.once(read):
+            return found
     return None
+
+
+def reply_text(span: SpanView) -> str | None:
+    if not isinstance(found := _text_or_reply(span), Reply):
+        return found
+    text = None if found.message.withheld else found.message.text
+    return text if text and text not in NULLS else _empty_answer(span, found.message, text)
 
 
 def answer_text(span: SpanView) -> str | None:
     """The reply's text, unless it only leads up to a tool call."""
-    if not span.has_any(_CALL_KEYS):
-        for quick, read in _REPLIES[KIND_KEY in span.raw]:
-            if quick and (text := quick(span)):
-                return None if _reason_on_span(span) == "tool_calls" else text
-            if span.once(read):
-                break
+    if not span.has_any(_CALL_KEYS) and type(found := _text_or_reply(span)) is str:
+        return None if _reason_on_span(span) == "tool_calls" else found
     text = reply_text(span)
     return None if text is None or finish_reason(span) == "tool_calls" else text
 

@@ -134,7 +134,7 @@ def read_message(raw: Value, default_role: str | None = None) -> ChatMessage:
     if message.role == "tool" and not any(map(_result_in, listed(content))):
         _add_result(message, content, pick(raw, "tool_call_id", "id"))
         return message
-    if is_plain(content) and _BESIDE_THE_CONTENT.isdisjoint(raw):  # Most messages are no more than this.
+    if is_plain(content) and not any(map(raw.get, _BESIDE_THE_CONTENT)):  # Most are no more than this.
         message.text = content
         return message
     texts = [text for part in listed(content) if (text := _add_part(message, part)) is not None]
@@ -177,10 +177,8 @@ def _finish_reply(message: ChatMessage, raw: dict[str, Value]) -> None:
     if message.results:
         answered = {result.call_id for result in message.results if result.call_id}
         pending = [call for call in message.calls if call.id not in answered]
-        message.calls, message.has_hosted_calls = (
-            pending,
-            message.has_hosted_calls or pending != message.calls,
-        )
+        message.has_hosted_calls |= pending != message.calls
+        message.calls = pending
     if not (text := message.text) or is_plain(text):
         return
     if (answer := without_thoughts(text)) != text:

@@ -15,7 +15,7 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from spanscore.commands.dev.feed import Busy, Feed
-from spanscore.observe.page.guard import LOOPBACK_NAMES, host_name
+from spanscore.observe.server import LOOPBACK_NAMES, host_name
 from spanscore.spans import wire
 from spanscore.spans.logs import content_records
 from spanscore.spans.otlp import BadPayload, SpanGroup, shallow_decode

@@ -81,12 +81,13 @@ async def _open(
     choice: Choice, paths: Sequence[Path], records: int
 ) -> tuple["Inputs | _Recent", Plan, Windows]:
     config = choice.read_config(needs=() if paths else ("kafka",))
-    source = Inputs(paths) if paths else _Recent(config.kafka(), records)
+    inputs = Inputs(paths) if paths else None
+    source = inputs or _Recent(config.kafka(), records)
     # Evaluators are loaded only to learn their variables.
     async with Sandbox(config.settings.sandbox) as sandbox:
         return (
             source,
-            await choice.configured_plan(config, sandbox, rows=source.are_rows, logs=source.has_logs),
+            await choice.configured_plan(config, sandbox, rows=source.are_rows, inputs=inputs),
             config.settings.windows,
         )
 

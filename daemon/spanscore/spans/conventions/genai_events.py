@@ -88,7 +88,9 @@ def _is_message_body(body: Value) -> bool:
 def whole_side(span: SpanView, side: str) -> Value:
     """Up to 1.27 a single attribute, on the span or on an event, held each side of the call."""
     key = f"gen_ai.{side}"
-    events = event_bodies(span, f"gen_ai.content.{side}")
+    events = (
+        event_bodies(span, f"gen_ai.content.{side}") if span.message.events and span.mentions(key) else ()
+    )
     return events[0][1].get(key) if events else span.attribute(key)
 
 

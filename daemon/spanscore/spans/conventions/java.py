@@ -20,20 +20,18 @@ def _texts(value: Value) -> list[str] | None:
 
 def _prompt(span: SpanView) -> Prompt | None:
     """Only the last text can be the user's. After a tool's result, that is empty."""
-    if not span.mentions("gen_ai.prompt"):
+    if (recorded := whole_side(span, "prompt")) is None:
         return None
-    recorded = whole_side(span, "prompt")
     if (texts := _texts(recorded)) and not texts[-1].startswith('{"role"'):
         return Prompt([texts[-1] or None], has_roles=len(texts) == 1)
-    is_quarkus = span.resource.get("webengine.name") == "Quarkus" or span.message.name.startswith(
-        "completion "
-    )
+    engine = span.resource.get("webengine.name")
+    is_quarkus = engine == "Quarkus" or span.message.name.startswith("completion ")
     is_joined = is_quarkus and type(recorded) is str and "\n" in recorded and read_dump(recorded) is None
     return Prompt([None], has_roles=False) if is_joined else None
 
 
 def _reply(span: SpanView) -> Reply | None:
-    if not span.mentions("gen_ai.completion") or (recorded := whole_side(span, "completion")) is None:
+    if (recorded := whole_side(span, "completion")) is None:
         return None
     choices = [""] if recorded == "[]" else _texts(recorded)
     is_spring = _texts(whole_side(span, "prompt")) or "spring.ai.kind" in span.raw
