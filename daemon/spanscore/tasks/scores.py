@@ -101,8 +101,6 @@ class Shortfall(NamedTuple):
 
     rejected: int = 0
     queued: int = 0
-    queued_failures: int = 0
-    """Among the queued."""
 
 
 def has_failed(outcome: Outcome) -> bool:
