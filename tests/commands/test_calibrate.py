@@ -6,6 +6,7 @@ from spanscore.commands.calibrate import Labelling, run_calibration
 from spanscore.commands.choice import Choice
 from spanscore.commands.pipeline import Listener
 from spanscore.util.errors import BadInput
+from tests.judges.teaching import cases, student_file
 from tests.support.daemon import spanscore
 from tests.support.provider import Answer, Provider, judge
 
@@ -119,6 +120,12 @@ async def test_numbers_get_a_correlation_and_a_best_threshold(calibrate, humans,
     found = await calibrate(pairs, choices=None, range=[0, 10], evaluator={"better": better})
     assert (found.threshold, found.agreement, found.best_threshold.threshold) == (5, agreement, best)
     assert found.correlation > 0.8
+
+
+async def test_it_says_how_many_rows_a_student_answered(calibrate, tmp_path):
+    (tmp_path / "s").write_bytes(student_file())
+    found = await calibrate(cases(5, clear=1), notes=(notes := Notes()), student="s", audit="0%")
+    assert (found.agreement, "student answered 5 rows" in notes[0]) == (1, True)
 
 
 async def of_code(folder, pairs, notes=None, **labelling):

@@ -35,7 +35,7 @@ from spanscore.spans.values import as_text
 from spanscore.tasks.plan import Binding
 from spanscore.tasks.quality import Quality
 from spanscore.util.errors import BadInput, Failed
-from spanscore.util.wording import choose_from
+from spanscore.util.wording import choose_from, plural
 from spanscore_sandbox.results import Outcome, Result
 
 _MOST_LABELS = 20
@@ -104,6 +104,10 @@ async def run_calibration(
     why = next((f"row {r.number}: {why_unscored(plan, r, outcomes.get(r.number))}" for r in unscored), None)
     if not results:
         raise Failed(f"no row was scored; {why}")
+    if local := sum((r.metadata or {}).get("answered_by") == "student" for r in results.values()):
+        listener.noted(
+            f"the judge's student answered {plural(local, 'row')}; use rows that it did not train on"
+        )
     both = _LabelledResults({row: labels[row] for row in results}, results, reader, labelling, listener)
     return both.calibration(len(rows) - len(labels), len(unscored), why)
 
