@@ -239,3 +239,9 @@ async def test_the_page_stands_alone_and_shows_text_as_text():
     assert "Worse than" in page
     assert page.count("<polyline") == 3
     assert [word for word in ("<script", "\u202e", "src=", "href=", "url(") if word in page] == []
+
+
+async def test_the_trend_of_tiny_scores_is_not_flattened_by_its_band():
+    scores = [s for hour in (1, 2) for s in lines(20, score=hour / 1000, time=f"2027-01-02T0{hour}:00:00Z")]
+    ticks = page_of(await report(scores)).split('class="ticks up">')[1].split("</div>")[0]
+    assert "<span>0.006</span>" in ticks.split()[0]

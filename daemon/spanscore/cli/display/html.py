@@ -18,6 +18,7 @@ from spanscore.util.wording import plural, printable
 
 _GROUPS_SHOWN = 20
 _TICKS = 5
+_MOST_OVER_MEANS = 3
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,8 @@ def _chart_of(score: ScoreStatistics, baseline: str | None) -> TrendChart | None
     # A step with a handful of scores has a very wide band, which would flatten all the others.
     typical = sorted(point.count for point in points)[len(points) // 2]
     ends = [end for p in points if 2 * p.count >= typical for end in p.interval or ()]
+    if (highest := max(p.mean for p in points)) > 0:  # So would the bands of tiny scores, such as costs.
+        ends = [min(end, _MOST_OVER_MEANS * highest) for end in ends]
     return TrendChart(
         lines,
         Axis.covering(p.time for p in points),

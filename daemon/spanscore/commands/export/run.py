@@ -49,9 +49,7 @@ async def export_cases(
     choice = Choice(source.config, [scores[0].task])
     config = choice.read_config(needs=() if inputs else ("kafka",))
     async with Sandbox(config.settings.sandbox) as sandbox:  # Evaluators are loaded to learn their variables.
-        plan = _taking_everything(
-            await choice.configured_plan(config, sandbox, logs=inputs.has_logs if inputs else None)
-        )
+        plan = _taking_everything(await choice.configured_plan(config, sandbox, inputs=inputs))
     binding = _binding_of(scores[0], plan, noted)
     with replacing(output) as file:
         cases = await rebuild_cases(scores, binding, plan, config, inputs, noted)
