@@ -7,7 +7,7 @@ import msgspec
 from hypothesis import given, note
 from hypothesis import strategies as st
 
-from spanscore.spans import exports
+from spanscore.sources import downloads
 from spanscore.spans.dumps import read_dump
 from spanscore.spans.logs import content_records, with_logs
 from spanscore.spans.otlp import BadPayload, shallow_decode
@@ -116,4 +116,4 @@ def test_a_damaged_download_is_refused_or_read(random):
     payload = json.dumps(mutated(random.choice([JAEGER_TRACE, json.loads(TEMPO)]), random)).encode()
     note(payload)
     with suppress(BadPayload):
-        assert shallow_decode(exports.as_otlp(payload))
+        assert shallow_decode(downloads.as_otlp(payload))

@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from spanscore.sources.datasets import FORMS, DatasetFile, form_of
+from spanscore.sources.downloads import HEAD_BYTES, refusal_of
 from spanscore.sources.otlp_files import looks_like_otlp, opened
 from spanscore.sources.rows import Row
-from spanscore.spans.exports import HEAD_BYTES, refusal_of
 from spanscore.spans.otlp import BadPayload
 from spanscore.util.errors import BadInput
 

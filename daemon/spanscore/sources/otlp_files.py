@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from os import PathLike
 from typing import NamedTuple, TypeAlias, TypeVar, cast
 
-from spanscore.spans import exports, otlp_json
+from spanscore.sources import downloads
+from spanscore.spans import otlp_json
 from spanscore.spans.errors import BadPayload
 from spanscore.spans.otlp import SpanGroup, encoded_log_records, is_json, shallow_decode
 
@@ -72,12 +73,12 @@ def looks_like_otlp(path: _Path) -> bool:
     """Whether the file is meant to hold spans or logs rather than a dataset. Reading it may still fail."""
     try:
         with opened(path) as stream:
-            head = stream.read1(exports.HEAD_BYTES)
+            head = stream.read1(downloads.HEAD_BYTES)
         if not is_json(head):
             return bool(_LENGTH_PREFIXED.match(head)) or (
                 head.startswith(b"\n") and b"\x12" in head[:_HEAD_BYTES]
             )
-        if _OTLP_KEY.match(head) or exports.is_convertible(head) or exports.refusal_of(head):
+        if _OTLP_KEY.match(head) or downloads.is_convertible(head) or downloads.refusal_of(head):
             return True
         return b'"resourceSpans"' in head and any(read_requests(path))
     except BadPayload:
@@ -111,9 +112,9 @@ def _is_logs(payload: bytes) -> bool:
 
 def _request(payload: bytes) -> OtlpRequest:
     if is_json(payload) and not _OTLP_KEY.match(payload):
-        if exports.is_convertible(payload):
-            payload = exports.as_otlp(payload)
-        elif refusal := exports.refusal_of(payload):
+        if downloads.is_convertible(payload):
+            payload = downloads.as_otlp(payload)
+        elif refusal := downloads.refusal_of(payload):
             raise refusal
     try:
         return OtlpRequest(payload, shallow_decode(payload))
