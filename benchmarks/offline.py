@@ -14,10 +14,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+import psutil
 from uv import find_uv_bin
 
 from benchmarks import policy
@@ -57,30 +57,29 @@ def write_dataset(path, count):
     return path
 
 
-def run_spanscore(dataset, output):
+def adopt_workers():
+    """A command's workers outlive it by a moment. This makes them our children, so that they are counted."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def run_spanscore(folder, *arguments):
     """The CPU seconds of all its processes, and the peak memory of the largest in MB."""
-    command = [
-        sys.executable,
-        "-m",
-        "spanscore",
-        "eval",
-        dataset,
-        "--evaluator",
-        policy.__file__,
-        "-o",
-        output,
-    ]
-    process = subprocess.Popen(command, cwd=dataset.parent, stdout=subprocess.DEVNULL)
+    command = [sys.executable, "-m", "spanscore", *arguments]
+    others = set(psutil.Process().children())
+    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     seconds = peak = 0
-    with suppress(ChildProcessError):
-        while True:  # Its workers outlive it by a moment, and so become our children.
-            pid, status, usage = os.wait4(-1, 0)
-            seconds, peak = seconds + usage.ru_utime + usage.ru_stime, max(peak, usage.ru_maxrss)
-            if pid == process.pid:
-                process.returncode = os.waitstatus_to_exitcode(status)
+    while children := set(psutil.Process().children()) - others:
+        pid, status, usage = os.wait4(children.pop().pid, 0)
+        seconds, peak = seconds + usage.ru_utime + usage.ru_stime, max(peak, usage.ru_maxrss)
+        if pid == process.pid:
+            process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
-        raise SystemExit(f"spanscore eval exited with {process.returncode}")
+        raise SystemExit(f"spanscore {arguments[0]} exited with {process.returncode}")
     return seconds, peak / 1024
+
+
+def run_eval(dataset, output):
+    return run_spanscore(dataset.parent, "eval", dataset, "--evaluator", policy.__file__, "-o", output)
 
 
 def scores_in(output):
@@ -102,7 +101,7 @@ def compare(folder, count, phoenix_count, rounds):
         command = [python, "-c", _PHOENIX_RUN, dataset, policy.__file__, str(phoenix_count)]
         seconds, expected = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
         theirs.append(len(expected) / seconds)
-        ours.append(count / run_spanscore(dataset, output)[0])
+        ours.append(count / run_eval(dataset, output)[0])
         if list(islice(scores_in(output), len(expected))) != expected:
             raise SystemExit("the two gave different scores")
     for name, rates in (("spanscore eval", ours), (_PHOENIX, theirs)):
@@ -115,7 +114,7 @@ def measure_memory(folder, most):
     output = folder / "scores.jsonl"
     for name in ("rows.jsonl", "rows.csv"):
         for count in (most // 10, most):
-            seconds, peak = run_spanscore(write_dataset(folder / name, count), output)
+            seconds, peak = run_eval(write_dataset(folder / name, count), output)
             if sum(score is not None for score in scores_in(output)) != count:
                 raise SystemExit("some rows were not scored")
             print(
@@ -130,7 +129,7 @@ def main():
     parser.add_argument("--memory-rows", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_workers()
     with tempfile.TemporaryDirectory() as folder:
         compare(Path(folder), options.rows, options.phoenix_rows, options.rounds)
         if options.memory_rows:
