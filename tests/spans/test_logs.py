@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from spanscore.spans.logs import content_records, has_all_content, is_model_call, lacks_content, with_logs
+from spanscore.spans.logs import content_records, has_all_content, is_model_call, with_logs
 from spanscore.spans.otlp import BadPayload
 from spanscore.spans.span import Span
 from tests.support.otlp import (
@@ -45,7 +45,7 @@ def test_recorded_calls_read_their_logs_in_any_order_and_with_repeats(encode):
         calls = [span for span in spans if is_model_call(span) and span.trace_id.hex() == trace["trace_id"]]
         bare = max(calls, key=lambda span: span.end_ns)
         span = Span(with_logs(bare.encoded, [r for _, own, r in reversed(found) if own == bare.span_id]), {})
-        assert (lacks_content(bare), lacks_content(span), has_all_content(span)) == (True, False, True)
+        assert (has_all_content(bare), has_all_content(span)) == (False, True)
         assert (span.field("input"), span.field("output")) == (trace["input"], trace["output"])
         made = [call for message in span.field("messages") for call in message.get("tool_calls", ())]
         assert [call["function"]["name"] for call in made] == trace["tool_calls"]
@@ -100,8 +100,8 @@ def test_other_ways_to_log_a_call(logs):
 
 def test_a_call_with_only_its_prompt_still_waits():
     span = joined(make_log(CALL, "gen_ai.user.message", {"content": "Hi"}))
-    assert (is_model_call(span), lacks_content(span), has_all_content(span)) == (True, False, False)
-    assert not lacks_content(make_view({"http.route": "/"}))
+    assert (is_model_call(span), has_all_content(span)) == (True, False)
+    assert not is_model_call(make_view({"http.route": "/"}))
 
 
 def test_other_logs_and_other_traces_are_dropped():

@@ -65,7 +65,7 @@ async def evaluate_async(
     outputs = Outputs(send, _path(output), _path(compare), key, with_columns, writers)
     gates = Gates(fail_under or {}, fail_over or {}, max_unscored, fail_if_worse)
     with _logging_quietly():
-        evaluation = await run_evaluation(Inputs(data), choice, outputs, gates, _Log())
+        evaluation = await run_evaluation(Inputs(data), choice, outputs, gates, _LoggingListener())
     evaluation.scores.extend(scores)
     return evaluation
 
@@ -92,7 +92,7 @@ def _blocking(function: Callable[_P, Coroutine[Any, Any, _T]]) -> Callable[_P, _
 evaluate = _blocking(evaluate_async)
 
 
-class _Log(Listener):
+class _LoggingListener(Listener):
     def printed(self, evaluator: str, text: str) -> None:
         logging.getLogger("spanscore.printed").debug("%s: %s", evaluator, text)
 

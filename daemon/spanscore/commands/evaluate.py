@@ -65,7 +65,9 @@ async def run_evaluation(
         if outputs.send:
             deliver = await stack.enter_async_context(open_sinks(config.settings, listener))
         plan = await stack.enter_async_context(choice.open_plan(config, rows=inputs.are_rows, inputs=inputs))
-        run = stack.enter_context(closing(_Run(plan, config.settings.windows, outputs, writers, listener)))
+        run = stack.enter_context(
+            closing(_EvalRun(plan, config.settings.windows, outputs, writers, listener))
+        )
         await run.score(inputs, deliver)
         summaries = run.summaries(comparison)
     return Evaluation(
@@ -95,7 +97,7 @@ def _why_no_column(row: Row, variable: Variable) -> str:
     return f"{why}; map it to one, or give it as a param"
 
 
-class _Run:
+class _EvalRun:
     def __init__(
         self,
         plan: Plan,

@@ -29,15 +29,14 @@ class _Header(dict[str, str | None]):
     def __init__(self, columns: Iterable[str]) -> None:
         super().__init__((column, column) for column in columns)
         self._columns = list(self)
-        self._readers: dict[str, CellReader | None] = {}
+        self.readers: dict[str, CellReader | None] = {}
 
-    def reader(self, name: str) -> CellReader | None:
-        if name not in self._readers:
-            if (column := self[name]) is None:
-                self._readers[name] = reader_for(name, self._columns)
-            else:
-                self._readers[name] = unwrapper_for(name, self._columns) or itemgetter(column)
-        return self._readers[name]
+    def find_reader(self, name: str) -> CellReader | None:
+        if (column := self[name]) is None:
+            self.readers[name] = reader_for(name, self._columns)
+        else:
+            self.readers[name] = unwrapper_for(name, self._columns) or itemgetter(column)
+        return self.readers[name]
 
     def __missing__(self, name: str) -> str | None:
         found = [column for column in self._columns if column.strip().casefold() == name.casefold()]
@@ -51,7 +50,7 @@ _header_of = lru_cache(maxsize=256)(_Header)
 
 
 class Row:
-    __slots__ = ("_header", "_identity", "cells", "number", "sampling_key", "size")
+    __slots__ = ("_identity", "cells", "header", "number", "sampling_key", "size")
 
     def __init__(self, number: int, cells: Cells) -> None:
         try:
@@ -64,7 +63,7 @@ class Row:
         # With the content in it, the scores of two datasets are not taken for repeats of each other.
         self._identity = self.sampling_key + xxh3_64_digest(content)
         self.cells = cells
-        self._header = _header_of(tuple(cells))
+        self.header = _header_of(tuple(cells))
 
     @property
     def resource(self) -> Mapping[str, Value]:
@@ -72,14 +71,15 @@ class Row:
         return {key.removeprefix("resource."): value for key, value in cells if key.startswith("resource.")}
 
     def has_column(self, name: str) -> bool:
-        return self._header[name] is not None
+        return self.header[name] is not None
 
     def cell(self, name: str) -> Value:
-        column = self._header[name]
+        column = self.header[name]
         return None if column is None else self.cells[column]
 
     def field(self, name: str, /) -> Value:
-        read = self._header.reader(name)
+        readers = self.header.readers
+        read = readers[name] if name in readers else self.header.find_reader(name)
         return None if read is None else read(self.cells)
 
     def attribute(self, key: str, /) -> Value:
@@ -139,9 +139,9 @@ def _on_rows(original: Variable, binding: Binding, mapped_by_hand: bool) -> Vari
 
     def read(row: Subject) -> Value:
         assert isinstance(row, Row)
-        if row.has_column(own):
-            return row.cell(own)
-        return row.field(name) if row.has_column(name) else read_mapped(row)
+        if (column := row.header[own]) is not None:
+            return row.cells[column]
+        return read_mapped(row) if row.header[name] is None else row.field(name)
 
     if not mapped_by_hand:
         variable.read = read

@@ -151,10 +151,8 @@ def _parse(text: str, dump: Dump, cut_text: Callable[[str], Value]) -> Dump | No
             top.key = str(top.items.pop())[:100]
         elif kind == "word":
             end = _END_OF_BARE_TEXT.search(text, position) if top.key and dump.form == "object" else None
-            word, position = (
-                text[token.start(kind) : end.start() if end else position],
-                end.start() if end else position,
-            )
+            position = end.start() if end else position
+            word = text[token.start(kind) : position]
             is_whole = " " not in word and end is not None and bool(end[0].strip(", \n"))
             top.add(_constant(word, str if is_whole else cut_text))
     dump.is_cut |= len(stack) > 1

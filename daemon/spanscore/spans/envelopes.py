@@ -134,9 +134,8 @@ def one_reply(messages: list[ChatMessage], *, are_items: bool = False) -> ChatMe
     finished = [index for index, message in enumerate(own) if message.finish_reason]
     texts = [message.text for message in own if message.text]
     if are_items or (len(texts) < 2 and len(finished) < 2):
-        for message in (
-            own[:-1] if own[-1].text else ()
-        ):  # Only a hosted tool has no arguments, and is answered.
+        # A call that has no arguments, and that an answer follows, was of a tool that the provider ran.
+        for message in own[:-1] if own[-1].text else ():
             if message.calls and all(call.arguments is None for call in message.calls):
                 message.calls, message.has_hosted_calls = [], True
         return _merged(own, "\n".join(texts))

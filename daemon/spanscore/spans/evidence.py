@@ -24,7 +24,7 @@ from spanscore.spans.placeholders import NULLS, is_masked
 from spanscore.spans.subject import Value
 from spanscore.spans.values import as_text, parse_json
 
-_MODELS_OWN = ("raw", "completion")
+_KEYS_OF_THE_REPLY = ("raw", "completion")
 """These say what the model gave, which the application may have replaced."""
 _FAILED_RESPONSE = re.compile(r"<\w*Response [^>]*\[[45]\d\d").match
 _PIECE_STARTS = re.compile(r"""(?:^|[\n>"\]:.!?。])[\s*]*$""").search
@@ -142,18 +142,18 @@ class _DumpReading:
             return dump.text if dump.form == "json" else str(as_text(dump.value))
         if self._side == "input" and dump.text in said:
             return dump.text
-        if self._is_plainly_said():
+        if self._holds_only_what_was_said():
             return said
         self._leaves = Leaves(dump, self._side, said, self._structured)
         for leaf in (leaves := self._leaves.all):
             leaf.text = self._text_meant(leaf)
         if borne := self._borne_out(leaves):
             return self._decide(borne, leaves)
-        if not (is_state or self._leaves.is_frameworks or dump.holds_reprs()):
+        if not (is_state or self._leaves.is_from_framework or dump.holds_reprs()):
             return dump.text
         return self._without_evidence(leaves)
 
-    def _is_plainly_said(self) -> bool:
+    def _holds_only_what_was_said(self) -> bool:
         """The usual dump, which needs no search: its one plain key holds what was said, and no other text."""
         members = self._dump.value if type(self._dump.value) is dict else {}
         plain = [value for key, value in members.items() if normal_key(key) in self._ranks]
@@ -235,7 +235,9 @@ class _DumpReading:
         best = [leaf for leaf in candidates if (leaf.depth, leaf.rank) == place]
         leaf, is_alone = best[0], len({leaf.text.strip() for leaf in candidates}) == 1
         if leaf.rank < NOT_PLAIN and len({each.text for each in best}) == 1:
-            is_contested = leaf.keys[-1] in _MODELS_OWN and any(rival.depth <= leaf.depth for rival in rivals)
+            is_contested = leaf.keys[-1] in _KEYS_OF_THE_REPLY and any(
+                rival.depth <= leaf.depth for rival in rivals
+            )
             if (leaf.text in texts and not is_contested) or leaf.rank < VAGUE or not borne:
                 return _text_of(leaf)
         elif self._is_own_json(borne):
@@ -249,7 +251,7 @@ class _DumpReading:
         """Whether it is a structured reply to which the application has added, or from which it has taken."""
         return (
             self._structured is not None
-            and not self._leaves.is_frameworks
+            and not self._leaves.is_from_framework
             and not any(map(self._is_said, borne))
         )
 

@@ -117,9 +117,8 @@ def _count(count: Value) -> int | None:
     return int(count) if type(count) in (int, float) and 0 <= count < 2**63 else None
 
 
-def _latency_ms(span: SpanView) -> float | None:
-    start, end = span.start_ns, span.end_ns
-    return (end - start) / 1e6 if 0 < start <= end else None
+def latency_ms(start_ns: int, end_ns: int) -> float | None:
+    return (end_ns - start_ns) / 1e6 if 0 < start_ns <= end_ns else None
 
 
 _OWN: dict[str, _Field] = {
@@ -129,7 +128,7 @@ _OWN: dict[str, _Field] = {
     "parent_id": lambda span: span.parent_id.hex() or None,
     "status_code": lambda span: span.status_code,
     "status_message": lambda span: span.message.status.message.decode(errors="replace") or None,
-    "latency_ms": _latency_ms,
+    "latency_ms": lambda span: latency_ms(span.start_ns, span.end_ns),
     "events": lambda span: span.once(SpanView.events),
     "dropped_attributes_count": lambda span: span.dropped_attributes,
 }

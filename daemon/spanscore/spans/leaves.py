@@ -103,8 +103,7 @@ class Leaves:
         """What was `said` counts as one text, even where it is JSON and the dump holds it as `structured`."""
         self._dump, self._side, self._said, self._structured = dump, side, said, structured
         self._ranks = PLAIN_KEYS[side]
-        self.is_frameworks = dump.form != "json"
-        """A framework made it, and not the application."""
+        self.is_from_framework = dump.form != "json"
         self.is_partial = dump.is_cut or dump.is_opaque
         self.is_held_back = self.is_pending = False
         self.all = list(map(self._ranked, self._with_chunks_joined(list(self._walk()))))
@@ -119,7 +118,7 @@ class Leaves:
                     and (inner := read_dump(str(value), CutText))
                     and len(keys) < MAX_DEPTH
                 ):
-                    self.is_frameworks |= inner.form in ("object", "frames")
+                    self.is_from_framework |= inner.form in ("object", "frames")
                     self.is_partial |= inner.is_opaque or inner.is_cut
                     stack.append((inner.value, (*keys, "value")))
                 else:
@@ -140,7 +139,7 @@ class Leaves:
         """Yields a chat's closing words. Any other container's members go on the stack."""
         message = closing_message(value if type(value) is list else [value], self._side)
         if message and not message.withheld and not (self._dump.is_cut and type(value) is list):
-            self.is_frameworks = True
+            self.is_from_framework = True
             self.is_pending |= self._side == "output" and bool(message.calls or message.results)
             wanted = "user" if self._side == "input" else "assistant"
             if message.results and self._side == "output":
@@ -150,7 +149,7 @@ class Leaves:
         elif type(value) is list:
             stack += [(item, keys) for item in reversed(value)]
         else:
-            self.is_frameworks |= not _FRAMEWORK_KEYS.isdisjoint(value)
+            self.is_from_framework |= not _FRAMEWORK_KEYS.isdisjoint(value)
             members = ((member, normal_key(key)) for key, member in reversed(value.items()))
             stack += [(member, (*keys, key)) for member, key in members if not _ASIDE(key)]
 

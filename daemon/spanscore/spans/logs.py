@@ -52,11 +52,6 @@ def is_model_call(span: SpanView) -> bool:
     return span_kind(span) == "LLM"
 
 
-def lacks_content(span: SpanView) -> bool:
-    """Whether it is a model call that holds neither its prompt nor its reply."""
-    return is_model_call(span) and not _has_reply(span) and not _has_prompt(span)
-
-
 def has_all_content(span: SpanView) -> bool:
     """Whether a model call has its prompt and, unless it failed, its reply: it need wait no longer."""
     return (span.status_code == "ERROR" or _has_reply(span)) and _has_prompt(span)

@@ -83,7 +83,7 @@ class SpanView:
         return self.end_ns == 0 < self.start_ns or self.attribute("logfire.span_type") == "pending_span"
 
     def share(self, span: "SpanView", rules: FieldRules) -> Self:
-        """Makes this blank view one of the same span, under these rules, without decoding it again."""
+        """Takes the place of `__init__`: views the same span under these rules, without decoding it again."""
         self.encoded, self.message, self.raw = span.encoded, span.message, span.raw
         self.trace_id, self.span_id, self.resource = span.trace_id, span.span_id, span.resource
         self.start_ns, self.end_ns, self.rules = span.start_ns, span.end_ns, rules

@@ -23,6 +23,7 @@ _SPEAKING = (*steps.TALKERS, "LLM")
 _NEAREST = 4
 _END = attrgetter("end_ns")
 _GIVES_WAY = (Unread.EMPTY, Unread.MASKED, Unread.NO_WORDS)
+_OF_DUMPS = (Unread.EMPTY, Unread.NO_WORDS, Unread.UNDECIDED)
 _DECISIVE = (Unread.UNDECIDED, Unread.PENDING, Unread.MASKED, Unread.ERROR)
 _UNDELIVERED = "the application failed, so the model's reply may not have reached the user"
 
@@ -34,7 +35,6 @@ class Dialogue:
         """The span whose input or output was read for the question or the answer."""
         self.reasons: dict[Side, str] = {}
         """Why there is none, where the model calls do not say."""
-        self._spoken: list[Span] | None = None
         self._is_talker: dict[Span | None, bool] = {None: True}
 
     @property
@@ -97,9 +97,7 @@ class Dialogue:
     def _settled(self, span: Span, side: Side, words: str | Unread | None) -> Value:
         self.sources[side] = span
         if isinstance(words, Unread):
-            self.reasons[side] = words.value + (
-                f": {MAP_IT}" if words.value.startswith("it is a dump") else ""
-            )
+            self.reasons[side] = f"{words.value}: {MAP_IT}" if words in _OF_DUMPS else words.value
             return None
         return words
 
@@ -222,12 +220,11 @@ class Dialogue:
             talks = known[each] = talks and span_kind(each) in _SPEAKING
         return talks
 
-    @property
+    @cached_property
     def _spoken_calls(self) -> list[Span]:
-        if self._spoken is None:
-            calls = self._tree.steps("LLM")
-            self._spoken = [call for call in calls if self._is_spoken(call) and not is_housekeeping(call)]
-        return self._spoken
+        return [
+            call for call in self._tree.steps("LLM") if self._is_spoken(call) and not is_housekeeping(call)
+        ]
 
     @cached_property
     def _last_tool(self) -> Span | None:

@@ -6,14 +6,14 @@ from functools import cached_property
 from msgspec import Struct
 from xxhash import xxh3_128_digest
 
-from spanscore.spans.fields import RECORDED
+from spanscore.spans.fields import RECORDED, latency_ms
 from spanscore.spans.span import FieldRules, Span
 from spanscore.spans.subject import Target, Value
 from spanscore.spans.values import as_text
 from spanscore.tasks.filters import Filter
 from spanscore.tasks.paths import Path
 from spanscore.tasks.plan import Task
-from spanscore.windows.trace import Composite, Trace, chained, first_present, milliseconds, spans_from
+from spanscore.windows.trace import Composite, Trace, chained, first_present, spans_from
 
 _LONGEST_KEY = 256
 _ROLES = {"input": "user", "output": "assistant"}
@@ -128,7 +128,7 @@ class Session(Composite):
             case "status_code":
                 return "ERROR" if "ERROR" in self._each(name) else self._each(name)[-1]
             case "latency_ms":
-                return milliseconds(self._turns[0].start_ns, self._end_ns)
+                return latency_ms(self._turns[0].start_ns, self._end_ns)
             case "session_id":
                 return self._turns[-1].target.session_id
             case "tool_calls" | "documents":

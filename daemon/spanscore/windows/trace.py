@@ -6,7 +6,7 @@ from functools import cached_property
 
 import msgspec
 
-from spanscore.spans.fields import FIELDS, RECORDED, session_id
+from spanscore.spans.fields import FIELDS, RECORDED, latency_ms, session_id
 from spanscore.spans.kinds import span_kind
 from spanscore.spans.leaves import Side
 from spanscore.spans.missing import WRONG_PATH
@@ -144,8 +144,7 @@ class Trace(Composite):
             root.span_id,
             self.end_ns,
             own.project,
-            own.session_id
-            or first_present(session_id(span) for span in self._tree.spans if span is not root),
+            own.session_id or first_present(map(session_id, self._by_rank[1:])),
             closed_by=self.closed_by,
             incomplete=self.incomplete,
         )
@@ -163,9 +162,9 @@ class Trace(Composite):
             case "input_tokens" | "output_tokens":
                 return self._tree.total(name)
             case "latency_ms":
-                return milliseconds(self.start_ns, self.end_ns)
+                return latency_ms(self.start_ns, self.end_ns)
             case "session_id":
-                return session_id(self.root) or first_present(map(session_id, self._tree.spans))
+                return first_present(map(session_id, self._by_rank))
             case "tool_calls":
                 return self._tool_calls()
             case "tools":
@@ -256,10 +255,6 @@ def chained(lists: Iterable[list[Value] | None]) -> list[Value] | None:
 def merged(mappings: Iterable[Mapping[str, Value]]) -> dict[str, Value]:
     """The first that has a key wins."""
     return {key: value for mapping in reversed(list(mappings)) for key, value in mapping.items()}
-
-
-def milliseconds(start_ns: int, end_ns: int) -> float | None:
-    return (end_ns - start_ns) / 1e6 if 0 < start_ns <= end_ns else None
 
 
 def _as_dict(span: Span) -> dict[str, Value]:

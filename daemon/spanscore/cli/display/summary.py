@@ -131,6 +131,9 @@ def _headline(score: ScoreStatistics) -> _Facts:
 
 def _run_facts(summary: Summary, shows_highest: bool, tracebacks: bool) -> _Facts:
     yield from _headline(summary)
+    if summary.student_share:
+        part = share(summary.student_share)
+        yield "note", Text(f"a student gave {part} of the scores; `report` corrects their mean", "yellow")
     if summary.change and summary.mean is not None:
         yield "change", _change(summary.change)
     if summary.all_same:

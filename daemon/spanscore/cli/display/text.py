@@ -1,5 +1,6 @@
 """The pieces that every report is made of. Users' text reaches the terminal only through `plain`."""
 
+import math
 from collections.abc import Mapping
 
 import msgspec
@@ -45,6 +46,9 @@ def value_of(value: Value) -> Text:
 
 
 def number(value: float) -> str:
+    """A mean just under 1 is never rounded to a perfect one."""
+    if 0.999 < value < 1:
+        return f"{value:.15f}"[: 3 - math.floor(math.log10(1 - value))].rstrip("0")
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.{4 if abs(value) >= 1 else 3}g}"
 
 

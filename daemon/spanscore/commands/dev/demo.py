@@ -53,16 +53,14 @@ def report_command(folder: Path) -> str:
 
 async def _keep_guiding(page: str, folder: Path) -> None:
     """Again and again, since the scores push it off the screen."""
-    screen, steps = (
-        Screen(),
-        [
-            "One of the two models makes things up. To find it:",
-            f"  1. Open {page}, and follow the row that says `clearly worse`.",
-            "  2. Open one of that task's bad results, to read the question and the answer.",
-            "  3. Press Ctrl-C for the verdict, or ask for it in another terminal:",
-            f"     {report_command(folder)}",
-        ],
-    )
+    screen = Screen()
+    steps = [
+        "One of the two models makes things up. To find it:",
+        f"  1. Open {page}, and follow the row that says `clearly worse`.",
+        "  2. Open one of that task's bad results, to read the question and the answer.",
+        "  3. Press Ctrl-C for the verdict, or ask for it in another terminal:",
+        f"     {report_command(folder)}",
+    ]
     await asyncio.sleep(_FIRST_GUIDE_SECONDS)
     while True:
         await asyncio.to_thread(screen.show, [Text(line, "bold") for line in ("", *steps, "")])

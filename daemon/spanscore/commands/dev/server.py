@@ -121,7 +121,7 @@ async def _drain(feed: Feed, daemon: Daemon, running: asyncio.Task[None]) -> boo
         ended, _ = await asyncio.wait(endings, timeout=_QUICK_DRAIN_SECONDS, return_when="FIRST_COMPLETED")
         if not ended:
             log.warning("still scoring the spans that were accepted; press Ctrl-C again to give up")
-            ended, _ = await asyncio.wait(endings, return_when="FIRST_COMPLETED")
+            await asyncio.wait(endings, return_when="FIRST_COMPLETED")
         daemon.stop()
         draining.cancel()
     return daemon.drained

@@ -85,11 +85,8 @@ async def _open(
     source = inputs or _Recent(config.kafka(), records)
     # Evaluators are loaded only to learn their variables.
     async with Sandbox(config.settings.sandbox) as sandbox:
-        return (
-            source,
-            await choice.configured_plan(config, sandbox, rows=source.are_rows, inputs=inputs),
-            config.settings.windows,
-        )
+        plan = await choice.configured_plan(config, sandbox, rows=source.are_rows, inputs=inputs)
+    return source, plan, config.settings.windows
 
 
 class _Recent:

@@ -18,10 +18,9 @@ def _own(span: SpanView, key: str, *wrappers: str) -> Value:
 
 
 def _own_input(span: SpanView) -> Value:
-    kind = span.attribute(_KIND)
-    return kind and _own(
-        span, "gen_ai.prompt", *{"retriever": ["query"], "tool": []}.get(str(kind), ["input"])
-    )
+    if (kind := span.attribute(_KIND)) == "tool":  # Its arguments keep their names.
+        return _own(span, "gen_ai.prompt")
+    return _own(span, "gen_ai.prompt", "query" if kind == "retriever" else "input")
 
 
 LANGSMITH = Convention(
