@@ -89,7 +89,8 @@ def export(folder, times):
     count = 10_000 * times
     with (folder / "spans.pb").open("wb") as file:
         for seed in range(count // _IN_A_RECORD):
-            file.write(make_request([answer(f"{text} " * 13) for text, _ in cases(_IN_A_RECORD, seed)]))
+            request = make_request([answer(f"{text} " * 13) for text, _ in cases(_IN_A_RECORD, seed)])
+            file.write(len(request).to_bytes(4) + request)
     configure(folder, tasks={"answers": {"sample": "100%", "evaluators": ["policy"]}})
     assert spanscore("eval", "spans.pb", "--output", "scores.jsonl", cwd=folder).returncode == 0
     options = (
