@@ -207,3 +207,39 @@ def test_no_tokens_either_way_is_no_count():
 def test_a_span_that_has_not_ended_is_refused(span):
     with pytest.raises(UnfinishedSpan):
         make_view(**span)
+
+
+def generation(recorded):
+    text = recorded if isinstance(recorded, str) else json.dumps(recorded)
+    return make_view({"langfuse.observation.type": "generation", "langfuse.observation.output": text})
+
+
+@pytest.mark.parametrize(
+    "recorded",
+    [
+        [{"generated_text": "At nine."}],
+        {"results": [{"outputText": "At nine.", "completionReason": "FINISH"}]},
+        {"model_id": "m", "results": [{"generated_text": "At nine.", "stop_reason": "eos_token"}]},
+        {"generation": "At nine.", "stop_reason": "stop"},
+        "<seed:think>Hm.</seed:think>At nine.",
+        "<|channel|>final<|message|>At nine.",
+    ],
+)
+def test_the_reply_of_a_model_server_with_a_form_of_its_own(recorded):
+    assert generation(recorded).field("output") == "At nine."
+
+
+@pytest.mark.parametrize(
+    "text", ['<|python_tag|>{"name": "f", "parameters": {"a": 1}}', '<function=f>{"a": 1}</function>']
+)
+def test_llamas_tool_calls_are_no_answer(text):
+    span = generation(text)
+    assert (span.field("output"), span.field("tool_calls")) == (None, [{"name": "f", "arguments": {"a": 1}}])
+
+
+@pytest.mark.parametrize(
+    "session", ["session_undefined", "undefined-undefined", "__default__", "default_user"]
+)
+def test_an_id_made_only_of_placeholders_is_none(session):
+    assert make_view({"session.id": session}).field("session_id") is None
+    assert make_view({"session.id": session + "7"}).field("session_id") == session + "7"

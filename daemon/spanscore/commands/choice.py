@@ -93,7 +93,6 @@ class Choice:
         *,
         rows: bool = False,
         inputs: Inputs | None = None,
-        logs: bool | None = None,
     ) -> Plan:
         """With `inputs`, they and not `kafka.log_topics` say whether there are log records."""
         try:
@@ -103,7 +102,6 @@ class Choice:
                 raise
             # The user wrote no task, so its keys would only puzzle.
             raise BadInput(re.sub(r"tasks\..*?\.variables\.", "", str(error))) from None
-        plan = plan if logs is None else for_logs(plan, logs)
         if inputs and any(task.awaits_logs for task in plan.joining_logs().tasks):  # Looking takes time.
             plan = for_logs(plan, inputs.has_logs)
         return for_rows(plan, self.variables) if rows else plan

@@ -14,6 +14,8 @@ _OPAQUE = re.compile(
     r"<(?:[\w.]+ (?:object|at 0x)|(?:class|function|bound method) ['\w.<>]+(?: at| of|>)"
     rf"|{_CLASS}(?:\(|: | \[| \d| \w+=|>$))[^\n]*(?<!/)(?<=>)"
     r"|\[object \w+\]|(?:[\w$]+\.)+[\w$/]+@[0-9a-f]{5,8}|System\.[\w.]+`\d\S+"
+    r"|(?:[A-Z]\w+\.){2,12}[A-Z][a-z]+[A-Z]\w+|Promise \{ <pending> \}"
+    r"|<(?:not |non-?|un)seriali[sz]able[^>\n]*>"
 )
 _OBJECT = re.compile(
     rf"""[\[(]{{0,4}}(?:{_CLASS}(?:\[\w+\])?(?:[(\[]| ?\{{)"""
@@ -26,7 +28,7 @@ _STREAM = re.compile(
     r"""(?:(?:event|id|retry|):[^\n]*\n+){0,4}data:[^\n]*\n(?:\r?\n|data:)|data: \{"|[0f]:["{]"""
 )
 _MAY_BE_DUMP = re.compile(
-    r"""\s*+(?:[\[{<(:]|[\w.$]{1,200}+(?:[(\[=@`/]| ?\{)|(?:data|event|id|retry|0|f):)"""
+    r"""\s*+(?:[\[{<(:]|[\w.$]{1,200}+(?:[(\[=@`/]| ?\{)|(?:data|event|id|retry|0|f):|[A-Z]\w*+\.[A-Z])"""
 )
 _TOKEN = re.compile(
     # Most members have a simple value, which is read with its key to save a turn of the loop.

@@ -18,12 +18,21 @@ from spanscore.spans.placeholders import NULLS
 from spanscore.spans.subject import Value
 from spanscore.spans.values import as_text
 
-_FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+_FINISH_KEYS = (
+    "finish_reason",
+    "finishReason",
+    "stop_reason",
+    "stopReason",
+    "done_reason",
+    "completionReason",
+)
 _USAGE_KEYS = ("usage", "token_usage", "usage_metadata", "usageMetadata", "tokenUsage")
 ENVELOPE_KEYS = frozenset({"choices", "candidates", "generations", "tool_calls", *_FINISH_KEYS, *_USAGE_KEYS})
 """Only a model's API or a framework writes these."""
 _CALL_KEYS = ENVELOPE_KEYS | {"role", "messages", "model", "contents", "delta", "partial", "lc", "kwargs"}
-_TEXT_KEYS = ("content", "text", "output_text", "completion", "generated_text", "response")
+_CONTENT_KEYS = ("content", "text", "output_text", "outputText", "completion", "generated_text")
+_TEXT_KEYS = (*_CONTENT_KEYS, "response", "generation")
+"""The last two hold a reply's text only beside an envelope's keys."""
 _TURN = re.compile(r"^(system|user|human|assistant|ai|tool): ?", re.IGNORECASE | re.MULTILINE)
 _INPUT_TOKENS = (
     "input_tokens",
@@ -123,6 +132,8 @@ def read_reply(response: Value) -> Reply | None:
 
 def one_reply(messages: list[ChatMessage], *, are_items: bool = False) -> ChatMessage | None:
     """The first choice among output messages, which may also be its chunks, its items or an agent's steps."""
+    if not messages:
+        return None
     if len(messages) == 1 and messages[0].role == "assistant":
         return messages[0]
     asked = [index for index, message in enumerate(messages) if message.role in ("user", "tool")]
@@ -206,6 +217,8 @@ def _first(items: Value) -> Value:
 def _answer_in(response: dict[str, Value]) -> ChatMessage | None:
     if choices := pick(response, "choices", "candidates", "generations"):
         return _read_choice(_first(choices))
+    if "results" in response and pick(result := _first(response["results"]), *_FINISH_KEYS):
+        response = result
     if response.get("partial") is True and "finish_reason" not in response:
         return None
     if type(output := pick(response, "output", "messages", "replies")) is list:
@@ -285,8 +298,10 @@ def recorded_reply(recorded: Value) -> Reply | None:
 def _content_alone(dump: Dump) -> Value:
     """A message's content that is recorded in a wrapper, with no message around it."""
     value = None if dump.is_cut else dump.value
+    if type(value) is list and pick(_first(value), "generated_text"):  # Hugging Face's list of choices.
+        value = value[0]
     if type(value) is dict and len(value) == 1:
-        text = pick(value, *_TEXT_KEYS[:-1])
+        text = pick(value, *_CONTENT_KEYS)
         return text if type(text) is str else None
     if type(value) is list and value and all(type(item) is str for item in as_messages(value)):
         is_sentence = len(value) == 1 and value[0].count(" ") > 1

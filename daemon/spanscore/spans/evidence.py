@@ -1,5 +1,6 @@
 """Picks the question or the answer out of a dump, by what the trace's model calls show was said."""
 
+import json
 import re
 from collections.abc import Callable
 from enum import Enum
@@ -27,6 +28,10 @@ from spanscore.spans.values import as_text, parse_json
 _KEYS_OF_THE_REPLY = ("raw", "completion")
 """These say what the model gave, which the application may have replaced."""
 _FAILED_RESPONSE = re.compile(r"<\w*Response [^>]*\[[45]\d\d").match
+_OPENS_A_DUMP = re.compile(r"""(?:b['"]|[&#])?[\w.:$]{0,200} ?[(\[{<]""").match
+_QUOTED = re.compile(r"""(['"])((?:(?!\1)[^\\]|\\.)*+)\1""").findall
+_ENDS = frozenset(")]}>'\"")
+_ODD_ENDS = _ENDS | {"\n"}
 _PIECE_STARTS = re.compile(r"""(?:^|[\n>"\]:.!?。])[\s*]*$""").search
 _PIECE_ENDS = re.compile(r"""[ *]*(?:$|[\r\n<"\[])""").match
 
@@ -91,12 +96,17 @@ def is_prose(text: str) -> bool:
 def _plain_text(text: str, side: Side, gather: Callable[[], Evidence] | None) -> str | Unread:
     """It stands, since the application may have rewritten the reply. Only a thin wrapping comes off."""
     if not text or (
-        is_plain(text) and text[0] != '"' and text[-1] != "\n" and not text.startswith("assistant: ")
+        is_plain(text) and text[0] != '"' and text[-1] not in _ODD_ENDS and not text.startswith("assistant: ")
     ):
         return text
-    said = gather().said if gather else None
+    evidence = gather() if gather else None
+    said = evidence.said if evidence else None
     if said and text in (said, f"{said}\n", f"assistant: {said}"):
         return said
+    if said and evidence and (rest := _syntax_around(said, text)):
+        others = [quoted for _, quoted in _QUOTED(rest) if is_prose(quoted) or is_masked(quoted)]
+        is_contested = HELD_BACK(rest.lower()) or not all(map(evidence.explains, others))
+        return Unread.UNDECIDED if is_contested else said
     if text[0] == '"' and type(inner := parse_json(text)) is str and (inner == said or "\\" in text):
         return words_in(inner, side, gather)
     if is_masked(text):
@@ -104,6 +114,29 @@ def _plain_text(text: str, side: Side, gather: Callable[[], Evidence] | None) ->
     if text in NULLS:
         return Unread.EMPTY
     return (without_thoughts(text) or Unread.EMPTY) if side == "output" else text
+
+
+def _syntax_around(said: str, text: str) -> str | None:
+    """The rest of the text, if it is a dump of `said` in a language that `read_dump` does not know."""
+    if not _OPENS_A_DUMP(text):
+        return None
+    for written in (
+        said,
+        json.dumps(said, ensure_ascii=False)[1:-1],
+        json.dumps(said)[1:-1],
+        repr(said)[1:-1],
+    ):
+        before, found, after = text.partition(written)
+        is_inside = sum(map(before.count, "([{<")) > sum(map(before.count, ")]}>"))
+        if (
+            found
+            and is_inside
+            and len(before) > 1
+            and before.rstrip()[-1] in "=:([{\"'"
+            and after[-1:] in _ENDS
+        ):
+            return before + after
+    return None
 
 
 def _chat_words(dump: Dump, side: Side) -> str | Unread | None:

@@ -59,12 +59,16 @@ _HOSTED_TOOL = re.compile(
 )
 _HOSTED_IDS = ("srvtoolu_", "mcptoolu_", "ws_", "mcp_")
 _LEADING_THOUGHTS = re.compile(
-    r"(?:\s*(?:<(think|thinking|thought|reasoning)>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z)"
-    r"|◁think▷.*?(?:◁/think▷|\Z)|<\|channel\|>analysis.*?(?:<\|channel\|>final<\|message\|>|\Z)))+\s*",
+    r"(?:\s*(?:<((?:\w+:)?(?:think|thinking|thought|reasoning))>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z)"
+    r"|◁think▷.*?(?:◁/think▷|\Z)|"
+    r"(?=<\|channel\|>(?:analysis|final)).*?(?:<\|channel\|>final<\|message\|>|\Z)))+\s*",
     re.DOTALL,
 )
 _END_OF_THOUGHTS = "</think>\n"
-_TAGGED_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)|\[TOOL_CALLS\](.*)", re.DOTALL)
+_TAGGED_CALL = re.compile(
+    r"<tool_call>(.*?)(?:</tool_call>|\Z)|(?:\[TOOL_CALLS\]|<\|python_tag\|>)(.*)", re.DOTALL
+)
+_NAMED_CALL = re.compile(r"\s*<function=([\w.-]+)>(.*?)</function>", re.DOTALL)
 _ODD_STARTS = frozenset({*MASK_STARTS, *"◁{Nnu \t\r\n", ""})
 _MAY_BE_MORE_THAN_TEXT = re.compile(
     rf"""\s*(?:[\[<◁]|\{{\s*["'](?:name|type|id|index|function|arguments|tool_calls)["']"""
@@ -134,6 +138,8 @@ def read_message(raw: Value, default_role: str | None = None) -> ChatMessage:
     if message.role == "tool" and not any(map(_result_in, listed(content))):
         _add_result(message, content, pick(raw, "tool_call_id", "id"))
         return message
+    if type(content) is list and len(content) == 1 and _is_text_part(content[0]):
+        content = content[0]["text"]
     if is_plain(content) and not any(map(raw.get, _BESIDE_THE_CONTENT)):  # Most are no more than this.
         message.text = content
         return message
@@ -147,6 +153,12 @@ def read_message(raw: Value, default_role: str | None = None) -> ChatMessage:
     if message.role in ("assistant", None):
         _finish_reply(message, raw)
     return message
+
+
+def _is_text_part(part: Value) -> bool:
+    if type(part) is not dict or type(part.get("text")) is not str:
+        return False
+    return len(part) == 1 or (len(part) == 2 and part.get("type") == "text")
 
 
 def whole_of(texts: list[str]) -> str | None:
@@ -193,7 +205,9 @@ def _finish_reply(message: ChatMessage, raw: dict[str, Value]) -> None:
 
 def _calls_in(text: str) -> list[Value]:
     """The tool calls that a library or a model server has written as the reply's text."""
-    tagged = _TAGGED_CALL.findall(text) if text.lstrip().startswith(("<tool_call>", "[TOOL_CALLS]")) else ()
+    if _NAMED_CALL.match(text):
+        return [{"name": name, "arguments": arguments} for name, arguments in _NAMED_CALL.findall(text)]
+    tagged = _TAGGED_CALL.findall(text) if _TAGGED_CALL.match(text.lstrip()) else ()
     dumps = map(read_dump, ["".join(groups) for groups in tagged] or [text])
     values = [dump.value for dump in dumps if dump and not dump.is_cut]
     calls = [call for value in values for call in listed(pick(value, "tool_calls") or value)]

@@ -1,7 +1,6 @@
 """Text that stands where a value was masked, or where there was none."""
 
 import re
-from itertools import product
 
 from spanscore.spans.subject import Value
 
@@ -19,19 +18,15 @@ NULLS = frozenset({"None", "null", "undefined"})
 _is_mask = re.compile(MASK, re.IGNORECASE).fullmatch
 _holds_mask = re.compile(rf"""(?:^|['"])(?:{MASK})(?:$|['"])""", re.IGNORECASE).search
 MASK_STARTS = "*•█#_[<RMr"
-_is_odd_id = re.compile(rf"{MASK}|0[0-]{{7,}}|\[object \w+\]|\$?\{{.*\}}|<.*>|\s+", re.IGNORECASE).fullmatch
-_ODD_ID_STARTS = frozenset(MASK_STARTS + "0${ \t\n")
-_NOUNS = ("session", "conversation", "thread", "chat")
-_NO_IDS = frozenset(
-    (
-        *("none", "null", "nil", "undefined", "nan", "n/a", "na", "-", "unset", "string", "anonymous"),
-        *(
-            gap.join(filter(None, words))
-            for words in product(("default", "unknown", "no", ""), (*_NOUNS, ""), ("id", ""))
-            for gap in ("", "_", "-", " ")
-        ),
-    )
+_NO_ID_WORDS = (
+    "default|unknown|unset|undefined|no|none|null|nil|nan|n/?a|string|anonymous|guest|true|false"
+    "|session|conversation|thread|chat|user|id"
 )
+_is_no_id = re.compile(
+    rf"[-_ ]*+(?:(?:{_NO_ID_WORDS})[-_ :]*+){{0,4}}|-1|{MASK}"
+    rf"|0[0-]{{7,}}|\[object \w+\]|\$?\{{.*\}}|<.*>|\s+",
+    re.IGNORECASE,
+).fullmatch
 
 
 def is_masked(value: Value) -> bool:
@@ -50,6 +45,4 @@ def holds_mask(value: Value) -> bool:
 
 def is_placeholder_id(text: str) -> bool:
     """Whether strangers would share this as a session id."""
-    return text.lower() in _NO_IDS or (
-        text[0] in _ODD_ID_STARTS and len(text) < 200 and bool(_is_odd_id(text))
-    )
+    return len(text) < 200 and _is_no_id(text) is not None

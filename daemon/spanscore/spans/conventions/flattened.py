@@ -15,6 +15,8 @@ _NOT_USER = (_ASSISTANT, b"\x0a\x04tool")
 
 
 def flat_list(span: SpanView, prefix: str) -> list[Value]:
+    if not span.mentions(prefix):
+        return []
     found = unflatten(span.attributes_under(prefix), prefix)
     return numbered_items(found) if type(found) is dict else listed(found)
 

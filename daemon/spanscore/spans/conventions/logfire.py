@@ -7,12 +7,13 @@ from spanscore.spans.messages import listed, pick, read_message
 from spanscore.spans.subject import Value
 from spanscore.spans.view import SpanView
 
+_SCHEMA = "logfire.json_schema"
 _TOOL_SPAN = "Function: {name}"
 
 
 def _own(span: SpanView, key: str) -> Value:
     """Its keys are words that any application might use."""
-    return span.parsed(key) if key in span.raw and "logfire.json_schema" in span.raw else None
+    return span.parsed(key) if key in span.raw and _SCHEMA in span.raw else None
 
 
 def _sides(span: SpanView) -> tuple[list[Value], list[Value]]:
@@ -27,10 +28,12 @@ def _sides(span: SpanView) -> tuple[list[Value], list[Value]]:
 
 
 def _prompt(span: SpanView) -> Prompt | None:
-    return read_prompt(_sides(span)[0] or _own(span, "request_data"))
+    return read_prompt(_sides(span)[0] or _own(span, "request_data")) if _SCHEMA in span.raw else None
 
 
 def _reply(span: SpanView) -> Reply | None:
+    if _SCHEMA not in span.raw:
+        return None
     response = _own(span, "response_data") or _own(span, "response")
     if (streamed := pick(response, "combined_chunk_content")) is not None:
         return Reply(read_message(streamed, "assistant"), is_bare=True)
