@@ -126,6 +126,7 @@ LOGS = make_logs_request([make_log(make_span(), "gen_ai.user.message", {"content
         (prefixed([LOGS, PROTOS[0]]), ["logs", "spans"]),
         (LINES + logs_as_json(LOGS), ["spans", "spans", "logs"]),
     ],
+    ids=["protobuf", "prefixed", "lines"],
 )
 def test_logs_are_told_from_spans(saved, content, signals):
     assert looks_like_otlp(saved(content))
