@@ -17,6 +17,7 @@ CONTENT = """
     attributes.mlflow.spanInputs.id  attributes.ai.response.object.name  attributes.ai.toolCall.args.city
     attributes.gcp.vertex.agent.llm_request.model  attributes.app.user_question  attributes.db.query.text
     attributes.exception.message  attributes.llm.prompt_template.variables.name  attributes.app.response
+    recorded_input  recorded_output.answer
 """
 NAMES = """
     model  name  finish_reason  resource.service.version  attributes.tenant.id
