@@ -33,7 +33,7 @@ class Assignment:
         self.offsets = OffsetTracker(committed)
         self._batch_bytes = _LEAST_BATCH_BYTES
         """Large batches are cheaper, but where work is slow, small ones are committed sooner."""
-        self.lag = LagClock()
+        self.lag = LagClock(status.behind_since)
         self.has_lost_work = False
         """A batch ended unfinished, so nothing after it can be committed."""
         self._consumer = consumer

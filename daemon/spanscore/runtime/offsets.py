@@ -48,7 +48,9 @@ class OffsetTracker:
 class LagClock:
     """Tells since when the oldest record that is not yet acknowledged has waited. Times are epoch ms."""
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: int | None = None) -> None:
+        """The `earlier` answer stands until a record is read, or a reconnection would hide the lag."""
+        self._earlier = earlier
         self._read: dict[TopicPartition, deque[tuple[int, int]]] = defaultdict(deque)
         """The offset and timestamp of about one record a second."""
         self._targets: dict[TopicPartition, tuple[int, int]] = {}
@@ -59,6 +61,7 @@ class LagClock:
     def read(self, records: Mapping[TopicPartition, Sequence[ConsumerRecord]]) -> None:
         for partition, taken in records.items():
             read = self._read[partition]
+            self._earlier = None
             if taken and (not read or taken[0].timestamp >= read[-1][1] + 1000):
                 read.append((taken[0].offset, taken[0].timestamp))
 
@@ -74,8 +77,9 @@ class LagClock:
             while read and (offset >= end or (len(read) > 1 and read[1][0] <= offset)):
                 read.popleft()
             if offset < end:
-                oldest = read[0][1] if read and read[0][1] > 0 else self._targets[partition][1]
-                times.append(min(max(oldest, self._reached.get(partition, 0)), self._targets[partition][1]))
+                latest = self._targets[partition][1]
+                oldest = read[0][1] if read and read[0][1] > 0 else self._earlier or latest
+                times.append(min(max(oldest, self._reached.get(partition, 0)), latest))
         return min(times, default=None)
 
 
