@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeAlias
 
+import structlog
 from aiokafka import TopicPartition
 
 from spanscore.config.kafka import Kafka
@@ -26,8 +27,9 @@ _DRAIN_POLL_SECONDS = 0.05
 _CLOSING_SECONDS = 3
 """Of the shutdown's time, what is kept for leaving the group and stopping the sandbox."""
 
-
 Duty: TypeAlias = Callable[[Consumer], Work]
+
+log = structlog.get_logger()
 
 
 class Runner:
@@ -96,7 +98,10 @@ class Runner:
                     await self._survey(consumer, drain)
                     await self._take_part(consumer, stop)
             except* OutOfDisk as errors:  # Its topic holds its work meanwhile, and other stages go on.
-                self.status.report(str(first_of(errors)))
+                self.status.trouble = str(first_of(errors))
+                log.error(
+                    "a stage waits for room on disk", stage=self.status.stage, cause=self.status.trouble
+                )
                 await within(_DISK_RETRY_SECONDS, stop.wait())
             except* RETRIABLE as errors:
                 self.status.report(explain(first_of(errors), self._kafka))
