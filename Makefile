@@ -4,6 +4,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 LOWEST := .cache/lowest
+# The tests start Python hundreds of times, and each start takes twice as long without bytecode.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lowest lint bench interop chaos fuzz schema clean
 

@@ -222,7 +222,8 @@ def test_alerts_take_the_values_and_keep_their_templates(everything):
     groups = everything.one("PrometheusRule")["spec"]["groups"]
     alerts = {rule["alert"]: rule for group in groups for rule in group["rules"] if "alert" in rule}
     assert alerts["SpanscoreLagging"]["expr"].endswith("> 25000000\n")
-    assert "* 0.25\n" in alerts["SpanscoreScoreDropped"]["expr"]
+    recorded = {rule.get("record"): rule["expr"] for group in groups for rule in group["rules"]}
+    assert "* 0.25\n" in recorded["comparison:spanscore_mean:clear_worsening"]
     assert alerts["SpanscoreDown"]["labels"] == {"severity": "critical", "team": "ml"}
     assert alerts["Leak"]["annotations"] == {"summary": "{{ $labels.task }} leaked a name"}
     assert "SpanscoreRestartNeeded" not in alerts

@@ -33,6 +33,7 @@ def test_the_current_code_resumes_a_backfill_that_the_release_began(project, rel
     project.configure(
         providers={"main": provider.settings()},
         evaluators={"judged": judge()},
+        windows={"trace_idle": "10s"},  # With no model call, a trace now waits for this.
         tasks={"all": task, "last": task | {"filter": "name = 'last'", "evaluators": ["judged"]}},
     )
     provider.default = Answer(GOOD.verdict, held_until=threading.Event())
