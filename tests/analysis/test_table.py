@@ -49,6 +49,13 @@ def test_a_failure_counts_against_each_score_of_its_call_unless_a_retry_succeede
     assert {name: s.whole.errors for name, s in totals_of(lines).items()} == {n: {"timeout": 1} for n in "ab"}
 
 
+@pytest.mark.parametrize(("call", "a", "b"), [("e", "a", "b"), ("renamed", "renamed.a", "renamed.b")])
+def test_a_failed_call_counts_against_a_score_that_also_has_errors_of_its_own(call, a, b):
+    lines = [line(1, name=a), line(2, name=b), line(3, None, name=a, error=FAILED)]
+    totals = totals_of([*lines, line(4, None, name=call, error=FAILED)])
+    assert {name: series.whole.errors.total() for name, series in totals.items()} == {a: 2, b: 1}
+
+
 def test_a_failure_does_not_count_against_another_use_of_the_evaluator():
     totals = totals_of([line(1), line(2, None, error=FAILED), line(3, name="again", trace_id="2")])
     assert (totals["e"].whole.errors.total(), totals["again"].whole.errors.total()) == (1, 0)

@@ -136,6 +136,19 @@ def test_a_failed_call_counts_against_each_named_score(folder):
     assert not result.passed
 
 
+@pytest.mark.parametrize("names", [(None, "b"), ("a", "b"), ("b", "b.c")])
+def test_a_failed_call_counts_beside_a_scores_own_errors_and_beside_an_unnamed_score(folder, names):
+    (folder / "two.py").write_text(
+        "def evaluate(output):\n"
+        "    own = {'error': 'no b'} if output == '0' else {'score': float(output)}\n"
+        f"    return [{{'name': n}} | (own if n == 'b' else {{'score': float(output)}}) for n in {names}]\n"
+    )
+    result = evaluate(rows("1", "0", "x", "x"), evaluator="two.py")
+    assert {summary.name: summary.unscored for summary in result.summaries} == {
+        name or "two": 3 if name == "b" else 2 for name in names
+    }
+
+
 def test_compare_pairs_on_the_key_and_may_replace_its_own_file(folder):
     evaluate(rows("1", "2", "3"), output="run.jsonl", key="id")
     later = rows("1", "4", "2", "7")[::-1]

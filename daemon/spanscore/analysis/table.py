@@ -56,7 +56,7 @@ class ScoreTable:
         self._file: IO[bytes] | None = None
         self._chunks: list[NDArray[np.int64]] = []
         """For each chunk in the file, the row at which each bucket starts."""
-        self._has_ids = False
+        self._has_lines = False
 
     def add_lines(self, lines: Sequence[Score], quality_of: Callable[[str], Quality]) -> None:
         """`quality_of` takes an evaluator's name."""
@@ -85,7 +85,7 @@ class ScoreTable:
         rows["time"] = [datetime.fromisoformat(s.time).timestamp() if s.time else math.nan for s in lines]
         self.first = np.fmin.reduce(rows["time"], initial=self.first).item()
         self.last = np.fmax.reduce(rows["time"], initial=self.last).item()
-        self._has_ids = True
+        self._has_lines = True
 
     def add(
         self,
@@ -94,7 +94,10 @@ class ScoreTable:
         scores: Sequence[float | None],
         rates: Sequence[float],
     ) -> _Rows:
-        """For scores that cannot repeat. A kind is a `Cell`'s fields, its group as (path, value) pairs."""
+        """Adds a run's own scores, which cannot repeat, and whose series name a binding as their evaluator.
+
+        A kind is a tuple of a `Cell`'s fields, with the group as (path, value) pairs.
+        """
         if sum(map(len, self._waiting)) >= _PART_ROWS:
             self._spill()
         rows = np.zeros(len(kinds), _ROW)
@@ -109,10 +112,12 @@ class ScoreTable:
             least = (self.last - self.first) / _MOST_TREND_POINTS
             week = _TREND_STEPS[-1]
             self.trend_step = next((s for s in _TREND_STEPS if s >= least), week * math.ceil(least / week))
-        builder = TotalsBuilder(self._cells.numbers, self._cells.group_by, self.trend_step)
+        builder = TotalsBuilder(
+            self._cells.numbers, self._cells.group_by, self.trend_step, not self._has_lines
+        )
         with np.errstate(all="ignore"):  # Scores near the largest float overflow, and then have no interval.
             for rows in self._parts():
-                if self._has_ids:
+                if self._has_lines:
                     rows = self._once_each(rows, builder)
                 builder.add(rows)
         return builder.finish()

@@ -84,10 +84,17 @@ class _Targets(NamedTuple):
 
 
 class TotalsBuilder:
-    """Takes rows a part at a time, each part with whole units. Its arrays have an item for each cell."""
+    """Takes rows a part at a time, each part with whole units. Its arrays have an item for each cell.
+
+    `names_bindings` says that each key's `evaluator` is its binding's name, which score lines do not record.
+    """
 
     def __init__(
-        self, cells: Iterable[Cell], group_by: Mapping[SeriesKey, tuple[str, ...]], trend_step: int
+        self,
+        cells: Iterable[Cell],
+        group_by: Mapping[SeriesKey, tuple[str, ...]],
+        trend_step: int,
+        names_bindings: bool,
     ) -> None:
         self._cells, self._trend_step = list(cells), trend_step
         self._series: dict[SeriesKey, SeriesTotals] = defaultdict(SeriesTotals)
@@ -97,9 +104,14 @@ class TotalsBuilder:
             series.has_scores |= cell.has_score and not cell.always
         succeeded = {cell.series for cell in self._cells if not cell.error}
         failed = {cell.series for cell in self._cells if cell.error}
-        self._error_series = {key: _error_series_of(key, failed, succeeded) for key in self._series}
-        self.bindings = np.array([hash(self._error_series[cell.series]) for cell in self._cells], np.int64)
-        """Equal for the scores and the errors of one task's evaluator."""
+        self._call_series = {
+            key: key._replace(name=key.evaluator) if names_bindings else _call_series(key, failed, succeeded)
+            for key in self._series
+        }
+        """For each series, the one that holds the errors of whole calls of its binding."""
+        error_series = (c.series if c.series in failed else self._call_series[c.series] for c in self._cells)
+        self.bindings = np.array(list(map(hash, error_series)), np.int64)
+        """Equal for a score and for the errors that it replaces when a retry succeeds."""
         self.always = np.array([cell.always for cell in self._cells], bool)
         self.failed = np.array([bool(cell.error) for cell in self._cells], bool)
         self._counts, self._weights = np.zeros(len(self._cells), np.int64), np.zeros(len(self._cells))
@@ -138,7 +150,8 @@ class TotalsBuilder:
         """An error counts against each score that its call would have given."""
         scores_of_errors = defaultdict(list)
         for key in dict.fromkeys(cell.series for cell in self._cells if not cell.error):
-            scores_of_errors[self._error_series[key]].append(key)
+            for with_errors in {key, self._call_series[key]}:
+                scores_of_errors[with_errors].append(key)
         columns = self._counts.tolist(), self._weights.tolist(), self._latest.tolist()
         for cell, count, weight, latest in zip(self._cells, *columns, strict=True):
             if not count:  # Each of its rows was a repeat.
@@ -222,11 +235,9 @@ def _sums_by(
     )
 
 
-def _error_series_of(key: SeriesKey, failed: set[SeriesKey], succeeded: set[SeriesKey]) -> SeriesKey:
-    """Errors are named for the task's evaluator, whose scores may be named NAME or EVALUATOR.NAME."""
-    if key in failed:
-        return key
-    if (renamed := key._replace(name=key.name.partition(".")[0])) in failed:
+def _call_series(key: SeriesKey, failed: set[SeriesKey], succeeded: set[SeriesKey]) -> SeriesKey:
+    """Infers the binding, after which a failed call is named. A renamed binding's scores are BINDING.NAME."""
+    if "." in key.name and (renamed := key._replace(name=key.name.partition(".")[0])) in failed:
         return renamed
     return own if (own := key._replace(name=key.evaluator)) not in succeeded else key
 
