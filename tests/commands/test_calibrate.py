@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from spanscore.analysis.human_labels import label_in
 from spanscore.commands.calibrate import Labelling, run_calibration
 from spanscore.commands.choice import Choice
 from spanscore.commands.pipeline import Listener
@@ -177,3 +178,8 @@ def test_the_command_fails_on_a_gate_and_on_rows_that_were_not_scored(tmp_path, 
         "no figure is named kapa; did you mean ka",
         "1 of 9 labelled rows were not scored, an",
     ]
+
+
+def test_long_numeric_labels_stay_apart():
+    cells = ["43211503", 43211507, 43211508.0, "1.0", 0.1 + 0.2]
+    assert list(map(label_in, cells)) == ["43211503", "43211507", "43211508", "1", "0.3"]

@@ -19,9 +19,14 @@ _DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?")
 def label_in(cell: Value) -> str | None:
     """A label without its case, spaces around it or a full stop. None for an empty cell."""
     if isinstance(cell, float):
-        return f"{cell:g}" if math.isfinite(cell) else None
+        return _number_text(cell) if math.isfinite(cell) else None
     text = "" if cell is None else " ".join(normalize("NFKC", str(cell)).split()).casefold().removesuffix(".")
-    return f"{number:g}" if (number := number_in(text)) is not None else text or None
+    return _number_text(number) if (number := number_in(text)) is not None else text or None
+
+
+def _number_text(number: float) -> str:
+    """A fraction loses its rounding noise. A whole number, which may be a category's code, loses nothing."""
+    return f"{number:.16g}" if number.is_integer() else f"{number:g}"
 
 
 def number_in(text: str) -> float | None:
