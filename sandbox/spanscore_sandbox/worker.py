@@ -55,7 +55,8 @@ class Worker:
         if "numpy.random" in sys.modules:
             sys.modules["numpy.random"].seed()  # Every fork inherits the template's state.
         if setup.isolation == "none":
-            self._secrets = {name: os.environ[name] for name in setup.env if name in os.environ}
+            given = [(name, os.environ[name]) for name in setup.env if name in os.environ]
+            self._secrets = dict(sorted(given, key=lambda item: -len(item[1])))  # One may contain another.
             self._finish = import_module("asyncio").new_event_loop().run_until_complete
             return
         if "asyncio" in sys.modules:
@@ -126,7 +127,10 @@ class Worker:
             first, line_break, rest = message.partition("\n")
             return f"{first} ({TO_CALL_OUT}){line_break}{rest}" if "_API_KEY" in first else message
         for name, value in self._secrets.items():
-            message = message.replace(value, f"${name}") if len(value) >= _SHORTEST_SECRET else message
+            if len(value) >= _SHORTEST_SECRET and value[:_SHORTEST_SECRET] in message:
+                message = message.replace(value, f"${name}")
+                for end in range(len(value), _SHORTEST_SECRET - 1, -1):  # A long message is cut with "…".
+                    message = message.replace(f"{value[:end]}…", f"${name}…")
         return message
 
     def run_batch(self, evaluator: BoundEvaluator) -> bytes:

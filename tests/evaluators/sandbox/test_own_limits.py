@@ -64,6 +64,19 @@ async def test_unjailed_it_calls_out_once_a_call_with_only_its_own_variables(ask
     assert [call.headers["authorization"] for call in provider.calls] == ["key-8675309"] * 2
 
 
+async def test_a_secret_is_masked_where_a_message_is_cut_or_another_secret_is_inside_it(
+    new_sandbox, source, monkeypatch
+):
+    monkeypatch.setenv("ACCOUNT", "acme-prod")
+    monkeypatch.setenv("TOKEN", "acme-prod:8675309-jenny")
+    code = "import os\ndef evaluate(output): raise ValueError('x' * output + os.environ['TOKEN'])"
+    unjailed = EvaluatorSandbox(isolation="none", env=["ACCOUNT", "TOKEN"])
+    evaluator = await (await new_sandbox()).load(source(code, sandbox=unjailed))
+    for (result,) in (await evaluator.evaluate(calls(0, 980))).outcomes:
+        assert "$TOKEN" in result.error.message
+        assert "8675309" not in result.error.message
+
+
 async def test_calls_that_wait_for_another_system_are_not_limited_by_the_cores(asks, provider):
     await asks.evaluate(calls("ask"))
     provider.default = Answer("1", held_until=(released := threading.Event()))
