@@ -30,7 +30,7 @@ def main(control_descriptor: str, setup_json: str) -> None:
     linux.die_with_parent()
     control = socket.socket(fileno=int(control_descriptor))
     setup = msgspec.json.decode(setup_json, type=Setup)
-    jail = _settle(setup)
+    jail = _preload_and_jail(setup)
     gc.freeze()  # Else each worker's collector would copy every shared page.
     with suppress(ConnectionError):
         os.write(control.fileno(), NUMBER.pack(0))
@@ -39,7 +39,7 @@ def main(control_descriptor: str, setup_json: str) -> None:
     os.kill(0, signal.SIGKILL)  # Workers too, where they cannot ask to die with their parent.
 
 
-def _settle(setup: Setup) -> Jail | NoJail | None:
+def _preload_and_jail(setup: Setup) -> Jail | NoJail | None:
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")  # The kernel kills these before the daemon.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

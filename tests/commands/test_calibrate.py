@@ -4,7 +4,7 @@ import pytest
 
 from spanscore.analysis.human_labels import label_in
 from spanscore.commands.calibrate import Labelling, run_calibration
-from spanscore.commands.choice import Choice
+from spanscore.commands.options import PlanOptions
 from spanscore.commands.pipeline import Listener
 from spanscore.util.errors import BadInput
 from tests.judges.teaching import cases, student_file
@@ -51,10 +51,10 @@ def write(tmp_path, provider):
 def calibrate(tmp_path, write):
     async def calibrate(pairs, *, notes=None, max_calls=100, labelling=None, **settings):
         write(pairs, **settings)
-        choice = Choice(tmp_path / "spanscore.yaml", evaluator="j", max_calls=max_calls)
+        options = PlanOptions(tmp_path / "spanscore.yaml", evaluator="j", max_calls=max_calls)
         listener = Listener() if notes is None else notes
         return await run_calibration(
-            tmp_path / "rows.csv", choice, Labelling("human", **labelling or {}), listener
+            tmp_path / "rows.csv", options, Labelling("human", **labelling or {}), listener
         )
 
     return calibrate
@@ -133,8 +133,8 @@ async def of_code(folder, pairs, notes=None, **labelling):
     """Of an evaluator whose label is the output itself."""
     (folder / "says.py").write_text("def evaluate(output): return {'label': output}")
     (folder / "rows.csv").write_text("output,human\n" + "\n".join(map(",".join, pairs)))
-    choice, listener = Choice(evaluator=str(folder / "says.py")), Listener() if notes is None else notes
-    return await run_calibration(folder / "rows.csv", choice, Labelling("human", **labelling), listener)
+    options, listener = PlanOptions(evaluator=str(folder / "says.py")), Listener() if notes is None else notes
+    return await run_calibration(folder / "rows.csv", options, Labelling("human", **labelling), listener)
 
 
 async def test_a_typo_beside_pass_and_fail_is_refused_and_a_synonym_is_not(tmp_path):

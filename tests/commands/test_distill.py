@@ -5,8 +5,8 @@ import pytest
 from rich.console import Console
 
 from spanscore.cli.display.calibration import distillation_of
-from spanscore.commands.choice import Choice
 from spanscore.commands.distill import run_distillation
+from spanscore.commands.options import PlanOptions
 from spanscore.commands.pipeline import Listener
 from spanscore.judges.student import load_student
 from spanscore.util.errors import BadInput
@@ -33,7 +33,7 @@ def configure(tmp_path, provider):
             "tasks": tasks,
         }
         (tmp_path / "spanscore.yaml").write_text(json.dumps(config))
-        return Choice(tmp_path / "spanscore.yaml")
+        return PlanOptions(tmp_path / "spanscore.yaml")
 
     return configure
 
@@ -42,11 +42,11 @@ def configure(tmp_path, provider):
 def distill(tmp_path, configure):
     async def distill(rows, column=None, max_calls=1000, **settings):
         (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        choice = Choice(
+        options = PlanOptions(
             configure(**{"student": "j.student"} | settings).path, evaluator="j", max_calls=max_calls
         )
         return await run_distillation(
-            tmp_path / "rows.jsonl", choice, column, tmp_path / "j.student", Listener()
+            tmp_path / "rows.jsonl", options, column, tmp_path / "j.student", Listener()
         )
 
     return distill
@@ -63,7 +63,7 @@ async def test_the_stated_figures_hold_on_other_rows(tmp_path, distill, provider
 
 
 async def test_only_the_models_verdicts_of_this_version_are_reused(distill, configure, provider):
-    async with (choice := configure()).open_plan(choice.read_config()) as plan:
+    async with (options := configure()).open_plan(options.read_config()) as plan:
         version = plan.bindings()[0].origin.version
     rows = [{"output": text, "label": label, "version": version} for text, label in cases(100)]
     for row, change in zip(rows, [{"version": "older"}] * 3 + [{"answered_by": "student"}] * 4, strict=False):

@@ -75,7 +75,7 @@ class SeriesTotals:
     """Of the scores labelled `pass`, and of those labelled `fail`. They show which way is better."""
 
 
-class _Targets(NamedTuple):
+class _Accumulators(NamedTuple):
     """The totals or sums that cells add to."""
 
     items: list[Any]
@@ -117,9 +117,11 @@ class TotalsBuilder:
         self._counts, self._weights = np.zeros(len(self._cells), np.int64), np.zeros(len(self._cells))
         self._latest = np.full(len(self._cells), -math.inf)
         self._label_scores = np.array([self._label_score(cell) for cell in self._cells], float)
-        self._wholes = self._targets(lambda _, series: series.whole)
-        self._groups = self._targets(lambda c, series: None if c.group is None else series.groups[c.group])
-        self._pass_and_fail = self._targets(
+        self._wholes = self._accumulators(lambda _, series: series.whole)
+        self._groups = self._accumulators(
+            lambda c, series: None if c.group is None else series.groups[c.group]
+        )
+        self._pass_and_fail = self._accumulators(
             lambda c, series: series.pass_and_fail[c.is_bad] if c.has_score and is_verdict(c.label) else None
         )
         self._has_few_groups = np.array(
@@ -180,11 +182,13 @@ class TotalsBuilder:
         """In a series with no numbers, `pass` stands for 1 and `fail` for 0."""
         return None if self._series[cell.series].has_scores or not is_verdict(cell.label) else not cell.is_bad
 
-    def _targets(self, of: Callable[[Cell, SeriesTotals], Any]) -> _Targets:
+    def _accumulators(self, of: Callable[[Cell, SeriesTotals], Any]) -> _Accumulators:
         chosen = [of(cell, self._series[cell.series]) for cell in self._cells]
         distinct = {id(target): target for target in chosen if target is not None}
         numbers = {key: number for number, key in enumerate(distinct)}
-        return _Targets(list(distinct.values()), np.array([numbers.get(id(t), -1) for t in chosen], np.int64))
+        return _Accumulators(
+            list(distinct.values()), np.array([numbers.get(id(t), -1) for t in chosen], np.int64)
+        )
 
 
 def _count(totals: Totals, cell: Cell, count: int, weight: float) -> None:

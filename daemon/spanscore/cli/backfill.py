@@ -17,7 +17,7 @@ from spanscore.cli.common import (
 
 if TYPE_CHECKING:
     from spanscore.commands.backfill.run import BackfillRequest
-    from spanscore.commands.choice import Choice
+    from spanscore.commands.options import PlanOptions
 
 
 def backfill(
@@ -42,15 +42,15 @@ def backfill(
 ) -> None:
     """Score a past range of the topics. After an interruption, the same command resumes."""
     from spanscore.commands.backfill.run import BackfillRequest
-    from spanscore.commands.choice import Choice
+    from spanscore.commands.options import PlanOptions
 
     with reporting_errors():
         request = BackfillRequest(since, until, limit, state)
-    choice = Choice(config, tasks or (), sampled=True, max_calls=0 if dry_run else max_calls)
-    run_async((_estimate if dry_run else _score)(choice, request))
+    options = PlanOptions(config, tasks or (), sampled=True, max_calls=0 if dry_run else max_calls)
+    run_async((_estimate if dry_run else _score)(options, request))
 
 
-async def _score(choice: "Choice", request: "BackfillRequest") -> None:
+async def _score(options: "PlanOptions", request: "BackfillRequest") -> None:
     from spanscore.cli.display.progress import ProgressBar
     from spanscore.cli.display.summary import summary_of
     from spanscore.cli.display.text import console, show
@@ -58,20 +58,20 @@ async def _score(choice: "Choice", request: "BackfillRequest") -> None:
     from spanscore.util.tuning import tune_for_throughput
 
     bar = ProgressBar("span")
-    async with open_backfill(choice, request, bar, delivers=True) as job:
+    async with open_backfill(options, request, bar, delivers=True) as job:
         tune_for_throughput()
         evaluation = await bar.during(job.run())
     show(console(), summary_of(evaluation))
     evaluation.raise_for_failures()
 
 
-async def _estimate(choice: "Choice", request: "BackfillRequest") -> None:
+async def _estimate(options: "PlanOptions", request: "BackfillRequest") -> None:
     from spanscore.cli.display.progress import ProgressBar
     from spanscore.commands.backfill.run import open_backfill
     from spanscore.util.wording import plural
 
     bar = ProgressBar("span")
-    async with open_backfill(choice, request, bar, delivers=False) as job:
+    async with open_backfill(options, request, bar, delivers=False) as job:
         estimate = await bar.during(job.estimate())
     about = "" if estimate.is_exact else "about "
     spans, records = plural(estimate.spans, "span"), plural(estimate.records, "record")

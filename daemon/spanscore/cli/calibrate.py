@@ -66,14 +66,16 @@ def calibrate(
     from spanscore.cli.display.progress import ProgressBar
     from spanscore.cli.display.text import console, show
     from spanscore.commands.calibrate import Labelling, run_calibration
-    from spanscore.commands.choice import Choice
+    from spanscore.commands.options import PlanOptions
 
     with reporting_errors():
         variables, values = pairs("--map", maps, str), pairs("--param", params, json_or_text)
         gates, limit = pairs("--fail-under", fail_under, float), UnscoredLimit(max_unscored)
-    choice = Choice(config, evaluator=evaluator, variables=variables, params=values, max_calls=max_calls)
+    options = PlanOptions(
+        config, evaluator=evaluator, variables=variables, params=values, max_calls=max_calls
+    )
     labelling, bar = Labelling(label, bad or (), score, may_guess=not gates), ProgressBar("row")
-    found = run_async(bar.during(run_calibration(dataset, choice, labelling, bar)))
+    found = run_async(bar.during(run_calibration(dataset, options, labelling, bar)))
     if shape is CalibrationFormat.JSON:
         sys.stdout.buffer.write(msgspec.json.encode(found) + b"\n")
     else:

@@ -34,11 +34,13 @@ def distill(
     from spanscore.cli.display.calibration import distillation_of
     from spanscore.cli.display.progress import ProgressBar
     from spanscore.cli.display.text import console, show
-    from spanscore.commands.choice import Choice
     from spanscore.commands.distill import run_distillation
+    from spanscore.commands.options import PlanOptions
 
     with reporting_errors():
-        choice = Choice(config, evaluator=evaluator, variables=pairs("--map", maps, str), max_calls=max_calls)
+        options = PlanOptions(
+            config, evaluator=evaluator, variables=pairs("--map", maps, str), max_calls=max_calls
+        )
     bar = ProgressBar("row")
-    done = run_async(bar.during(run_distillation(dataset, choice, label, output, bar)))
+    done = run_async(bar.during(run_distillation(dataset, options, label, output, bar)))
     show(console(), distillation_of(done, output))

@@ -27,8 +27,8 @@ from spanscore.cli.common import (
 
 if TYPE_CHECKING:
     from spanscore.analysis.gates import Gates
-    from spanscore.commands.choice import Choice
     from spanscore.commands.evaluate import Outputs
+    from spanscore.commands.options import PlanOptions
 
 _Pairs = list[str] | None
 
@@ -84,12 +84,12 @@ def evaluate(
 ) -> None:
     """Score OTLP files or datasets offline."""
     from spanscore.analysis.gates import Gates
-    from spanscore.commands.choice import Choice
     from spanscore.commands.evaluate import Outputs
+    from spanscore.commands.options import PlanOptions
 
     with reporting_errors():
         variables, values = pairs("--map", maps, str), pairs("--param", params, json_or_text)
-        choice = Choice(
+        options = PlanOptions(
             config, tasks or (), sampled, evaluator, variables, values, max_calls, traceback, debug
         )
         under, over = pairs("--fail-under", fail_under, float), pairs("--fail-over", fail_over, float)
@@ -103,14 +103,16 @@ def evaluate(
         )
         _run(
             paths,
-            choice,
+            options,
             outputs,
             Gates(under, over, max_unscored, fail_if_worse),
             shape is OutputFormat.JSONL,
         )
 
 
-def _run(paths: list[Path], choice: "Choice", outputs: "Outputs", gates: "Gates", streams: bool) -> None:
+def _run(
+    paths: list[Path], options: "PlanOptions", outputs: "Outputs", gates: "Gates", streams: bool
+) -> None:
     from spanscore.cli.display.progress import ProgressBar
     from spanscore.cli.display.summary import summary_of
     from spanscore.cli.display.text import console, show
@@ -121,10 +123,10 @@ def _run(paths: list[Path], choice: "Choice", outputs: "Outputs", gates: "Gates"
     inputs = Inputs(paths)
     tune_for_throughput()
     bar = ProgressBar(
-        "row" if inputs.are_rows else "span", hidden=choice.debug or (streams and sys.stdout.isatty())
+        "row" if inputs.are_rows else "span", hidden=options.debug or (streams and sys.stdout.isatty())
     )
-    evaluation = run_async(bar.during(run_evaluation(inputs, choice, outputs, gates, bar)))
+    evaluation = run_async(bar.during(run_evaluation(inputs, options, outputs, gates, bar)))
     sys.stdout.flush()
     high_is_bad = gates.over.keys() - gates.under.keys()
-    show(console(stderr=streams), summary_of(evaluation, high_is_bad, choice.traceback or choice.debug))
+    show(console(stderr=streams), summary_of(evaluation, high_is_bad, options.traceback or options.debug))
     end_with_gates(evaluation.failures, bool(gates.under or gates.over or gates.if_worse))

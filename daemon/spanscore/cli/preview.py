@@ -17,7 +17,7 @@ from spanscore.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from spanscore.commands.choice import Choice
+    from spanscore.commands.options import PlanOptions
 
 
 def preview(
@@ -42,37 +42,41 @@ def preview(
     ] = 3,
 ) -> None:
     """Show what each task matches, and why anything is skipped. Runs no evaluator."""
-    from spanscore.commands.choice import Choice
+    from spanscore.commands.options import PlanOptions
 
-    choice = Choice(config, tasks or (), sampled)
+    options = PlanOptions(config, tasks or (), sampled)
     if fields and wanted_id is not None:
         raise typer.BadParameter("give --fields or --id, not both")
     if wanted_id is not None:
-        run_async(_explain(choice, paths or [], records, wanted_id, shape is OutputFormat.JSONL))
+        run_async(_explain(options, paths or [], records, wanted_id, shape is OutputFormat.JSONL))
     elif fields:
-        run_async(_list_fields(choice, paths or [], records, shape is OutputFormat.JSONL))
+        run_async(_list_fields(options, paths or [], records, shape is OutputFormat.JSONL))
     else:
-        run_async(_preview(choice, paths or [], records, examples, shape is OutputFormat.JSONL))
+        run_async(_preview(options, paths or [], records, examples, shape is OutputFormat.JSONL))
 
 
-async def _preview(choice: "Choice", paths: list[Path], records: int, examples: int, streams: bool) -> None:
+async def _preview(
+    options: "PlanOptions", paths: list[Path], records: int, examples: int, streams: bool
+) -> None:
     from spanscore.cli.display.preview import preview_of
     from spanscore.cli.display.text import console, show
     from spanscore.commands.preview.run import preview_data
 
     report = await preview_data(
-        choice, paths, records, 0 if streams else examples, _write if streams else None
+        options, paths, records, 0 if streams else examples, _write if streams else None
     )
     sys.stdout.flush()
     show(console(stderr=streams), preview_of(report))
 
 
-async def _explain(choice: "Choice", paths: list[Path], records: int, wanted_id: str, streams: bool) -> None:
+async def _explain(
+    options: "PlanOptions", paths: list[Path], records: int, wanted_id: str, streams: bool
+) -> None:
     from spanscore.cli.display.preview import explanations_of
     from spanscore.cli.display.text import console, show
     from spanscore.commands.preview.run import explain_id
 
-    explanations = await explain_id(choice, paths, records, wanted_id)
+    explanations = await explain_id(options, paths, records, wanted_id)
     if streams:
         for explanation in explanations:
             _write(explanation)
@@ -80,12 +84,12 @@ async def _explain(choice: "Choice", paths: list[Path], records: int, wanted_id:
         show(console(), explanations_of(explanations))
 
 
-async def _list_fields(choice: "Choice", paths: list[Path], records: int, streams: bool) -> None:
+async def _list_fields(options: "PlanOptions", paths: list[Path], records: int, streams: bool) -> None:
     from spanscore.cli.display.preview import fields_of
     from spanscore.cli.display.text import console, show
     from spanscore.commands.preview.run import take_census
 
-    census = await take_census(choice, paths, records)
+    census = await take_census(options, paths, records)
     if streams:
         for field in census.report():
             _write(field)

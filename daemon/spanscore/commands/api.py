@@ -14,8 +14,8 @@ import structlog
 from spanscore.analysis.gates import Gates
 from spanscore.analysis.results import Evaluation
 from spanscore.analysis.score_lines import Score
-from spanscore.commands.choice import Choice
 from spanscore.commands.evaluate import Outputs, run_evaluation
+from spanscore.commands.options import PlanOptions
 from spanscore.commands.pipeline import Listener
 from spanscore.sources.inputs import Data, Inputs, PathLike
 from spanscore.sources.score_files import decode_scores
@@ -58,14 +58,14 @@ async def evaluate_async(
     scores: list[Score] = []
     names = [tasks] if isinstance(tasks, str) else tasks
     lone = None if evaluator is None else str(evaluator)
-    choice = Choice(
+    options = PlanOptions(
         _path(config), names, sampled, lone, variables or {}, params or {}, max_calls, traceback, debug
     )
     writers = [lambda lines: scores.extend(decode_scores(lines))] if keep_scores else []
     outputs = Outputs(send, _path(output), _path(compare), key, with_columns, writers)
     gates = Gates(fail_under or {}, fail_over or {}, max_unscored, fail_if_worse)
     with _logging_quietly():
-        evaluation = await run_evaluation(Inputs(data), choice, outputs, gates, _LoggingListener())
+        evaluation = await run_evaluation(Inputs(data), options, outputs, gates, _LoggingListener())
     evaluation.scores.extend(scores)
     return evaluation
 

@@ -18,7 +18,6 @@ from spanscore.analysis.agreement import (
 )
 from spanscore.analysis.estimates import Interval
 from spanscore.analysis.human_labels import LabelReader, label_in
-from spanscore.commands.choice import Choice
 from spanscore.commands.labelled_rows import (
     labels_in,
     read_rows,
@@ -27,6 +26,7 @@ from spanscore.commands.labelled_rows import (
     units_of,
     why_unscored,
 )
+from spanscore.commands.options import PlanOptions
 from spanscore.commands.pipeline import Listener
 from spanscore.judges.evaluator import Judge
 from spanscore.sources.exports import own_cell
@@ -89,15 +89,15 @@ class Labelling:
 
 
 async def run_calibration(
-    path: Path, choice: Choice, labelling: Labelling, listener: Listener
+    path: Path, options: PlanOptions, labelling: Labelling, listener: Listener
 ) -> Calibration:
     rows = read_rows(path, listener)
     labels = labels_in(rows, labelling.column)
-    async with choice.open_plan(choice.read_config(rows=True), rows=True) as plan:
+    async with options.open_plan(options.read_config(rows=True), rows=True) as plan:
         (binding,) = plan.bindings()
         reader = _reader_for(binding, labels, labelling)
         if isinstance(binding.evaluator, Judge) and not binding.evaluator.student:
-            require_calls(len(labels), choice.max_calls)
+            require_calls(len(labels), options.max_calls)
         outcomes = await score_rows(plan, list(labels), listener)
     results = _results_in(outcomes, labels, binding, labelling.score)
     unscored = [row for row in labels if row not in results]

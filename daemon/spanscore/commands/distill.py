@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from spanscore.analysis.human_labels import LabelReader, label_in
-from spanscore.commands.choice import Choice
 from spanscore.commands.labelled_rows import (
     labels_in,
     read_rows,
@@ -20,6 +19,7 @@ from spanscore.commands.labelled_rows import (
     units_of,
     why_unscored,
 )
+from spanscore.commands.options import PlanOptions
 from spanscore.commands.pipeline import Listener
 from spanscore.config.compile import mapping_of
 from spanscore.config.load import Config
@@ -54,16 +54,16 @@ class Distillation:
 
 
 async def run_distillation(
-    path: Path, choice: Choice, column: str | None, output: Path, listener: Listener
+    path: Path, options: PlanOptions, column: str | None, output: Path, listener: Listener
 ) -> Distillation:
     if not find_spec("sklearn"):
         raise BadInput("distill needs scikit-learn; install spanscore with its extra, as spanscore[distill]")
-    unpaid = replace(choice, max_calls=0)  # Needs no key.
-    config, name = unpaid.read_config(rows=True), str(choice.evaluator)
+    unpaid = replace(options, max_calls=0)  # Needs no key.
+    config, name = unpaid.read_config(rows=True), str(options.evaluator)
     settings = next(iter(config.settings.evaluators.values())).judge
     if not settings or settings.range:
         raise BadInput(f"a student stands in for a judge with choices, which {name} is not")
-    refuse_to_overwrite(output, filter(Path.exists, (path, choice.path)))
+    refuse_to_overwrite(output, filter(Path.exists, (path, options.path)))
     rows = read_rows(path, listener)
     async with unpaid.open_plan(_without_student(config), rows=True) as plan:
         (binding,) = plan.bindings()
@@ -80,8 +80,8 @@ async def run_distillation(
                 f"audits ask the model, so they stop the student if the model often differs from {column}"
             )
         else:
-            held = _already_judged(rows, _versions(choice, config, judge), reader, listener)
-            verdicts = held | await _judged([row for row in rows if row not in held], choice, listener)
+            held = _already_judged(rows, _versions(options, config, judge), reader, listener)
+            verdicts = held | await _judged([row for row in rows if row not in held], options, listener)
             sources = {"already in the dataset": len(held), "from new calls": len(verdicts) - len(held)}
         trained = _train(judge, {row: verdicts[row] for row in rows if row in verdicts}, texts, listener)
         file.write(msgspec.json.format(msgspec.json.encode(trained.file)) + b"\n")
@@ -122,7 +122,7 @@ def _from_column(rows: Sequence[Row], column: str, reader: LabelReader) -> dict[
     return verdicts
 
 
-def _versions(choice: Choice, config: Config, judge: Judge) -> set[str]:
+def _versions(options: PlanOptions, config: Config, judge: Judge) -> set[str]:
     """Those that this judge's scores have today, in any task, with its student or without."""
     name, signatures = judge.config.judge, [judge.signature]
     if (settings := config.settings.evaluators[name]).judge:
@@ -130,7 +130,7 @@ def _versions(choice: Choice, config: Config, judge: Judge) -> set[str]:
             signatures.append(load_judge(name, settings.judge, settings.params, judge.executor).signature)
     tasks = [*config.settings.tasks.values()]
     with suppress(BadInput):  # A config need have no task.
-        tasks += Choice(choice.config).read_config().settings.tasks.values()
+        tasks += PlanOptions(options.config).read_config().settings.tasks.values()
     uses = [use for task in tasks for use in task.evaluators if use.use == name]
     return {
         version_of(signature, mapping_of(use, config.settings)) for signature in signatures for use in uses
@@ -154,11 +154,11 @@ def _already_judged(
     return held
 
 
-async def _judged(rows: Sequence[Row], choice: Choice, listener: Listener) -> dict[Row, str]:
+async def _judged(rows: Sequence[Row], options: PlanOptions, listener: Listener) -> dict[Row, str]:
     if not rows:
         return {}
-    require_calls(len(rows), choice.max_calls)
-    async with choice.open_plan(_without_student(choice.read_config(rows=True)), rows=True) as plan:
+    require_calls(len(rows), options.max_calls)
+    async with options.open_plan(_without_student(options.read_config(rows=True)), rows=True) as plan:
         outcomes = await score_rows(plan, rows, listener)
     verdicts = {row: r.label for row in rows for r in outcomes.get(row.number, ()) if r.label is not None}
     if failed := [row for row in rows if row not in verdicts]:

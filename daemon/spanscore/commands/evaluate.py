@@ -11,7 +11,7 @@ from spanscore.analysis.comparison import Comparison
 from spanscore.analysis.gates import Gates
 from spanscore.analysis.results import Evaluation, Summary
 from spanscore.analysis.summaries import Summaries, meaning_of, where
-from spanscore.commands.choice import Choice
+from spanscore.commands.options import PlanOptions
 from spanscore.commands.pipeline import Listener, Pipeline, Results, has_sinks, open_sinks
 from spanscore.commands.replay import Replay
 from spanscore.config.load import Config
@@ -46,13 +46,13 @@ class Outputs:
 
 
 async def run_evaluation(
-    inputs: Inputs, choice: Choice, outputs: Outputs, gates: Gates, listener: Listener
+    inputs: Inputs, options: PlanOptions, outputs: Outputs, gates: Gates, listener: Listener
 ) -> Evaluation:
     if gates.if_worse and not outputs.compare:
         raise BadInput("--fail-if-worse needs an earlier run; add --compare FILE")
     if outputs.with_columns and not inputs.are_rows:
         raise BadInput("--with-columns goes with a dataset; for spans, `spanscore export` writes their text")
-    config = _read_config(choice, outputs.send, inputs.are_rows)
+    config = _read_config(options, outputs.send, inputs.are_rows)
     async with AsyncExitStack() as stack:
         writers, comparison, deliver = list(outputs.writers), None, None
         if outputs.output:
@@ -64,7 +64,7 @@ async def run_evaluation(
             writers.append(lambda lines: comparison.add(decode_scores(lines), config.settings.tasks))
         if outputs.send:
             deliver = await stack.enter_async_context(open_sinks(config.settings, listener))
-        plan = await stack.enter_async_context(choice.open_plan(config, rows=inputs.are_rows, inputs=inputs))
+        plan = await stack.enter_async_context(options.open_plan(config, rows=inputs.are_rows, inputs=inputs))
         run = stack.enter_context(
             closing(_EvalRun(plan, config.settings.windows, outputs, writers, listener))
         )
@@ -75,16 +75,16 @@ async def run_evaluation(
         spans=run.replay.spans,
         rows=run.replay.rows,
         passed_over=dict(run.replay.passed_over + inputs.passed_over),
-        failures=gates.failures(summaries, calls_judges=bool(choice.max_calls)),
+        failures=gates.failures(summaries, calls_judges=bool(options.max_calls)),
     )
 
 
-def _read_config(choice: Choice, send: bool, rows: bool) -> Config:
-    config = choice.read_config(needs=("sinks",) if send else (), rows=rows)
+def _read_config(options: PlanOptions, send: bool, rows: bool) -> Config:
+    config = options.read_config(needs=("sinks",) if send else (), rows=rows)
     if send and not has_sinks(config.settings):
         raise config.refuse(("sinks",), "--send needs a sink; add one, such as `sinks: {otlp: {}}`")
     if send and (sink := config.settings.sinks.kafka) and not sink.cluster:
-        return choice.read_config(needs=("sinks", "kafka"), rows=rows)
+        return options.read_config(needs=("sinks", "kafka"), rows=rows)
     return config
 
 

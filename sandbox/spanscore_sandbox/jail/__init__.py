@@ -60,12 +60,12 @@ _CANARIES: dict[str, Callable[[], object]] = {
 
 
 def _prove(canaries: dict[str, Callable[[], object]]) -> None:
-    for deed, attempt in canaries.items():
+    for action, attempt in canaries.items():
         try:
             attempt()
         except PermissionError:
             continue
-        raise NoJail(f"a jailed process could still {deed}")
+        raise NoJail(f"a jailed process could still {action}")
 
 
 def main() -> None:

@@ -27,8 +27,8 @@ _NEVER = {
     "os.truncate os.utime os.setxattr os.removexattr os.chdir sqlite3.connect",
     "changing a limit": "resource.setrlimit resource.prlimit",
 }
-_DEEDS = {event: deed for deed, events in _NEVER.items() for event in events.split()}
-_WATCHED = frozenset({*_DEEDS, "open", "os.listdir", "os.scandir"})
+_ACTIONS = {event: action for action, events in _NEVER.items() for event in events.split()}
+_WATCHED = frozenset({*_ACTIONS, "open", "os.listdir", "os.scandir"})
 
 
 def install(libraries: Iterable[str], folders: Iterable[str], may_open: bool, has_packages: bool) -> None:
@@ -39,11 +39,11 @@ def install(libraries: Iterable[str], folders: Iterable[str], may_open: bool, ha
             return
         if event in ("open", "os.mkdir") and _in_home(arguments[0]):
             raise RefusedMissingFile(f"file access is not allowed: {arguments[0]}; an evaluator has no home")
-        if event in _DEEDS:
-            deed = _DEEDS[event]
-            if has_packages and (deed == "loading native code" or is_importing()):
+        if event in _ACTIONS:
+            action = _ACTIONS[event]
+            if has_packages and (action == "loading native code" or is_importing()):
                 return
-            refuse(f"{deed} is not allowed ({event}){_detail(deed, arguments)}")
+            refuse(f"{action} is not allowed ({event}){_detail(action, arguments)}")
         if isinstance(arguments[0], int):  # A descriptor, which was checked when it was opened.
             return
         if (path := os.fsdecode(arguments[0] or ".")) == os.devnull:
@@ -69,10 +69,10 @@ def _in_home(path: object) -> bool:
     return isinstance(path, str | os.PathLike) and os.fsdecode(path).startswith(HOME)
 
 
-def _detail(deed: str, arguments: tuple[Any, ...]) -> str:
-    if deed == "network access":
+def _detail(action: str, arguments: tuple[Any, ...]) -> str:
+    if action == "network access":
         return f"; {TO_CALL_OUT}"
-    return f": {arguments[0]}" if deed in ("changing files", "loading native code") else ""
+    return f": {arguments[0]}" if action in ("changing files", "loading native code") else ""
 
 
 def _within(folders: Iterable[str]) -> Callable[[str], bool]:

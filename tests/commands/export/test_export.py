@@ -9,9 +9,9 @@ from confluent_kafka import Producer
 from spanscore import BadInput, Failed, evaluate_async
 from spanscore.analysis.score_lines import Score
 from spanscore.commands.calibrate import Labelling, run_calibration
-from spanscore.commands.choice import Choice
 from spanscore.commands.export.run import export_cases
 from spanscore.commands.export.sample import SampleRequest, ScoreSample
+from spanscore.commands.options import PlanOptions
 from spanscore.commands.pipeline import Listener
 from spanscore.commands.score_source import ScoreSource
 from spanscore.sources import topics
@@ -131,7 +131,7 @@ async def test_calibrate_gives_the_evaluator_the_item_that_was_scored(folder):
     )
     await export(folder, "echo", "random")
     found = await run_calibration(
-        folder / "cases.csv", Choice(evaluator="echo"), Labelling("score"), Listener()
+        folder / "cases.csv", PlanOptions(evaluator="echo"), Labelling("score"), Listener()
     )
     assert (found.count, found.agreement) == (2, 1)
 

@@ -3,7 +3,7 @@ import json
 import msgspec
 import pytest
 
-from spanscore.commands.preview import Report, preview_payloads
+from spanscore.commands.preview import PreviewReport, preview_payloads
 from spanscore.commands.preview.fields import Census
 from spanscore.config.compile import compile_plan
 from spanscore.tasks.paths import parse_path
@@ -59,7 +59,7 @@ def test_the_funnel_accounts_for_every_span(tmp_path):
     assert skipped.skipped.reason == "missing_variable"
     assert "text has no value at output" in skipped.skipped.detail
     assert task.hints == binding.hints == []
-    assert msgspec.json.decode(msgspec.json.encode(report), type=Report) == report
+    assert msgspec.json.decode(msgspec.json.encode(report), type=PreviewReport) == report
 
 
 def test_sampling_is_ignored_unless_asked_for(tmp_path):

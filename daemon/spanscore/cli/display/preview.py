@@ -16,13 +16,13 @@ from spanscore.commands.preview.report import (
     FieldReport,
     Hint,
     Match,
-    Report,
+    PreviewReport,
     TaskReport,
 )
 from spanscore.util.wording import plural, printable
 
 
-def preview_of(report: Report) -> Group:
+def preview_of(report: PreviewReport) -> Group:
     parts: list[RenderableType] = [read_in_words(report.spans, report.rows, report.passed_over)]
     for task in report.tasks:
         parts += ["", plain(task.name, "bold"), indented(_task(task)), *_to_paste(task.hints)]

@@ -16,7 +16,7 @@ from spanscore.analysis.summaries import Summaries
 from spanscore.commands.backfill.bookmark import Bookmark, StoredPeriod, StoredRange, digest_of, read_bookmark
 from spanscore.commands.backfill.estimate import WorkEstimate, estimate_work, title_of
 from spanscore.commands.backfill.reading import RangeReplay
-from spanscore.commands.choice import Choice
+from spanscore.commands.options import PlanOptions
 from spanscore.commands.pipeline import Listener, Pipeline, Results, has_sinks, open_sinks
 from spanscore.commands.replay import Replay
 from spanscore.config.load import Config
@@ -163,9 +163,9 @@ def _stored(ranges: list[OffsetRange]) -> list[StoredRange]:
 
 @asynccontextmanager
 async def open_backfill(
-    choice: Choice, request: BackfillRequest, listener: Listener, *, delivers: bool
+    options: PlanOptions, request: BackfillRequest, listener: Listener, *, delivers: bool
 ) -> AsyncIterator[Backfill]:
-    config = choice.read_config(needs=("kafka", "sinks") if delivers else ("kafka",))
+    config = options.read_config(needs=("kafka", "sinks") if delivers else ("kafka",))
     kafka = config.kafka()
-    async with choice.open_plan(config) as plan, open_topics(kafka, topics_for(plan, kafka)) as topics:
+    async with options.open_plan(config) as plan, open_topics(kafka, topics_for(plan, kafka)) as topics:
         yield Backfill(config, plan, request, topics, listener)

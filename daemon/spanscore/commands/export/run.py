@@ -8,9 +8,9 @@ from typing import BinaryIO, TypeAlias
 import msgspec
 
 from spanscore.analysis.score_lines import Score
-from spanscore.commands.choice import Choice
 from spanscore.commands.export.rebuild import RebuiltCase, rebuild_cases
 from spanscore.commands.export.sample import SampleRequest, ScoreSample
+from spanscore.commands.options import PlanOptions
 from spanscore.commands.replay import unsampled
 from spanscore.commands.score_source import ScoreSource
 from spanscore.evaluators.sandbox import Sandbox
@@ -46,10 +46,10 @@ async def export_cases(
         sample.add(batch)
     scores = sample.chosen(noted)
     refuse_to_overwrite(output, [*source.files, *(inputs.files if inputs else ())])
-    choice = Choice(source.config, [scores[0].task])
-    config = choice.read_config(needs=() if inputs else ("kafka",))
+    options = PlanOptions(source.config, [scores[0].task])
+    config = options.read_config(needs=() if inputs else ("kafka",))
     async with Sandbox(config.settings.sandbox) as sandbox:  # Evaluators are loaded to learn their variables.
-        plan = _taking_everything(await choice.configured_plan(config, sandbox, inputs=inputs))
+        plan = _taking_everything(await options.configured_plan(config, sandbox, inputs=inputs))
     binding = _binding_of(scores[0], plan, noted)
     with replacing(output) as file:
         cases = await rebuild_cases(scores, binding, plan, config, inputs, noted)

@@ -23,7 +23,7 @@ _VALUES_SHOWN = 6
 _VALUE_WIDTH = 40
 
 
-def watched(task: Task, matches: Callable[[Subject], bool]) -> Task:
+def with_filter(task: Task, matches: Callable[[Subject], bool]) -> Task:
     """The task with another test in place of its filter."""
     whole = task.filter or parse_filter("TRUE")
     return replace(task, filter=replace(whole, matches=matches, on_resource=None, on_rest=matches))

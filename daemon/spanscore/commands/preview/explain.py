@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
-from spanscore.commands.preview.conditions import failed_conditions, watched
+from spanscore.commands.preview.conditions import failed_conditions, with_filter
 from spanscore.commands.preview.previewer import batches_of
 from spanscore.commands.preview.report import Explanation
 from spanscore.commands.replay import Replay, for_logs, unsampled
@@ -46,7 +46,7 @@ class Explainer:
         self._why_no_session: str | None = None
         pairs = zip(plan.tasks, unsampled(plan).tasks, strict=True)
         plan = replace(
-            plan, tasks=tuple(watched(whole, partial(self._see_span, task)) for task, whole in pairs)
+            plan, tasks=tuple(with_filter(whole, partial(self._see_span, task)) for task, whole in pairs)
         )
         self.replay = Replay(
             plan, StoredWindows(plan, windows.rules, None, self._see_window, keeps_spans=True)

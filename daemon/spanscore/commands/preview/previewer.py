@@ -8,8 +8,8 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from spanscore.commands.preview.bindings import BindingProbe, SpendProbe
-from spanscore.commands.preview.conditions import FilterProbe, watched
-from spanscore.commands.preview.report import BindingReport, Hint, Match, Report, TaskReport
+from spanscore.commands.preview.conditions import FilterProbe, with_filter
+from spanscore.commands.preview.report import BindingReport, Hint, Match, PreviewReport, TaskReport
 from spanscore.commands.preview.suggestions import FieldFinder
 from spanscore.commands.replay import Replay, for_logs, unsampled
 from spanscore.config.windows import Windows
@@ -47,7 +47,7 @@ def preview_payloads(
     keep: int = KEEP,
     windows: Windows | None = None,
     logs: Sequence[bytes] = (),
-) -> Report:
+) -> PreviewReport:
     """Each binding keeps `keep` matches that are ready, and as many that are skipped."""
     with closing(
         Previewer(for_logs(plan, bool(logs)), windows or Windows(), keep, sampled=sampled)
@@ -86,22 +86,22 @@ class Previewer:
         self._filters = {task: FilterProbe(task.filter) for task in plan.tasks if task.filter}
         self._traces = TraceProbe()
         tasks = (
-            watched(task, self._filters[task].observe) if task.filter and task.scope == "span" else task
+            with_filter(task, self._filters[task].observe) if task.filter and task.scope == "span" else task
             for task in plan.tasks
         )
         plan = dataclasses.replace(plan, tasks=tuple(tasks))
-        self.replay = Replay(plan, StoredWindows(plan, windows.rules, self._observer, self._see_window))
+        self.replay = Replay(plan, StoredWindows(plan, windows.rules, self._see_match, self._see_window))
         self.close = self.replay.close
 
     def add(self, batch: InputBatch) -> None:
-        self._weigh(self.replay.add(batch))
+        self._count_spend(self.replay.add(batch))
 
-    def report(self) -> Report:
+    def report(self) -> PreviewReport:
         """Ends the preview, since only now are its traces and sessions whole."""
         replay = self.replay
         for work in replay.finish():
-            self._weigh(work)
-        return Report(
+            self._count_spend(work)
+        return PreviewReport(
             replay.spans, replay.rows, dict(replay.passed_over), list(map(self._report_on, self._plan.tasks))
         )
 
@@ -112,7 +112,7 @@ class Previewer:
             if task.scope == scope:
                 probe.observe(subject)
 
-    def _weigh(self, work: Iterable[Calls]) -> None:
+    def _count_spend(self, work: Iterable[Calls]) -> None:
         for calls in work:
             if probe := self._spending.get(calls.binding):
                 probe.observe(calls)
@@ -121,7 +121,7 @@ class Previewer:
         spend = self._spending[binding].report() if binding in self._spending else None
         return replace(self._bindings[binding].report(), spend=spend)
 
-    def _observer(self, binding: Binding, subject: Subject, filled: Arguments | Variable) -> None:
+    def _see_match(self, binding: Binding, subject: Subject, filled: Arguments | Variable) -> None:
         match = self._bindings[binding].observe(subject, filled)
         if self._on_match:
             self._on_match(match)

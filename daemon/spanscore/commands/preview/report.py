@@ -112,7 +112,7 @@ class TaskReport(Struct, frozen=True):
     hints: list[Hint]
 
 
-class Report(Struct, frozen=True):
+class PreviewReport(Struct, frozen=True):
     spans: int
     rows: int
     passed_over: dict[str, int]

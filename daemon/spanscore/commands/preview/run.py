@@ -7,12 +7,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from spanscore.commands.choice import Choice
-from spanscore.commands.preview.conditions import watched
+from spanscore.commands.options import PlanOptions
+from spanscore.commands.preview.conditions import with_filter
 from spanscore.commands.preview.explain import Explainer
 from spanscore.commands.preview.fields import Census
 from spanscore.commands.preview.previewer import Previewer
-from spanscore.commands.preview.report import Explanation, Match, Report
+from spanscore.commands.preview.report import Explanation, Match, PreviewReport
 from spanscore.commands.replay import Replay, for_logs
 from spanscore.config.fields import field_rules
 from spanscore.config.kafka import Kafka
@@ -30,19 +30,23 @@ from spanscore.windows.stored import StoredWindows
 
 
 async def preview_data(
-    choice: Choice, paths: Sequence[Path], records: int, keep: int, on_match: Callable[[Match], None] | None
-) -> Report:
-    source, plan, windows = await _open(choice, paths, records)
-    with closing(Previewer(plan, windows, keep, on_match, sampled=choice.sampled)) as previewer:
+    options: PlanOptions,
+    paths: Sequence[Path],
+    records: int,
+    keep: int,
+    on_match: Callable[[Match], None] | None,
+) -> PreviewReport:
+    source, plan, windows = await _open(options, paths, records)
+    with closing(Previewer(plan, windows, keep, on_match, sampled=options.sampled)) as previewer:
         await _feed(source, previewer.add)
         report = previewer.report()
     return replace(report, passed_over=report.passed_over | source.passed_over)
 
 
 async def explain_id(
-    choice: Choice, paths: Sequence[Path], records: int, wanted_id: str
+    options: PlanOptions, paths: Sequence[Path], records: int, wanted_id: str
 ) -> list[Explanation]:
-    source, plan, windows = await _open(choice, paths, records)
+    source, plan, windows = await _open(options, paths, records)
     if source.are_rows:
         raise BadInput("--id names a trace or a span, and a dataset has only rows")
     with closing(Explainer(plan, windows, wanted_id)) as explainer:
@@ -56,10 +60,10 @@ async def explain_id(
     return explanations
 
 
-async def take_census(choice: Choice, paths: Sequence[Path], records: int) -> Census:
+async def take_census(options: PlanOptions, paths: Sequence[Path], records: int) -> Census:
     """Files need no config, so that the paths can be looked up before a task is written."""
     unused = ["sinks", "providers", *(["kafka"] if paths else [])]
-    config = load_config(choice.path, unused=unused) if not paths or choice.path.exists() else None
+    config = load_config(options.path, unused=unused) if not paths or options.path.exists() else None
     source = _Recent(config.kafka(), records) if config and not paths else Inputs(paths)
     census = Census()
 
@@ -69,7 +73,7 @@ async def take_census(choice: Choice, paths: Sequence[Path], records: int) -> Ce
 
     # A task that reads content, so that spans come as tasks get them: once each, and with their logs.
     task = Task("fields", "span", Sampler(1), parse_filter("output IS NULL"), None, False, (), ())
-    plan = Plan((watched(task, count),), {}, field_rules(config.settings.fields) if config else ())
+    plan = Plan((with_filter(task, count),), {}, field_rules(config.settings.fields) if config else ())
     plan = for_logs(plan, source.has_logs)
     with closing(Replay(plan, StoredWindows(plan, Windows().rules))) as replay:
         await _feed(source, replay.add)
@@ -78,14 +82,14 @@ async def take_census(choice: Choice, paths: Sequence[Path], records: int) -> Ce
 
 
 async def _open(
-    choice: Choice, paths: Sequence[Path], records: int
+    options: PlanOptions, paths: Sequence[Path], records: int
 ) -> tuple["Inputs | _Recent", Plan, Windows]:
-    config = choice.read_config(needs=() if paths else ("kafka",))
+    config = options.read_config(needs=() if paths else ("kafka",))
     inputs = Inputs(paths) if paths else None
     source = inputs or _Recent(config.kafka(), records)
     # Evaluators are loaded only to learn their variables.
     async with Sandbox(config.settings.sandbox) as sandbox:
-        plan = await choice.configured_plan(config, sandbox, rows=source.are_rows, inputs=inputs)
+        plan = await options.configured_plan(config, sandbox, rows=source.are_rows, inputs=inputs)
     return source, plan, config.settings.windows
 
 

@@ -26,7 +26,7 @@ _DAEMON_ONLY = frozenset({"kafka", "sinks", "server", "page", "providers"})
 
 
 @dataclass(frozen=True)
-class Choice:
+class PlanOptions:
     config: Path | None = None
     tasks: Sequence[str] = ()
     """No names means every task."""
