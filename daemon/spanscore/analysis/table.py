@@ -1,4 +1,4 @@
-"""Collects any number of scores in flat memory, and has them added up with each id once.
+"""Collects any number of scores in flat memory, and adds them up, counting each id once.
 
 Each score becomes a few numbers. Those are sorted by unit into parts of a temporary file, so that a part
 holds whole units with all their repeats, and can be added up alone.
@@ -21,7 +21,7 @@ from spanscore.analysis.totals import Cell, SeriesKey, SeriesTotals, TotalsBuild
 from spanscore.tasks.quality import Quality
 from spanscore.util.errors import Failed
 
-OTHER_GROUPS, OTHER_LABELS = "other", "(others)"
+_OTHER_GROUPS, _OTHER_LABELS = "other", "(others)"
 
 _MOST_GROUPS, _MOST_LABELS, _MOST_SERIES = 1000, 200, 10_000
 _PART_ROWS = 2**16
@@ -44,13 +44,12 @@ _Rows: TypeAlias = NDArray[np.void]
 
 
 class ScoreTable:
-    """Close it to free its file. `kept_groups` are never folded into `other`."""
+    """Scores to add up. Close it to free its temporary file. `kept_groups` never fold into `other`."""
 
     def __init__(self, kept_groups: Iterable[str] = ()) -> None:
         self.repeats = 0
         self.first, self.last = math.inf, -math.inf
         """The times of the earliest and the latest score, in epoch seconds."""
-        self.trend_step = 0
         self._cells = _Cells(frozenset(kept_groups))
         self._waiting: list[_Rows] = []
         self._file: IO[bytes] | None = None
@@ -108,13 +107,12 @@ class ScoreTable:
         return rows
 
     def totals(self, *, with_trends: bool = False) -> dict[SeriesKey, SeriesTotals]:
+        step = 0
         if with_trends and self.first <= self.last:
             least = (self.last - self.first) / _MOST_TREND_POINTS
             week = _TREND_STEPS[-1]
-            self.trend_step = next((s for s in _TREND_STEPS if s >= least), week * math.ceil(least / week))
-        builder = TotalsBuilder(
-            self._cells.numbers, self._cells.group_by, self.trend_step, not self._has_lines
-        )
+            step = next((s for s in _TREND_STEPS if s >= least), week * math.ceil(least / week))
+        builder = TotalsBuilder(self._cells.numbers, self._cells.group_by, step, not self._has_lines)
         with np.errstate(all="ignore"):  # Scores near the largest float overflow, and then have no interval.
             for rows in self._parts():
                 if self._has_lines:
@@ -127,7 +125,7 @@ class ScoreTable:
             self._file.close()
 
     def _once_each(self, rows: _Rows, builder: TotalsBuilder) -> _Rows:
-        """Of a repeated id the highest rate counts, and a failure does not where a retry succeeded."""
+        """Keeps one row for each id, that with the highest rate, and drops failures that a retry mended."""
         order = np.lexsort((rows["rate"], ~builder.always[rows["cell"]], rows["id"]))
         ids = rows["id"][order]
         once: _Rows = rows[order[np.append(ids[1:] != ids[:-1], True)]]
@@ -189,7 +187,7 @@ class _Cells(dict[Any, int]):
         has_group = group in self._kept_groups or _admits(groups, group, _MOST_GROUPS)
         has_label = is_verdict(label) or _admits(labels, label, _MOST_LABELS)
         cell = Cell(
-            series, group if has_group else OTHER_GROUPS, label if has_label else OTHER_LABELS, *kind[3:]
+            series, group if has_group else _OTHER_GROUPS, label if has_label else _OTHER_LABELS, *kind[3:]
         )
         number = self.numbers.setdefault(cell, len(self.numbers))
         if has_group and has_label:

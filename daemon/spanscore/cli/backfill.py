@@ -5,15 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spanscore.cli.common import (
-    DEFAULT_CONFIG,
-    DEFAULT_MAX_CALLS,
-    ConfigOption,
-    MaxCallsOption,
-    TasksOption,
-    reporting_errors,
-    run_async,
-)
+from spanscore.cli.common import ConfigOption, MaxCallsOption, TasksOption, reporting_errors, run_async
+from spanscore.commands.defaults import DEFAULT_CONFIG, DEFAULT_MAX_CALLS
 
 if TYPE_CHECKING:
     from spanscore.commands.backfill.run import BackfillRequest

@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from spanscore.cli.common import (
-    DEFAULT_MAX_CALLS,
     MapOption,
     MaxCallsOption,
     OptionalConfigOption,
@@ -19,7 +18,9 @@ from spanscore.cli.common import (
     pairs,
     reporting_errors,
     run_async,
+    write_json,
 )
+from spanscore.commands.defaults import DEFAULT_MAX_CALLS
 
 
 class CalibrationFormat(StrEnum):
@@ -59,8 +60,6 @@ def calibrate(
     max_calls: MaxCallsOption = DEFAULT_MAX_CALLS,
 ) -> None:
     """Measure how far an evaluator agrees with people's labels."""
-    import msgspec
-
     from spanscore.analysis.gates import UnscoredLimit
     from spanscore.cli.display.calibration import calibration_of
     from spanscore.cli.display.progress import ProgressBar
@@ -77,7 +76,7 @@ def calibrate(
     labelling, bar = Labelling(label, bad or (), score, may_guess=not gates), ProgressBar("row")
     found = run_async(bar.during(run_calibration(dataset, options, labelling, bar)))
     if shape is CalibrationFormat.JSON:
-        sys.stdout.buffer.write(msgspec.json.encode(found) + b"\n")
+        write_json(found)
     else:
         show(console(), calibration_of(found))
     sys.stdout.flush()

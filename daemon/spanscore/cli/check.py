@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spanscore.cli.common import DEFAULT_CONFIG, DEFAULT_MAX_CALLS, ConfigOption, MaxCallsOption, run_async
+from spanscore.cli.common import ConfigOption, MaxCallsOption, run_async
+from spanscore.commands.defaults import DEFAULT_CONFIG, DEFAULT_MAX_CALLS
 from spanscore.util.errors import Failed
 from spanscore.util.wording import printable
 

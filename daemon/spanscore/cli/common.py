@@ -1,6 +1,7 @@
 """What the commands share: options, exit statuses and the way they end."""
 
 import json
+import sys
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
@@ -18,11 +19,9 @@ FAILED = 1
 BAD_INPUT = 2
 
 ConfigOption = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The config file.")]
-DEFAULT_CONFIG = Path("spanscore.yaml")
 MaxCallsOption = Annotated[
     int, typer.Option("--max-calls", min=0, metavar="N", help="The most calls that LLM judges may make.")
 ]
-DEFAULT_MAX_CALLS = 100
 SendOption = Annotated[bool, typer.Option("--send", help="Deliver the scores to the config's sinks too.")]
 
 
@@ -103,7 +102,15 @@ ParamOption = Annotated[
 ]
 
 
+def write_json(value: object) -> None:
+    """Writes it to stdout as one line."""
+    import msgspec
+
+    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+
+
 def pairs(option: str, written: list[str] | None, parse: Callable[[str], _T]) -> dict[str, _T]:
+    """Reads a repeated option that is written NAME=VALUE."""
     examples = {"--map": "output=answer", "--param": "ignore_case=true"}
     found = {}
     for pair in written or ():

@@ -6,14 +6,8 @@ from typing import Annotated
 
 import typer
 
-from spanscore.cli.common import (
-    DEFAULT_CONFIG,
-    DEFAULT_MAX_CALLS,
-    ConfigOption,
-    MaxCallsOption,
-    SendOption,
-    run_async,
-)
+from spanscore.cli.common import ConfigOption, MaxCallsOption, SendOption, run_async
+from spanscore.commands.defaults import DEFAULT_CONFIG, DEFAULT_MAX_CALLS
 
 PortOption = Annotated[
     int, typer.Option(min=0, max=65535, metavar="PORT", help="The receiver's port. 0 picks a free one.")

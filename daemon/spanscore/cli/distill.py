@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from spanscore.cli.common import (
-    DEFAULT_MAX_CALLS,
     MapOption,
     MaxCallsOption,
     OptionalConfigOption,
@@ -15,6 +14,7 @@ from spanscore.cli.common import (
     reporting_errors,
     run_async,
 )
+from spanscore.commands.defaults import DEFAULT_MAX_CALLS
 
 
 def distill(

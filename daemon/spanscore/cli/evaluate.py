@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from spanscore.cli.common import (
-    DEFAULT_MAX_CALLS,
     FormatOption,
     MapOption,
     MaxCallsOption,
@@ -24,6 +23,7 @@ from spanscore.cli.common import (
     reporting_errors,
     run_async,
 )
+from spanscore.commands.defaults import DEFAULT_MAX_CALLS
 
 if TYPE_CHECKING:
     from spanscore.analysis.gates import Gates

@@ -4,7 +4,8 @@ import os
 
 import typer
 
-from spanscore.cli.common import DEFAULT_CONFIG, ConfigOption, reporting_errors
+from spanscore.cli.common import ConfigOption, reporting_errors
+from spanscore.commands.defaults import CONNECTION_SECTIONS, DEFAULT_CONFIG
 from spanscore.util.errors import Failed
 from spanscore.util.wording import printable
 
@@ -15,7 +16,7 @@ def install(config: ConfigOption = DEFAULT_CONFIG) -> None:
     from spanscore.evaluators.installing import CannotInstall, installs_for
 
     with reporting_errors():
-        installs = installs_for(load_config(config, unused=["kafka", "sinks", "providers", "server", "page"]))
+        installs = installs_for(load_config(config, unused=CONNECTION_SECTIONS))
         if not installs:
             typer.echo("Nothing to install: no evaluator needs a package, nltk data or a model.")
         failures = []

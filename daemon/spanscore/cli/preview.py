@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from spanscore.cli.common import (
-    DEFAULT_CONFIG,
     ConfigOption,
     FormatOption,
     OutputFormat,
     SampledOption,
     TasksOption,
     run_async,
+    write_json,
 )
+from spanscore.commands.defaults import DEFAULT_CONFIG
 
 if TYPE_CHECKING:
     from spanscore.commands.options import PlanOptions
@@ -47,12 +48,13 @@ def preview(
     options = PlanOptions(config, tasks or (), sampled)
     if fields and wanted_id is not None:
         raise typer.BadParameter("give --fields or --id, not both")
+    streams = shape is OutputFormat.JSONL
     if wanted_id is not None:
-        run_async(_explain(options, paths or [], records, wanted_id, shape is OutputFormat.JSONL))
+        run_async(_explain(options, paths or [], records, wanted_id, streams))
     elif fields:
-        run_async(_list_fields(options, paths or [], records, shape is OutputFormat.JSONL))
+        run_async(_list_fields(options, paths or [], records, streams))
     else:
-        run_async(_preview(options, paths or [], records, examples, shape is OutputFormat.JSONL))
+        run_async(_preview(options, paths or [], records, examples, streams))
 
 
 async def _preview(
@@ -63,7 +65,7 @@ async def _preview(
     from spanscore.commands.preview.run import preview_data
 
     report = await preview_data(
-        options, paths, records, 0 if streams else examples, _write if streams else None
+        options, paths, records, 0 if streams else examples, write_json if streams else None
     )
     sys.stdout.flush()
     show(console(stderr=streams), preview_of(report))
@@ -79,7 +81,7 @@ async def _explain(
     explanations = await explain_id(options, paths, records, wanted_id)
     if streams:
         for explanation in explanations:
-            _write(explanation)
+            write_json(explanation)
     else:
         show(console(), explanations_of(explanations))
 
@@ -92,13 +94,7 @@ async def _list_fields(options: "PlanOptions", paths: list[Path], records: int, 
     census = await take_census(options, paths, records)
     if streams:
         for field in census.report():
-            _write(field)
+            write_json(field)
     else:
         terminal = console()
         show(terminal, fields_of(census.report(), census.subjects, terminal.width))
-
-
-def _write(line: object) -> None:
-    import msgspec
-
-    sys.stdout.buffer.write(msgspec.json.encode(line) + b"\n")

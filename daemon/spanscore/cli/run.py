@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spanscore.cli.common import DEFAULT_CONFIG, ConfigOption, run_async
+from spanscore.cli.common import ConfigOption, run_async
+from spanscore.commands.defaults import DEFAULT_CONFIG
 from spanscore.util.errors import Failed
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ import structlog
 from spanscore.analysis.gates import Gates
 from spanscore.analysis.results import Evaluation
 from spanscore.analysis.score_lines import Score
+from spanscore.commands.defaults import DEFAULT_MAX_CALLS
 from spanscore.commands.evaluate import Outputs, run_evaluation
 from spanscore.commands.options import PlanOptions
 from spanscore.commands.pipeline import Listener
@@ -44,7 +45,7 @@ async def evaluate_async(
     fail_over: Mapping[str, float] | None = None,
     fail_if_worse: bool = False,
     max_unscored: int | str = 0,
-    max_calls: int = 100,
+    max_calls: int = DEFAULT_MAX_CALLS,
     traceback: bool = False,
     debug: bool = False,
     keep_scores: bool = True,

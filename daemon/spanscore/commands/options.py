@@ -1,4 +1,4 @@
-"""Which of a config's tasks to run, or which one evaluator with no task."""
+"""Turns a command's options into a plan: some of the config's tasks, or one evaluator with no task."""
 
 import re
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from spanscore.commands.defaults import CONNECTION_SECTIONS, DEFAULT_CONFIG
 from spanscore.commands.replay import for_logs, unsampled
 from spanscore.config.document import Document, Place
 from spanscore.config.load import Config, load_config, validate
@@ -20,9 +21,6 @@ from spanscore.tasks.plan import Plan
 from spanscore.util.errors import BadInput
 from spanscore.util.wording import choose_from
 from spanscore_sandbox.builtins import builtin_names
-
-_DEFAULT_CONFIG = Path("spanscore.yaml")
-_DAEMON_ONLY = frozenset({"kafka", "sinks", "server", "page", "providers"})
 
 
 @dataclass(frozen=True)
@@ -43,13 +41,13 @@ class PlanOptions:
 
     @property
     def path(self) -> Path:
-        return self.config or _DEFAULT_CONFIG
+        return self.config or DEFAULT_CONFIG
 
     def read_config(self, needs: Collection[str] = (), *, rows: bool = False) -> Config:
-        """Without what was not chosen, so that no other evaluator has to load."""
-        config = self._read(_DAEMON_ONLY.difference(needs), rows)
+        """Only the chosen tasks, so that no other evaluator has to load. `needs` names sections to keep."""
+        config = self._read(CONNECTION_SECTIONS.difference(needs), rows)
         if self.max_calls and any(evaluator.judge for evaluator in config.settings.evaluators.values()):
-            return self._read(_DAEMON_ONLY.difference(needs, ["providers"]), rows)
+            return self._read(CONNECTION_SECTIONS.difference(needs, ["providers"]), rows)
         return config
 
     @asynccontextmanager
@@ -79,7 +77,7 @@ class PlanOptions:
             return _with_tasks(load_config(self.path, unused=unused), self.tasks)
         if self.tasks or self.sampled:
             raise BadInput("--evaluator runs with no task, so it goes with neither --task nor --sampled")
-        if self.config or _DEFAULT_CONFIG.exists():
+        if self.config or DEFAULT_CONFIG.exists():
             document = load_config(self.path, unused=unused).document
         else:
             document = Document(Path("--evaluator"))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from spanscore.analysis.score_lines import Score
 from spanscore.analysis.statistics import ScoreMeaning
+from spanscore.commands.defaults import CONNECTION_SECTIONS, DEFAULT_CONFIG
 from spanscore.config.evaluators import EvaluatorSettings
 from spanscore.config.kafka import Kafka
 from spanscore.config.load import Config, load_config, read_with_overrides, validate
@@ -18,7 +19,6 @@ from spanscore.tasks.quality import Quality
 from spanscore.util.errors import BadInput, Failed
 from spanscore.util.wording import choose_from
 
-_DEFAULT_CONFIG = Path("spanscore.yaml")
 _CLOCK_SKEW_MS = 300_000
 """A score is written after its span ends, unless the application's clock is ahead."""
 
@@ -36,11 +36,12 @@ class ScoreSource:
     description: str = ""
 
     def meanings(self) -> dict[str, ScoreMeaning]:
-        """Of the evaluators in the config, if there is one."""
-        if not (self.config or _DEFAULT_CONFIG.exists()):
+        """How to read the scores of each evaluator in the config. Empty if there is no config."""
+        if not (self.config or DEFAULT_CONFIG.exists()):
             return {}
-        unused = ("kafka", "sinks", "server", "page", "providers")
-        evaluators = load_config(self.config or _DEFAULT_CONFIG, unused=unused).settings.evaluators
+        evaluators = load_config(
+            self.config or DEFAULT_CONFIG, unused=CONNECTION_SECTIONS
+        ).settings.evaluators
         return {name: _meaning_of(settings) for name, settings in evaluators.items()}
 
     async def batches(self) -> AsyncIterator[list[Score]]:
@@ -100,7 +101,7 @@ class ScoreSource:
 
     def _own_sink(self) -> Sequence[Path] | Kafka:
         """The file sink if its file is on this machine, and otherwise the Kafka sink."""
-        if not (self.config or _DEFAULT_CONFIG.exists()):
+        if not (self.config or DEFAULT_CONFIG.exists()):
             raise BadInput("give the files of scores, or a config that has a file sink or a Kafka sink")
         file_config, kafka_config = self._only_sink("file"), None
         file = file_config and file_config.settings.sinks.file
@@ -116,8 +117,8 @@ class ScoreSource:
         return [file.path]
 
     def _only_sink(self, name: str) -> Config | None:
-        """The other sections may name secrets that this machine lacks."""
-        document = read_with_overrides(self.config or _DEFAULT_CONFIG, os.environ)
+        """The config cut down to one sink, since the rest may name secrets that this machine lacks."""
+        document = read_with_overrides(self.config or DEFAULT_CONFIG, os.environ)
         sinks = document.data.get("sinks")
         if not isinstance(sinks, dict) or name not in sinks:
             return None
@@ -125,7 +126,9 @@ class ScoreSource:
         if name == "kafka" and not (isinstance(sinks[name], dict) and sinks[name].get("cluster")):
             data["kafka"] = document.data.get("kafka") or {}
         unset = {
-            k: v for k, v in document.unset.items() if k[:2] == ("sinks", name) or k[0] == "kafka" in data
+            keys: variable
+            for keys, variable in document.unset.items()
+            if keys[:2] == ("sinks", name) or (keys[0] == "kafka" and "kafka" in data)
         }
         return validate(replace(document, data=data, unset=unset))
 

@@ -3,8 +3,9 @@ import json
 import msgspec
 import pytest
 
-from spanscore.commands.preview import PreviewReport, preview_payloads
+from spanscore.commands.preview import preview_payloads
 from spanscore.commands.preview.fields import Census
+from spanscore.commands.preview.report import PreviewReport
 from spanscore.config.compile import compile_plan
 from spanscore.tasks.paths import parse_path
 from tests.support.otlp import (

@@ -1,1 +1,1 @@
-"""What `eval`, `preview` and `backfill` show in a terminal."""
+"""What the commands show in a terminal, and the report's HTML page."""

@@ -128,7 +128,7 @@ async def open_feed() -> AsyncIterator[tuple[Feed, Kafka]]:
 
 
 class PacedWriter(Writer):
-    """For the daemon's own topics of traces and sessions, which the broker also keeps short."""
+    """Paces writes to the internal topics of traces and sessions, from which the broker also evicts."""
 
     def __init__(self, kafka: Kafka) -> None:
         super().__init__(kafka)
@@ -157,7 +157,7 @@ class PacedWriter(Writer):
         target, size = TopicPartition(topic, partition), len(value) + _RECORD_OVERHEAD
         while not self._backlogs[target].fits(size):
             await _catch_up(await self._group_of(topic), {target: self._backlogs[target]})
-        offset = await super().write(topic, value, partition=partition)
+        offset = await super().write(topic, value, key=key, partition=partition, headers=headers)
         self._backlogs[target].add(offset, size)
         return offset
 

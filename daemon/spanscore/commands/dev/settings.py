@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from spanscore.commands.pipeline import has_sinks
 from spanscore.config.document import Document
 from spanscore.config.kafka import Kafka
 from spanscore.config.load import Config, read_with_overrides, validate
@@ -22,7 +23,7 @@ def read_for_dev(
         _drop(document, "kafka")
     config = validate(document)
     config.require_tasks()
-    if send and config.settings.sinks == Sinks():
+    if send and not has_sinks(config.settings):
         raise config.refuse(
             ("sinks",), "--send has nowhere to send; add `sinks: {file: {path: scores.jsonl}}`"
         )

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from spanscore.analysis.score_lines import Score
 from spanscore.analysis.statistics import ScoreMeaning
+from spanscore.analysis.totals import is_verdict
 from spanscore.util.errors import BadInput, Failed
 from spanscore.util.wording import choose_from
 
@@ -26,7 +27,10 @@ class SampleRequest:
 
 
 class ScoreSample:
-    """Draws come from the ids, so repeats change nothing, and a larger sample holds a smaller one."""
+    """Keeps the worst or some random scores, ranking ties and random picks by a hash of the id.
+
+    So repeats change nothing, and a larger sample holds a smaller one.
+    """
 
     def __init__(self, request: SampleRequest, meanings: Mapping[str, ScoreMeaning]) -> None:
         self._request = request
@@ -72,11 +76,11 @@ class ScoreSample:
             return None if score.always else (False, 0, draw)
         quality = (self._meanings.get(score.evaluator) or ScoreMeaning()).quality
         is_bad = quality.is_bad(score.score, score.label)
-        if score.score is None and not is_bad and (score.label or "").lower() != "pass":
+        if score.score is None and not is_verdict(score.label):
             return None
         return not is_bad, quality.sign * (quality.threshold if score.score is None else score.score), draw
 
 
 def _precedence(score: Score) -> tuple[bool, float]:
-    """Which line of a repeated id counts."""
+    """Of the lines with one id, the one with the highest precedence counts."""
     return not score.always, score.sample_rate

@@ -2,6 +2,5 @@
 
 from spanscore.commands.preview.explain import explain_payloads
 from spanscore.commands.preview.previewer import preview_payloads
-from spanscore.commands.preview.report import Explanation, PreviewReport
 
-__all__ = ["Explanation", "PreviewReport", "explain_payloads", "preview_payloads"]
+__all__ = ["explain_payloads", "preview_payloads"]

@@ -19,6 +19,7 @@ from spanscore.tasks.variables import Variable
 _ENVELOPE_KEYS = frozenset({"choices", "messages", "generations", "candidates", "role", "parts", "contents"})
 _PAYLOAD_KEYS = frozenset({"content", "output", "input"})
 _REQUEST_WORDS = ("input", "prompt", "request")
+_DAY_NS = 86_400 * 10**9
 
 
 class BindingProbe:
@@ -111,7 +112,7 @@ class BindingProbe:
 
 
 def _envelope(variable: Variable, value: Value, subject: Subject) -> Hint | None:
-    """A reply that is itself JSON, such as structured output, is not an envelope."""
+    """A hint if the value is a whole API request or response. Structured output does not count as one."""
     if not isinstance(value, str) or not _is_envelope(structure_of(value)):
         return None
     places = " ".join(path.text for path in variable.paths).lower()
@@ -126,9 +127,6 @@ def _is_envelope(structure: Value) -> bool:
     if not isinstance(first, dict):
         return False
     return bool(first.keys() & _ENVELOPE_KEYS or ("model" in first and first.keys() & _PAYLOAD_KEYS))
-
-
-_DAY_NS = 86_400 * 10**9
 
 
 class SpendProbe:

@@ -58,7 +58,7 @@ def _commonest(literals: Counter[str]) -> str:
 
 
 class FilterProbe:
-    """Is shown every subject, and tries each of a filter's conditions on its own."""
+    """Tries each of a filter's conditions alone on every subject, to find those that never match."""
 
     def __init__(self, whole: Filter) -> None:
         self._whole = whole
@@ -127,7 +127,7 @@ class FilterProbe:
 
 
 def _conditions_of(whole: Filter) -> list[Filter]:
-    """Cuts at each AND that has a whole filter before it, which one in quotes or parentheses has not."""
+    """Splits at each top-level AND. One in quotes or parentheses is told by what precedes it not parsing."""
     if parse_tree(whole.text).data != "both":
         return [whole]
     conditions, start = [], 0

@@ -12,7 +12,6 @@ from spanscore.commands.preview.previewer import batches_of
 from spanscore.commands.preview.report import Explanation
 from spanscore.commands.replay import Replay, for_logs, unsampled
 from spanscore.config.windows import Windows
-from spanscore.sources.inputs import InputBatch
 from spanscore.spans.subject import OWN_TRACE_PREFIX, Scope, Subject, Window
 from spanscore.tasks.plan import Plan, Task
 from spanscore.tasks.variables import SpanInTrace, Variable, fill
@@ -29,10 +28,10 @@ def explain_payloads(
     windows: Windows | None = None,
     logs: Sequence[bytes] = (),
 ) -> list[Explanation]:
-    """In the order of the tasks, each of which has at least one. Raises BadInput if it is no id."""
+    """At least one explanation for each task, in their order. Raises BadInput for a malformed id."""
     with closing(Explainer(for_logs(plan, bool(logs)), windows or Windows(), wanted_id)) as explainer:
         for batch in batches_of(payloads, logs, explainer.replay.passed_over):
-            explainer.add(batch)
+            explainer.replay.add(batch)
         return explainer.explanations()
 
 
@@ -52,9 +51,6 @@ class Explainer:
             plan, StoredWindows(plan, windows.rules, None, self._see_window, keeps_spans=True)
         )
         self.close = self.replay.close
-
-    def add(self, batch: InputBatch) -> None:
-        self.replay.add(batch)
 
     def explanations(self) -> list[Explanation]:
         """Ends the reading, since only now are the traces and sessions whole."""

@@ -74,7 +74,10 @@ class Census:
                         self._samples[path] = value
 
     def _listed(self, path: str, value: Value, subject: Subject) -> str | None:
-        """A new path is tried first: a longer key may hide its value, and no path names an empty key."""
+        """The path as it is listed, or None if a config that gave it would not get this value.
+
+        A longer key may hide the value, and no path names an empty key.
+        """
         general = _QUOTED_OR_INDEX.sub(lambda match: match[1] or "[*]", path)
         if general in self._counts:
             return general

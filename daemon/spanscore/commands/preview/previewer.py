@@ -27,8 +27,6 @@ from spanscore.tasks.variables import Variable
 from spanscore.windows.stored import StoredWindows
 from spanscore.windows.trace import Trace
 
-KEEP = 3
-
 _BEFORE_MATCHING = (Skip.NOT_SAMPLED, Skip.FILTERED, Skip.BAD_SPAN, Skip.INCOMPLETE)
 _NOT_OTHER = (*_BEFORE_MATCHING, Skip.TOO_LARGE, Skip.MISSING_VARIABLE, Skip.NOT_APPLICABLE)
 _INCOMPLETE = {
@@ -44,14 +42,13 @@ def preview_payloads(
     payloads: Iterable[bytes],
     *,
     sampled: bool = False,
-    keep: int = KEEP,
+    keep: int = 3,
     windows: Windows | None = None,
     logs: Sequence[bytes] = (),
 ) -> PreviewReport:
     """Each binding keeps `keep` matches that are ready, and as many that are skipped."""
-    with closing(
-        Previewer(for_logs(plan, bool(logs)), windows or Windows(), keep, sampled=sampled)
-    ) as previewer:
+    previewer = Previewer(for_logs(plan, bool(logs)), windows or Windows(), keep, sampled=sampled)
+    with closing(previewer):
         for batch in batches_of(payloads, logs, previewer.replay.passed_over):
             previewer.add(batch)
         return previewer.report()
@@ -69,7 +66,7 @@ class Previewer:
         self,
         plan: Plan,
         windows: Windows,
-        keep: int = KEEP,
+        keep: int,
         on_match: Callable[[Match], None] | None = None,
         *,
         sampled: bool,

@@ -34,7 +34,7 @@ class Match(Struct, frozen=True, omit_defaults=True):
     task: str
     evaluator: str
     name: str
-    """The binding's."""
+    """The name under which the task uses the evaluator."""
     trace_id: str | None
     span_id: str | None
     variables: dict[str, Value]
@@ -43,7 +43,7 @@ class Match(Struct, frozen=True, omit_defaults=True):
     row: int | None = None
     scope: Scope = "span"
     session_id: str | None = None
-    """In session scope."""
+    """Set only in session scope."""
 
 
 class Spend(Struct, frozen=True):

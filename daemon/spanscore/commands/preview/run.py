@@ -50,7 +50,7 @@ async def explain_id(
     if source.are_rows:
         raise BadInput("--id names a trace or a span, and a dataset has only rows")
     with closing(Explainer(plan, windows, wanted_id)) as explainer:
-        await _feed(source, explainer.add)
+        await _feed(source, explainer.replay.add)
         explanations = explainer.explanations()
     if all(each.outcome == "not found" for each in explanations):
         further = "" if paths else "; --records reads further back"

@@ -44,7 +44,7 @@ _NOT_SAID = re.compile(
 
 
 class KnownPaths:
-    """The paths of the subjects that it is shown."""
+    """Collects the paths that exist, to suggest those nearest to one that does not."""
 
     def __init__(self) -> None:
         self._paths: set[str] = set()
@@ -58,7 +58,7 @@ class KnownPaths:
             self._fruitless = self._fruitless + 1 if len(self._paths) == known else 0
 
     def hints(self, paths: Iterable[Path]) -> Iterator[Hint]:
-        """A common field is spelled right, so its reason says more than similar paths would."""
+        """A common field gets none: it is spelled right, and the reason why it is missing says more."""
         return (self._hint(path) for path in paths if path.text not in COMMON_FIELDS)
 
     def _hint(self, path: Path) -> Hint:
@@ -70,7 +70,7 @@ class KnownPaths:
 
 
 def _likeness(wanted: str, known: str) -> float:
-    """The root is left out, since it is often what was mistaken and would make all paths look alike."""
+    """Ignores `attributes.` and `resource.`, which users mix up, and which make all paths look alike."""
     left, right = (p.removeprefix("attributes.").removeprefix("resource.").lower() for p in (wanted, known))
     return SequenceMatcher(None, left, right[:200]).ratio()
 
