@@ -91,7 +91,7 @@ def preload_late_imports() -> None:
 
 
 def put_packages_first(folder: str) -> None:
-    """After the standard library, and before our own packages."""
+    """Puts an evaluator's packages after the standard library, and before our own packages."""
     sys.path.insert(sum(not path.endswith("-packages") for path in sys.path), folder)
     sys.modules.pop("typing_extensions", None)  # msgspec imported ours, and a package may need its own.
 
@@ -125,7 +125,7 @@ def provide_find_library() -> None:
 
 
 def skip_background_threads() -> None:
-    """Those of progress bars and telemetry never start, nor those started on import, which a fork loses."""
+    """Skips the daemon threads of progress bars and telemetry, and those of imports, which a fork loses."""
 
     def start(thread: threading.Thread) -> None:
         started_by = str(sys._getframe(1).f_globals.get("__name__"))
@@ -137,7 +137,7 @@ def skip_background_threads() -> None:
 
 
 def keep_to_one_thread() -> None:
-    """For the libraries that no environment variable can tell."""
+    """Patches the libraries that no environment variable can keep to one thread."""
     skip_background_threads()
     if futures := sys.modules.get("concurrent.futures"):
         futures.ThreadPoolExecutor.submit = _run_at_once

@@ -36,7 +36,7 @@ class _Bad(Exception):
 
 
 def encode_value(value: Any) -> bytes:
-    """The commonest shapes take a short cut, on which a short line proves that no limit is passed."""
+    """The commonest shapes take a fast path, where a short encoding shows that no limit is passed."""
     kind = type(value)
     try:
         if kind is dict:

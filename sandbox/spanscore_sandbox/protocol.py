@@ -11,11 +11,11 @@ PACKAGE = "evaluator"
 FORK = 0
 NOT_FORKED = -1
 NUMBER = struct.Struct("q")
-"""To a template, FORK or the id of a worker to reap. From it, the new worker's id or the exit code.
-It also sends one unasked, once it has imported its libraries."""
+"""A template's message. It is sent FORK or the pid of a worker to reap, and answers with the new worker's pid
+or the exit code. It also sends one unasked, once it has imported its libraries."""
 
 READY = b"."
-"""The mailbox is the other side's to read."""
+"""Sent on the doorbell socket: it is the other side's turn to read the mailbox."""
 SPENT = b"!"
 """As READY, but the last outcome is a failure that leaves the worker unfit for more."""
 OUT_OF_MEMORY = 12
@@ -88,7 +88,7 @@ class Loaded(Struct, frozen=True):
     takes_any: bool = False
     problems: tuple[LoadProblem, ...] = ()
     revision: int = 0
-    """Of the way in which it is called. It counts towards the version."""
+    """The revision of its calling convention, which counts towards its version."""
     words: tuple[str, ...] = ()
     """Names and labels that a library's metric may give."""
 

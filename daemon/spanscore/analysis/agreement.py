@@ -33,7 +33,7 @@ class Agreement(Struct):
     agreement: float
     agreement_interval: Interval | None
     kappa: float | None
-    """Cohen's. None if both sides gave one and the same label throughout."""
+    """Cohen's kappa. None if both sides gave one and the same label throughout."""
     kappa_interval: Interval | None
     labels: dict[str, LabelAgreement]
     confusion: dict[str, dict[str, int]]
@@ -73,7 +73,7 @@ def agreement_of(cases: Sequence[LabelledCase]) -> Agreement:
 def correlation_of(
     scores: Sequence[float], humans: Sequence[float], units: int
 ) -> tuple[float | None, Interval | None]:
-    """Pearson's, with Fisher's interval. None if either side never varies."""
+    """Pearson's r, with Fisher's interval. None if either side never varies."""
     if len(set(scores)) < 2 or len(set(humans)) < 2:
         return None, None
     r = max(-1.0, min(1.0, statistics.correlation(scores, humans)))
@@ -84,7 +84,7 @@ def correlation_of(
 
 
 def best_threshold(scores: Sequence[float], are_bad: Sequence[bool], sign: int) -> BestThreshold | None:
-    """By kappa, since agreement alone would favour flagging nothing where little is bad."""
+    """The threshold with the highest kappa. Agreement would favour flagging nothing where little is bad."""
     count, bad = len(scores), sum(are_bad)
     worst_first = sorted(zip((score * sign for score in scores), are_bad, strict=True))
     flagged = caught = 0

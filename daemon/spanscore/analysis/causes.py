@@ -16,7 +16,7 @@ _WHY_NO_SCORE = {
     Skip.UNFINISHED: "{} had not ended",
     Skip.NOT_SAMPLED: "the sample left out {}",
 }
-"""The later a subject fell out, the more its reason tells."""
+"""In reverse order of the pipeline, since the reason of the subject that got furthest says most."""
 
 
 def why_no_score(funnel: Funnel, scope: Scope, error: str | None = None) -> str:

@@ -32,7 +32,7 @@ class Comparison:
         self._database.close()
 
     def remember(self, scores: Iterable[Score], source: str) -> None:
-        """Takes the earlier run."""
+        """Stores the earlier run's scores. `source` names them in errors."""
         for score in filter(_is_comparable, scores):
             if self._key and score.key is None and self._key not in _IDS_IN_A_LINE:
                 raise BadInput(f"{source}: it has no keys; write the earlier run with --key {self._key} too")
@@ -49,7 +49,7 @@ class Comparison:
             raise BadInput(f"{source}: it holds no numeric score to compare with")
 
     def add(self, scores: Iterable[Score], tasks: Collection[str]) -> None:
-        """`tasks` are all those of this run."""
+        """Pairs some of this run's scores with the earlier ones. `tasks` names all of this run's tasks."""
         for score in filter(_is_comparable, scores):
             key = self._key_of(score)
             _, earlier, version = self._find(self._earlier_task(score, tasks), score.name, key)
@@ -97,7 +97,7 @@ class Comparison:
         )
 
     def _earlier_task(self, score: Score, tasks_now: Collection[str]) -> str:
-        """Its own, unless the only task with such scores is gone: renamed, or replaced by --evaluator."""
+        """The task to pair with: the same one, unless it was renamed or --evaluator has replaced it."""
         task, *others = self._tasks_of.get(score.name) or [score.task]
         return score.task if others or task in tasks_now else task
 

@@ -16,14 +16,15 @@ Verdict: TypeAlias = Literal["better", "worse", "undecided"]
 Z_95 = 1.959964
 
 _ALPHA = 0.025
-"""Of a comparison. The bound is asymptotic, so half of the 5% that is promised is kept in reserve."""
+"""A comparison's error rate. The bound is asymptotic, so half of the promised 5% is kept in reserve."""
 _CONTINUITY = 0.25
-"""Of one unit. Without it, Wilson's interval covers as little as 84% where failures are rare."""
+"""The continuity correction, in units. Without it, coverage falls to 84% where failures are rare."""
 _T_OF_FEW = (12.706, 4.303, 3.182, 2.776, 2.571)
+"""Student's t for 95%, with 1 to 5 degrees of freedom."""
 _TIGHTEST_AT = 1000
 """The number of units, in both groups together, for which the confidence sequence is tuned."""
 _TINY = 0.05
-"""Of the scale."""
+"""Scores within this share of the scale, at its bottom, count as tiny."""
 
 
 class WeightedValue(NamedTuple):
@@ -34,14 +35,14 @@ class WeightedValue(NamedTuple):
 
 @dataclass(slots=True)
 class Sums:
-    """Sums of disjoint sets of units can be merged."""
+    """The running sums behind a weighted mean and its interval. Those of disjoint units can be merged."""
 
     count: int = 0
-    """Of scores."""
+    """The number of scores."""
     units: int = 0
     weight: float = 0.0
     total: float = 0.0
-    """Of the weighted scores."""
+    """The sum of each score times its weight."""
     squared_weights: float = 0.0
     weighted_residuals: float = 0.0
     """A unit's residual is its weight times the distance of its mean from the mean of all."""
@@ -97,7 +98,7 @@ class Sums:
         return self.weight * self.weight / self.squared_weights if self.units else 0.0
 
     def interval(self, scale: Interval = (0.0, 1.0)) -> Interval | None:
-        """Holds the true mean with 95% confidence, if it is asked for once."""
+        """The mean's 95% confidence interval. It does not allow for repeated looks."""
         ends, is_on_scale = _ends(self.lowest, self.highest, scale)
         margins = _margins(self, ends, Z_95, is_on_scale)
         if margins is None or (mean := self.mean) is None:
@@ -109,7 +110,7 @@ class Sums:
 def difference_interval(
     group: Sums, baseline: Sums, scale: Interval = (0.0, 1.0), comparisons: int = 1
 ) -> Interval | None:
-    """For the group's mean minus the baseline's. It may be asked for again and again as scores come in.
+    """An interval for the group's mean minus the baseline's, which may be checked again as scores come in.
 
     With 95% confidence, it never misses the truth in any of that many `comparisons`. The two means' margins
     are joined as Newcombe does, at the width of a Gaussian-mixture confidence sequence (Waudby-Smith et al.).
@@ -128,7 +129,7 @@ def difference_interval(
 
 
 def paired_interval(differences: Sums, scale: Interval) -> Interval | None:
-    """For the mean change over pairs. A change as large as any that was seen may go either way."""
+    """An interval for the mean change over pairs. It allows for the largest change seen going either way."""
     largest = max(-differences.lowest, differences.highest) or scale[1] - scale[0]
     return differences.interval((-largest, largest))
 

@@ -18,7 +18,7 @@ _SCORES_FOR_A_UNIT = 10
 
 
 class UnscoredLimit:
-    """A count, or a percentage such as "2%"."""
+    """The value of --max-unscored: a count, or a percentage such as "2%"."""
 
     def __init__(self, written: int | str) -> None:
         self.text = str(written).strip()
@@ -34,7 +34,7 @@ class UnscoredLimit:
 
 
 class Gates:
-    """Those of `eval`: bounds on means, and no fall from an earlier run."""
+    """The gates of `eval`: bounds on means, and no fall from an earlier run."""
 
     def __init__(
         self,
@@ -84,14 +84,14 @@ class Gates:
 
 @dataclass(frozen=True)
 class ReleaseGate:
-    """Of `report --fail-if-worse`. It passes only on evidence: too few scores fail it too."""
+    """The gate of `report --fail-if-worse`. It passes only on evidence: too few scores fail it too."""
 
     baseline: Baseline
     min_scores: int
     limit: UnscoredLimit
 
     def failures(self, scores: Sequence[ScoreStatistics]) -> Iterator[str]:
-        """Of a score's versions, which come latest first, only the latest must have enough scores."""
+        """Only a score's latest version, which comes first, must have enough scores."""
         paths = {s.group_by for s in scores if any(group.group == self.baseline.group for group in s.groups)}
         gated = [s for s in scores if s.group_by in paths and (s.units or not s.count)]
         latest = {score.full_name: score for score in reversed(gated)}
@@ -165,5 +165,5 @@ def _is_less(left: float, right: float) -> bool:
 
 
 def _beside(mean: float, bound: float) -> str:
-    """With enough digits to differ from the bound."""
+    """The mean as text, with enough digits to differ from the bound."""
     return next((text for digits in (4, 8) if float(text := f"{mean:.{digits}g}") != bound), repr(mean))

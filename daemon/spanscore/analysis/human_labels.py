@@ -39,7 +39,7 @@ def number_in(text: str) -> float | None:
 
 @dataclass(frozen=True)
 class LabelReader:
-    """Its methods take what `label_in` returns."""
+    """Gives meaning to people's labels, once `label_in` has normalised them."""
 
     quality: Quality
     scale: tuple[float, float] = (0.0, 1.0)
@@ -55,7 +55,7 @@ class LabelReader:
         return found[0] if len(found) == 1 else None
 
     def score(self, label: str) -> float | None:
-        """Good and bad stand at the ends of the scale, and so do yes and no."""
+        """The score that a label stands for. Good and bad, and yes and no, are the ends of the scale."""
         if self.bad_labels:
             return self._end(is_bad=label in self.bad_labels)
         if (choice := self.choice(label)) is not None:

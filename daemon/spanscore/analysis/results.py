@@ -69,7 +69,7 @@ class ScoreStatistics(Statistics):
     group_by: tuple[str, ...]
     groups: list[GroupStatistics]
     student_share: float
-    """Of the scores, those that a judge's student gave."""
+    """The share of the scores that a judge's student gave."""
     notes: list[str]
     human: HumanMean | None = None
 
@@ -95,7 +95,7 @@ class Case(Struct, frozen=True):
 
 
 class Change(Struct, frozen=True):
-    """Against an earlier run, over the subjects that have a score in both."""
+    """The change from an earlier run, over the subjects that have a score in both."""
 
     pairs: int
     unpaired: int

@@ -17,7 +17,7 @@ class ScoreMeaning:
     quality: Quality = field(default_factory=Quality)
     scale: Interval = (0.0, 1.0)
     is_assumed: bool = False
-    """No config has the evaluator."""
+    """No config has the evaluator, so these are only the defaults."""
     choices: Mapping[str, float] | None = None
     """A judge's labels, with their scores."""
     may_run_out: bool = False

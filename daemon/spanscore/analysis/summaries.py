@@ -33,7 +33,7 @@ _SHOULD_HAVE_SCORED = (
 
 
 class Summaries:
-    """Close it to free its file."""
+    """Collects a run's results for each binding. Close it to free its temporary file."""
 
     def __init__(self, plan: Plan) -> None:
         self._table = ScoreTable()
@@ -122,6 +122,7 @@ def meaning_of(binding: Binding) -> ScoreMeaning:
 
 
 def where(target: Target, scope: Scope) -> str:
+    """Names a subject for people, as in `row 7` or `span 4de378c836928b68`."""
     names = {"span": target.span_id.hex(), "trace": target.trace_id.hex(), "session": target.session_id}
     subject = f"row {target.row}" if target.row else f"{scope} {names[scope]}"
     return subject if target.item is None else f"{subject} item {target.item}"

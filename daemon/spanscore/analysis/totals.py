@@ -28,7 +28,7 @@ class SeriesKey(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """Scores that differ only in their numbers."""
+    """One cell of the cross-tabulation: what its scores share, which is all but their value and weight."""
 
     series: SeriesKey
     group: str | None
@@ -43,10 +43,10 @@ class Cell(NamedTuple):
 
 @dataclass
 class Totals:
-    """Of one series, or of one of its groups. What only `always` let in is in `always` and `errors` alone."""
+    """The totals of a series or of one group. Unsampled scores count only in `always` and `errors`."""
 
     sums: Sums = field(default_factory=Sums)
-    """Of the scores. In a series that has none, of 1 for each `pass` and 0 for each `fail`."""
+    """In a series with no numeric score, `pass` counts as 1 and `fail` as 0."""
     trend: dict[float, Sums] = field(default_factory=lambda: defaultdict(Sums))
     """By the start of each step, in epoch seconds."""
     count: int = 0
@@ -72,7 +72,7 @@ class SeriesTotals:
     """Some score has no `pass` or `fail` label to tell whether it is bad."""
     latest: float = -math.inf
     pass_and_fail: tuple[Sums, Sums] = field(default_factory=lambda: (Sums(), Sums()))
-    """Of the scores labelled `pass`, and of those labelled `fail`. They show which way is better."""
+    """The sums of the scores labelled `pass` and of those labelled `fail`, which show what is better."""
 
 
 class _Accumulators(NamedTuple):

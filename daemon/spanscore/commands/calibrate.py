@@ -62,7 +62,7 @@ class Calibration(Agreement):
     correlation: float | None
     correlation_interval: Interval | None
     threshold: float | None
-    """The one in use, where it decided what is bad."""
+    """The evaluator's threshold, if that is what decided which results are bad."""
     best_threshold: BestThreshold | None
     disagreements: list[Disagreement]
 
@@ -86,6 +86,7 @@ class Labelling:
     score: str | None = None
     """Which of the evaluator's scores the labels are about."""
     may_guess: bool = True
+    """Whether the bad one of two unknown labels may be inferred from the evaluator's results."""
 
 
 async def run_calibration(
@@ -113,7 +114,7 @@ async def run_calibration(
 
 
 def _reader_for(binding: Binding, labels: Mapping[Row, str], labelling: Labelling) -> LabelReader:
-    """Checks what it can before any call is paid for."""
+    """Also checks the labels as far as it can, before any call is paid for."""
     choices = binding.evaluator.config.question.choices if isinstance(binding.evaluator, Judge) else None
     bad = [label_in(label) or "" for label in labelling.bad]
     reader = LabelReader(binding.quality, (binding.buckets[0], binding.buckets[-1]), choices or {}, bad)
@@ -130,7 +131,7 @@ def _reader_for(binding: Binding, labels: Mapping[Row, str], labelling: Labellin
 
 
 def _refuse_unknown(labels: Mapping[Row, str], reader: LabelReader, labelling: Labelling) -> None:
-    """Two words of people's own are let through, if the bad one may be guessed."""
+    """Refuses labels of unknown meaning, unless there are just two and the bad one may be guessed."""
     unknown = reader.unknown(used := set(labels.values()))
     if unknown and not (len(unknown) == len(used) == 2 and labelling.may_guess):
         row, label = next((row, label) for row, label in labels.items() if label in unknown)
@@ -231,7 +232,7 @@ class _LabelledResults:
         return lambda label: names[reader.is_bad(label)], lambda r: names[is_bad(r.score, r.label)]
 
     def _name_of(self, *, is_bad: bool) -> str:
-        """People's own word where they have only one. A stray synonym must not rename a gate's label."""
+        """What to call good or bad: people's word if they use just one, or else a fixed word."""
         words = [label for label in self._used if self._reader.is_bad(label) == is_bad]
         if len(words) == 1:
             return words[0]

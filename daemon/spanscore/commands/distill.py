@@ -123,7 +123,7 @@ def _from_column(rows: Sequence[Row], column: str, reader: LabelReader) -> dict[
 
 
 def _versions(options: PlanOptions, config: Config, judge: Judge) -> set[str]:
-    """Those that this judge's scores have today, in any task, with its student or without."""
+    """The versions that this judge's scores have today, in any task, with its student or without."""
     name, signatures = judge.config.judge, [judge.signature]
     if (settings := config.settings.evaluators[name]).judge:
         with suppress(CannotLoad):

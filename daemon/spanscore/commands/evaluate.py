@@ -114,9 +114,9 @@ class _EvalRun:
         keeps_spans = self._key is not None and needs_spans(self._key)
         self.replay = Replay(plan, StoredWindows(plan, windows.rules, self._observe, keeps_spans=keeps_spans))
         self._more_fields: dict[bytes, dict[str, Value]] = {}
-        """For the score lines of each subject in the batch that is being selected."""
+        """The `key` and `columns` to add to the score lines of each subject in the current batch."""
         self._why_missing: dict[Binding, str] = {}
-        """With the columns that there are, where a variable finds none."""
+        """Why a variable first had no value in a row, with the names of the dataset's columns."""
 
     async def score(self, inputs: Inputs, deliver: Deliver | None) -> None:
         async with Pipeline(self.replay.funnels, self._listener, deliver) as pipeline:

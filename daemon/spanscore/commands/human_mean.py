@@ -25,7 +25,7 @@ _ENOUGH_LABELS = 100
 
 @dataclass(frozen=True)
 class _LabelledRows:
-    """Those of one score, each id once."""
+    """The rows about one score, with each id once."""
 
     labels: dict[Row, str]
     unlabelled: int

@@ -32,7 +32,7 @@ def read_rows(path: Path, listener: Listener) -> list[Row]:
 
 
 def labels_in(rows: Sequence[Row], column: str) -> dict[Row, str]:
-    """For the rows whose cell is filled in."""
+    """The normalised label of each row whose cell is filled in."""
     if not any(row.has_column(column) for row in rows):
         raise BadInput(f"there is no column {column} of labels; the columns are {rows[0].columns_in_words()}")
     if not (labels := {row: label for row in rows if (label := label_in(own_cell(row, column))) is not None}):

@@ -26,7 +26,7 @@ _IN_FLIGHT = 4
 
 
 class Listener:
-    """Is told how a run is going. This one ignores it all."""
+    """Receives a run's progress, notes and evaluators' prints. This base class ignores them."""
 
     def progressed(self, share: float | None, count: int) -> None:
         """The share of the input that is done, where that is known, and its spans or rows."""

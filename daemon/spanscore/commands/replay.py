@@ -79,7 +79,7 @@ class Replay:
         self._repeats.close()
 
     def _select_spans(self, groups: Sequence[SpanGroup]) -> list[Calls]:
-        """The assembler drops repeats itself, since it must keep the copy with the earliest time."""
+        """Drops repeats only for span tasks. The assembler drops its own, to keep the earliest copy."""
         selection = SpanSelection(self.plan.in_scope("span"), self.windows.observer, self.plan.fields)
         dropped = self._repeats.dropped
         selection.add(self._repeats.without_repeats(groups))

@@ -137,7 +137,7 @@ def _preview(
 async def _serve(
     app: web.Application, address: Address, keys: tuple[str, str], config: Config, stack: AsyncExitStack
 ) -> Address:
-    """A port that the user chose must be had. A default one may be another replica's."""
+    """Fails if a port that the user chose is taken. If a default one is, it picks a free one."""
     setting = ".".join(keys)
     try:
         return await stack.enter_async_context(serving(app, address))

@@ -47,6 +47,7 @@ class Assembled:
 
 
 Fillers: TypeAlias = Mapping[str, Single | Assembled]
+"""How a platform fills each parameter, by its name."""
 
 ALL_COLUMNS = "**"
 """Among the names that a platform passes to `**kwargs`: every column of the row."""
@@ -118,7 +119,7 @@ def bind_vendor(
 def bind_whole(
     entry: Any, params: Arguments, whole: Callable[[set[str]], Assembled], translate: Translate | None
 ) -> BoundEvaluator:
-    """For a platform that passes one argument, whatever its name. It is made to suit the code's words."""
+    """For a platform that passes one object. `whole` describes it, given the names that the code uses."""
     function, params = callable_of(entry, params, "evaluate")
     if not (names := list(code.named_parameters(function))):
         raise CannotBind(f"{code.name_of(entry)} takes no argument, so it has nothing to score")
@@ -143,7 +144,10 @@ def _is_required(name: str, parameter: inspect.Parameter) -> bool:
 
 
 def _unbound(function: Any, params: Arguments, *also: str) -> dict[str, inspect.Parameter]:
-    """With those that it takes from `**kwargs`, or `kwargs.get("output", "")` would score all as empty."""
+    """The parameters that no param fills.
+
+    They include what it reads from `**kwargs`, or `kwargs.get("output", "")` would score all as empty.
+    """
     parameters = code.named_parameters(function)
     for name in (*code.keywords_read(function), *also):
         if name.isidentifier() and not iskeyword(name) and name not in parameters:

@@ -25,7 +25,7 @@ def required_names(function: Any) -> list[str]:
 
 
 def keywords_name(function: Any) -> str | None:
-    """What it calls its `**kwargs`."""
+    """The name of its `**kwargs`, if it has one."""
     parameters = inspect.signature(function).parameters.values()
     return next((parameter.name for parameter in parameters if parameter.kind is parameter.VAR_KEYWORD), None)
 
@@ -53,7 +53,7 @@ def _keywords_uses(entry: Any) -> Iterator[str | None]:
 
 
 def annotation_of(function: Any, parameter: inspect.Parameter) -> Any:
-    """Evaluated if it is text. A name that only a type checker would find counts as Any."""
+    """The annotation, evaluated if it is text. A name that only a type checker would find counts as Any."""
     if not isinstance(parameter.annotation, str):
         return parameter.annotation
     names = defaultdict(lambda: Any, vars(typing) | vars(builtins) | module_names(function))
@@ -89,13 +89,13 @@ def class_of(entry: Any) -> type:
 
 
 def package_of(kind: Any) -> str:
-    """That of a class or a function. A stand-in counts as its vendor's."""
+    """The top-level package of a class or a function. A stand-in counts as its vendor's."""
     module = str(getattr(kind, "__module__", ""))
     return module.removeprefix(f"{__package__}.").partition(".")[0].lstrip("_")
 
 
 def has_base(entry: Any, name: str, *packages: str) -> bool:
-    """By name, so that it holds for a stand-in and for the real SDK alike."""
+    """Like `isinstance` or `issubclass` but by name, so that it holds for a stand-in and the SDK alike."""
     return any(base.__name__ == name and package_of(base) in packages for base in class_of(entry).__mro__)
 
 

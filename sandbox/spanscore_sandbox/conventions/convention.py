@@ -73,7 +73,7 @@ _MARK = "_platform_options"
 
 
 def marking_decorator(platform: str) -> Callable[..., Any]:
-    """Works bare and with options."""
+    """A stand-in decorator that only marks a function as the platform's. It works bare and with options."""
 
     def decorator(function: Any = None, /, *_: object, **options: object) -> Any:
         def mark(function: Any) -> Any:
@@ -86,11 +86,11 @@ def marking_decorator(platform: str) -> Callable[..., Any]:
 
 
 def tracing_decorator(function: Any = None, /, *_: object, **__: object) -> Any:
-    """Stands for those that only record a call, such as Opik's `track`."""
+    """Stands in for decorators that only record a call, such as Opik's `track`."""
     return function if callable(function) else tracing_decorator
 
 
 def options_of(entry: Any, platform: str) -> dict[str, Any] | None:
-    """None if the platform's decorator is not on it."""
+    """The options of the platform's decorator on it. None if it has no such decorator."""
     marks: dict[str, dict[str, Any]] = inspect.getattr_static(entry, _MARK, {})
     return marks.get(platform)

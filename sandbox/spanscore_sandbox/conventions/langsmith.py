@@ -83,7 +83,7 @@ class RunEvaluator:
 
 
 def _further_members(words: set[str]) -> Iterator[VariableSpec]:
-    """Only for the keys that the code names, since each costs a look-up."""
+    """The variables behind a run's further keys: only those that the code names, as each costs a look-up."""
     for key in sorted(words & _FIELD_OF_KEY.keys()):
         for name in (key, *_DERIVED_FROM.get(key, ())):
             paths = filter(None, (f"attributes.{name}", _FIELD_OF_KEY[name])) if name in _FIELD_OF_KEY else ()

@@ -16,7 +16,7 @@ _NEVER_SCORED_AS_TEXT = {"conversation", "documents", "messages", "metadata", "s
 
 
 def reading_text(function: Any, bound: BoundEvaluator, revised: bool) -> BoundEvaluator:
-    """`revised` says that its version has changed for some other reason."""
+    """Wraps `bound` to parse its text variables. `revised` raises its revision even if that does not."""
     structures = structures_of(function)
     names = {variable.name for variable in bound.parameters}
     inferred = structures & names - {_COLUMNS}

@@ -7,7 +7,7 @@ Native: TypeAlias = dict[str, Any]
 
 
 def field_of(result: Any, name: str, default: Any = None) -> Any:
-    """By name alone, since a file may return a dict or its own copy of the platform's class."""
+    """Reads a key or an attribute, since a file may return a dict or its own copy of a platform's class."""
     return result.get(name, default) if isinstance(result, Mapping) else getattr(result, name, default)
 
 

@@ -143,7 +143,7 @@ class EvaluateResult(_Subscriptable):
 
 
 def _message_class(annotation: Any) -> Any:
-    """Ours or the SDK's. None where the annotation allows dicts, which the SDK then leaves alone."""
+    """Our Message class or the SDK's. None if the annotation allows dicts, which the SDK leaves alone."""
     inner = [each for option in alternatives(annotation) for each in get_args(option)]
     inner = [each for item in inner for each in (get_args(item) if get_origin(item) is list else [item])]
     kinds = [get_origin(kind) or kind for item in inner for kind in alternatives(item)]

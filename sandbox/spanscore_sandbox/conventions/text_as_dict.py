@@ -16,7 +16,7 @@ SIDE_OF = {"input": "input", "inputs": "input", "output": "output", "outputs": "
 
 
 def as_dict(variable: str, key: str, value: Any, recorded: Any, structures: Collection[str]) -> Any:
-    """Text is found under `key`. `recorded` is the JSON object that it was taken from, if any."""
+    """Wraps text as a dict that has it under `key`. `recorded` is the JSON object around it, if any."""
     if isinstance(value, dict):
         return value
     if isinstance(fields := parsed(value), dict):

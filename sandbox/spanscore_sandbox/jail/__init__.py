@@ -60,6 +60,7 @@ _CANARIES: dict[str, Callable[[], object]] = {
 
 
 def _prove(canaries: dict[str, Callable[[], object]]) -> None:
+    """Raises NoJail unless the kernel refuses each of these."""
     for action, attempt in canaries.items():
         try:
             attempt()

@@ -22,7 +22,7 @@ _escaped = lru_cache(maxsize=2048)(re.escape)
 
 @lru_cache(maxsize=512)
 def _searcher(pattern: Any, flags: int) -> tuple[re.Pattern[Any], str | None]:
-    """With the text that any match holds in lower case, if the pattern is a keyword that ignores case."""
+    """The compiled pattern and, if it is just a keyword that ignores case, that keyword in lower case."""
     keyword = _KEYWORD.fullmatch(pattern) if type(pattern) is str and flags == re.IGNORECASE else None
     return re.compile(pattern, flags), keyword and keyword[1].replace("\\", "").lower()
 

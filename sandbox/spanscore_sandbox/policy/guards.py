@@ -109,4 +109,4 @@ def _methodcaller(attribute: str, /, *arguments: Any, **keywords: Any) -> Any:
 
 
 OPERATOR_MEMBERS = {"attrgetter": _attrgetter, "methodcaller": _methodcaller}
-"""They read attributes by name."""
+"""Guarded copies of the members of `operator` that read attributes by name."""

@@ -46,11 +46,13 @@ class _Envelope(Struct, frozen=True, kw_only=True):
 
 
 class Bookmark(_Envelope, frozen=True):
+    """How far a backfill has got, as its state file holds it."""
+
     request: str
-    """The digest."""
+    """The digest of the options and the config, from `digest_of`."""
     period: StoredPeriod
     records: int
-    """In the whole range."""
+    """The number of records in the whole range."""
     left: list[StoredRange]
     """The offsets whose spans are still to be delivered."""
     taken: dict[str, int] = {}
@@ -97,7 +99,7 @@ def _as_json(section: BaseModel) -> str:
 
 
 def _left_out(value: object) -> dict[Any, Any]:
-    """In the form of pydantic's `exclude`."""
+    """The settings that do not count towards the digest, in the form of pydantic's `exclude`."""
     if isinstance(value, BaseModel):
         counted = value.model_fields_set.union(_ALWAYS_DIGESTED.split())
         return {name: _left_out(part) if name in counted else True for name, part in value}

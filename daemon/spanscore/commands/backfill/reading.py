@@ -32,7 +32,10 @@ _FILL_THAT_PAUSES = 0.3
 
 
 class RangeReplay:
-    """A resumed run reads from the same start to find the same windows, and passes over what is done."""
+    """Turns a range of the topics into batches of work, and tracks how far it has got.
+
+    A resumed run reads from the same start to find the same windows, and passes over what is done.
+    """
 
     def __init__(
         self, config: Config, plan: Plan, period: Period, left: list[OffsetRange], done: Mapping[str, int]
@@ -88,7 +91,7 @@ class RangeReplay:
             asked_at, ranges = now_ms(), await topics.after(ranges)
 
     def still_open(self) -> dict[Scope, int]:
-        """Without the model calls and log records that wait for each other."""
+        """Counts the open traces and sessions, but not model calls and logs that wait for each other."""
         return {
             scope: sum(
                 window.first < self._until
@@ -148,7 +151,7 @@ class RangeReplay:
         )
 
     def _held_back(self, unread: Sequence[OffsetRange]) -> list[TopicPartition]:
-        """All but the slowest partition, while the assembler is filling up with the others' spans."""
+        """The partitions to pause: all but the slowest, while the others' spans fill up the assembler."""
         if not self._assemblers or self._assemblers["trace"].fill < _FILL_THAT_PAUSES:
             return []
         return sorted((each.key for each in unread), key=lambda key: self._progress[key].time.floor)[1:]

@@ -27,7 +27,7 @@ _APP_EXIT_SECONDS = 30
 
 
 async def run_demo(duration: float | None, folder: Path) -> None:
-    """It writes its scores to the `folder`."""
+    """Runs the demo, and writes its scores to `folder`."""
     facts = {"Sample app": "a made-up bike shop's support agent, on two models", "Config": str(SAMPLE_CONFIG)}
     overrides = {"SPANSCORE_SINKS__FILE__PATH": str(folder / "scores.jsonl")}
     async with open_ingest(port=0) as ingest, _sample_app(ingest.url) as app:
@@ -52,7 +52,7 @@ def report_command(folder: Path) -> str:
 
 
 async def _keep_guiding(page: str, folder: Path) -> None:
-    """Again and again, since the scores push it off the screen."""
+    """Prints the guide again and again, since the scores push it off the screen."""
     screen = Screen()
     steps = [
         "One of the two models makes things up. To find it:",

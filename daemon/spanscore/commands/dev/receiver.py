@@ -183,7 +183,7 @@ def _pack(groups: Iterable[SpanGroup], max_record_size: int) -> Packed:
 
 
 def _runs(items: Iterable[bytes], limit: int) -> Iterator[list[bytes]]:
-    """Neighbours that stay within the limit together. An item that passes it stands alone."""
+    """Groups neighbours up to the limit in bytes. An item over the limit is a group of its own."""
     run: list[bytes] = []
     size = 0
     for item in items:

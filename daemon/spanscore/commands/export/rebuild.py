@@ -39,7 +39,7 @@ async def rebuild_cases(
     inputs: Inputs | None,
     noted: Callable[[str], None],
 ) -> list[RebuiltCase]:
-    """From the files, or with none, from the topics. It notes those that cannot be rebuilt."""
+    """Reads `inputs`, or else the topics. Cases that cannot be rebuilt are left out, with a note."""
     windows, cut_at = config.settings.windows, None
     with closing(SpanSearch(scores, binding.origin, plan)) as search:
         if inputs:
@@ -107,7 +107,7 @@ def _case_of(score: Score, subject: Subject, binding: Binding, plan: Plan) -> Re
 
 
 def _item_of(whole: Value, index: int) -> Value:
-    """Bare, since `calibrate` has no `each`. An item that is a list is wrapped, or `eval` would split it."""
+    """One item of an `each` variable. One that is itself a list is wrapped, or `eval` would split it."""
     items = parsed if type(parsed := parse_if_json(whole)) is list else [whole]
     item = items[index] if index < len(items) else None
     return [item] if type(parse_if_json(item)) is list else item

@@ -32,7 +32,7 @@ from spanscore_sandbox.results import Result
 _FIRST_REACH_MS = 120_000
 _GROWTH = 8
 _LONGEST_DELAY_MS = 7_200_000
-"""From a span's end to its record's time."""
+"""The longest that is allowed for between a span's end and its record's time."""
 _EXPORT_DELAY_MS = 15_000
 _LATER_IN_A_ROW = 8
 _SMALL_TOPIC_RECORDS = 50_000
@@ -52,7 +52,7 @@ class _FoundTrace:
 
 
 class SpanSearch:
-    """Close it to free its file."""
+    """Collects the spans and log records behind the scores. Close it to free its temporary file."""
 
     def __init__(self, scores: Sequence[Score], origin: Origin, plan: Plan) -> None:
         self.read_all = False
@@ -89,7 +89,7 @@ class SpanSearch:
             await self._read(topics, [(0, 2**62)], kafka)
 
     def spans_of(self, score: Score) -> InputBatch:
-        """With their log records, and without the spans that came too late to be scored."""
+        """A score's spans and log records, without the spans that came too late to be scored."""
         traces = self._traces_of(score)
         spans = [span for trace in traces for span in trace.spans.values()]
         end = time_of(score)
@@ -100,7 +100,7 @@ class SpanSearch:
         return InputBatch(groups, logs=[msgspec.msgpack.decode(each, type=SpanLogs) for each in logs])
 
     def began_at(self, score: Score) -> float:
-        """In record time."""
+        """When the score's earliest span began, in record time (epoch ms)."""
         return min((trace.first for trace in self._traces_of(score)), default=math.inf)
 
     def close(self) -> None:
@@ -196,7 +196,7 @@ def _id(text: str | None) -> bytes:
 
 
 def _merged(periods: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    """They come in order."""
+    """Joins the periods that overlap. They must be sorted."""
     merged: list[tuple[int, int]] = []
     for since, until in periods:
         start = merged.pop()[0] if merged and since <= merged[-1][1] else max(0, since)
