@@ -5,13 +5,18 @@ import sys
 import time
 
 import structlog
+from structlog.typing import EventDict, Processor
 
 _QUIET_SECONDS = 30
 
 
-def configure_logs(level: str = "info", style: str = "auto") -> None:
+def configure_logs(level: str = "info", style: str = "plain") -> None:
+    """`plain` is for a command. The daemon passes its `log.format`."""
     as_text = style == "text" or (style == "auto" and sys.stderr.isatty())
-    stamped: list[structlog.typing.Processor] = [
+    renderer: Processor = structlog.processors.JSONRenderer()
+    if as_text:
+        renderer = structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), pad_level=False, sort_keys=False)
+    stamped: list[Processor] = [
         structlog.stdlib.add_log_level,
         structlog.processors.TimeStamper("%H:%M:%S" if as_text else "iso", utc=not as_text),
     ]
@@ -27,9 +32,7 @@ def configure_logs(level: str = "info", style: str = "auto") -> None:
             processors=[
                 structlog.stdlib.ProcessorFormatter.remove_processors_meta,
                 structlog.processors.format_exc_info,  # The prettier ones print local variables.
-                structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), pad_level=False, sort_keys=False)
-                if as_text
-                else structlog.processors.JSONRenderer(),
+                _as_sentence if style == "plain" else renderer,
             ],
         )
     )
@@ -38,6 +41,13 @@ def configure_logs(level: str = "info", style: str = "auto") -> None:
     logging.getLogger("aiokafka").setLevel(logging.ERROR)  # It warns of every ordinary rebalance.
     logging.getLogger("aiokafka.cluster").setLevel(logging.CRITICAL)  # We report missing topics ourselves.
     logging.getLogger("spanscore").setLevel(level.upper())
+
+
+def _as_sentence(_logger: object, _method: str, event: EventDict) -> str:
+    del event["timestamp"]
+    sentence, traceback = f"{event.pop('level')}: {event.pop('event')}", event.pop("exception", None)
+    details = ", ".join(f"{key}: {value}" for key, value in event.items() if value is not None)
+    return sentence + (f" ({details})" if details else "") + (f"\n{traceback}" if traceback else "")
 
 
 class _WithoutRepeats(logging.Filter):

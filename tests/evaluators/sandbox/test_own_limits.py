@@ -102,7 +102,11 @@ def test_check_names_each_unjailed_evaluator(tmp_path):
     (tmp_path / "a.py").write_text("def evaluate(output): return 1")
     asks = {"python": "a.py", "sandbox": {"isolation": "none", "env": ["PATH", "NO_SUCH_KEY"]}}
     write_config(tmp_path, {"asks": asks | {"budget": {"calls_per_day": 5}}, "jailed": {"python": "a.py"}})
-    (note,) = [line for line in command(tmp_path, "check").stdout.splitlines() if "no jail" in line]
+    done = command(tmp_path, "check")
+    assert done.stderr == (
+        "warning: an evaluator runs without the kernel's jail (evaluator: asks, isolation: none)\n"
+    )
+    (note,) = [line for line in done.stdout.splitlines() if "no jail" in line]
     assert "evaluator asks" in note
     assert "PATH, NO_SUCH_KEY (not set)" in note
 

@@ -72,7 +72,7 @@ class Sandbox:
         limits, settings = snapshot.limits, self._settings
         if limits.isolation != "kernel":
             log.warning(
-                "it runs without the kernel's jail",
+                "an evaluator runs without the kernel's jail",
                 evaluator=snapshot.source.name,
                 isolation=limits.isolation,
             )
