@@ -113,8 +113,9 @@ async def test_a_paid_verdict_is_found_however_it_is_wrapped(make_judge, provide
         f'{{"explanation": {GOOD}}}',
         '{"label": "not good"}',
         '{"a":' * 100_000,
+        f"The text says {GOOD * 50}, but my verdict is {BAD}",
     ],
-    ids=range(7),
+    ids=range(8),
 )
 async def test_a_draft_or_a_quoted_verdict_is_never_taken(make_judge, provider, text):
     provider.default = Answer(text)

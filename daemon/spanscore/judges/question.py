@@ -120,6 +120,7 @@ def _objects_in(text: str) -> Iterator[Value]:
         except (ValueError, RecursionError):
             raise BadAnswer(_NO_OBJECT) from None  # The broken one may be the model's own verdict.
         yield parse_json(json.dumps(found))  # Mends what our encoders would refuse.
+    raise BadAnswer("the reply holds too many JSON objects")  # The model's own verdict may come after them.
 
 
 def question_of(judge: JudgeSettings, params: Mapping[str, Value]) -> Question:
