@@ -218,6 +218,13 @@ def test_a_bad_model_leaves_nothing(tmp_path, served, hub, monkeypatch, listed, 
     assert list(tmp_path.glob("cache/models/*")) == []
 
 
+def test_a_password_in_a_mirrors_address_is_not_shown(tmp_path, spanscore):
+    write_model_config(tmp_path)
+    done = spanscore("install", HF_ENDPOINT="http://ann:hunter2@127.0.0.1", no_proxy="*")
+    assert "hunter2" not in done.stdout + done.stderr
+    assert "cannot hold a user or a password" in done.stderr
+
+
 def test_a_bad_declaration_is_a_config_error(tmp_path, spanscore):
     write_stopwords_config(tmp_path, data="corpora/stopwords")
     done = spanscore("install")

@@ -18,7 +18,7 @@ from functools import partial
 from itertools import starmap
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urljoin
+from urllib.parse import quote, urljoin, urlsplit
 from xml.etree import ElementTree
 
 from packaging.requirements import Requirement
@@ -131,6 +131,8 @@ def _response(url: str, fix: str, token: str | None = None) -> Iterator[http.cli
     try:
         if not url.startswith(("https://", "http://")):
             raise ValueError("the address must start with https:// or http://")
+        if "@" in urlsplit(url).netloc:  # urllib would not send them, and its error would quote them.
+            raise ValueError("the address cannot hold a user or a password")
         request = urllib.request.Request(url)
         if token:
             if not token.isprintable():  # The error would quote it.
