@@ -84,9 +84,11 @@ class Trends:
         """From 0 to 1 in time, with None where nothing was scored."""
         totals = [sample.totals.get(line, (0.0, 0.0)) for sample in self.samples]
         window = max(4, len(totals) // _SMOOTHING_SHARE)
-        points = []
+        points, start = [], 0
         for index in range(1, len(totals)):
-            (weight, total), (earlier, earlier_total) = totals[index], totals[max(0, index - window)]
+            if totals[index][0] < totals[index - 1][0]:  # The group was retired, so its totals start again.
+                start = index
+            (weight, total), (earlier, earlier_total) = totals[index], totals[max(start, index - window)]
             at = (self.samples[index].time - self.samples[0].time) / (self.seconds or 1)
             points.append((at, (total - earlier_total) / (weight - earlier) if weight > earlier else None))
         return points
