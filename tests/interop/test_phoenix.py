@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from spanscore.sinks.delivery import SinkStats
+from spanscore.sinks.status import SinkStats
 from spanscore.tasks.scores import Scores
 from spanscore_sandbox.results import Result, failed
 from tests.support.environments import python_with

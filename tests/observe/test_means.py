@@ -3,14 +3,14 @@ import random
 import pytest
 
 from spanscore.analysis.estimates import difference_interval, verdict_of
-from spanscore.observe.means import SLOTS, RunningMean, SlotSums, Values
+from spanscore.observe.means import SLOTS, RunningMean, SlotSums, WeightedValues
 
 
 def add_sessions(sums, rng, count, share, turns):
     """A session's turns are all alike. One in ten has ten times the weight."""
     for weight, part in ((1, count - count // 10), (10, count // 10)):
         values = [float(rng.random() < share) for _ in range(part)]
-        sums.add(Values(weight, values, [rng.randrange(SLOTS) for _ in values], [turns] * part))
+        sums.add(WeightedValues(weight, values, [rng.randrange(SLOTS) for _ in values], [turns] * part))
     return sums
 
 
@@ -38,7 +38,9 @@ def test_the_variances_tell_what_sessions_add_and_forget_the_distant_past():
     rng, mean = random.Random(0), RunningMean()
     for hour, (share, turns) in enumerate([(0.5, 1)] * 3 + [(0.9, 5)] * 3):
         values = [float(rng.random() < share) for _ in range(2000)]
-        mean.add(Values(10, values, [rng.randrange(SLOTS) for _ in values], [turns] * 2000), hour * 3600)
+        mean.add(
+            WeightedValues(10, values, [rng.randrange(SLOTS) for _ in values], [turns] * 2000), hour * 3600
+        )
     own, shared = mean.recent.variances()
     assert own == pytest.approx(0.09, rel=0.1)
     assert 3 < (own + shared) / own < 7

@@ -345,7 +345,7 @@ async def test_a_lone_sink_that_is_merely_busy_leaves_its_backlog_in_the_source(
 
 async def test_a_digest_that_is_far_off_holds_no_offset(world):
     slack = world.sinks["slack"] = MemorySink()
-    slack.is_digest, slack.gathers = True, (2, 60)
+    slack.is_digest, slack.linger = True, (2, 60)
     replica = world.start()
     await world.send(100, per_record=1)
     await asyncio.sleep(1)
@@ -480,7 +480,7 @@ async def test_errors_count_at_once_and_once_while_their_sink_is_down(world):
 async def test_a_sink_that_gathers_does_not_set_the_pace_of_reading(world):
     """Its scores hold their own spans' bytes of the buffer, and not their batches'."""
     world.configure(healthy={"sample": "1%"})
-    world.sinks["good"].gathers = (2.5, 2.5)
+    world.sinks["good"].linger = (2.5, 2.5)
     await world.send(8, per_record=50)
     world.start()
     await asyncio.sleep(6)

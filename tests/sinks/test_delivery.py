@@ -4,7 +4,7 @@ import threading
 import pytest
 from structlog.testing import capture_logs
 
-from spanscore.sinks.delivery import SinkStats
+from spanscore.sinks.status import SinkStats
 from spanscore.tasks.scores import Scores
 from spanscore_sandbox.results import Result
 from tests.support.otlp_server import Reply

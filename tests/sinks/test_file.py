@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from spanscore.sinks.delivery import SinkUnusable
+from spanscore.sinks.contract import SinkUnusable
 from spanscore.sinks.lines import encode_lines
 from tests.support.scores import delivering, passes
 from tests.support.wait import eventually

@@ -3,7 +3,8 @@ import asyncio
 import pytest
 
 from spanscore.config.kafka import Cluster
-from spanscore.sinks.delivery import SinkStats, SinkUnusable
+from spanscore.sinks.contract import SinkUnusable
+from spanscore.sinks.status import SinkStats
 from spanscore_sandbox.results import Result
 from tests.support.kafka_topics import unique_name
 from tests.support.otlp_server import spans_of

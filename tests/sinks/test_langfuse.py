@@ -3,7 +3,7 @@ import json
 import pytest
 
 from spanscore.config.compile import compile_plan
-from spanscore.sinks.delivery import SinkStats
+from spanscore.sinks.status import SinkStats
 from spanscore.spans.otlp import shallow_decode
 from spanscore.tasks.funnel import Funnels
 from spanscore.tasks.scores import Scores

@@ -33,10 +33,10 @@ async def trickle(delivery, seconds):
             await asyncio.sleep(0.2)
 
 
-@pytest.mark.parametrize(("gathers", "most"), [(Langfuse.gathers, 50), ((2, 60), 9)])
-async def test_a_trickle_is_gathered(sending, gathers, most):
+@pytest.mark.parametrize(("linger", "most"), [(Langfuse.linger, 50), ((2, 60), 9)])
+async def test_a_trickle_is_gathered(sending, linger, most):
     sink = MemorySink()
-    sink.gathers = gathers
+    sink.linger = linger
     async with sending(sink) as delivery:
         await trickle(delivery, 120)
     assert (len(sink.taken), sink.requests <= most) == (600, True)

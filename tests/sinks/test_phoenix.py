@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from spanscore.sinks.delivery import SinkStats
+from spanscore.sinks.status import SinkStats
 from spanscore.tasks.scores import Scores
 from spanscore_sandbox.results import Result
 from tests.support.otlp_server import Reply

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from spanscore.util.http import HttpResponse, HttpSession
-from spanscore.util.waiting import retry_after
+from spanscore.util.http import HttpResponse, HttpSession, retry_after
 
 
 @dataclass

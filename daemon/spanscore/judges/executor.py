@@ -75,7 +75,7 @@ class JudgeCounts:
 
 
 @dataclass
-class _Tries:
+class _RetryState:
     """What has come of one job so far."""
 
     is_admitted: bool = False
@@ -172,7 +172,7 @@ class JudgeExecutor:
         return (result,) if isinstance(result, Judged) else self.without_verdict(job.request(), result)
 
     async def _retry(self, job: JudgeJob, limiter: RateLimiter) -> Judged | Outcome:
-        tries = _Tries()
+        tries = _RetryState()
         while True:
             result = await self._try(job, limiter, tries)
             if isinstance(result, Skipped) and tries.last_problem:
@@ -183,7 +183,7 @@ class JudgeExecutor:
                 return outcome
 
     async def _wait_to_retry(
-        self, job: JudgeJob, limiter: RateLimiter, tries: _Tries, failure: Unavailable
+        self, job: JudgeJob, limiter: RateLimiter, tries: _RetryState, failure: Unavailable
     ) -> Outcome:
         """Empty if the job is to be tried again."""
         now, tries.last_problem, pause = time.monotonic(), str(failure), 0.0
@@ -207,7 +207,7 @@ class JudgeExecutor:
         return ()
 
     async def _try(
-        self, job: JudgeJob, limiter: RateLimiter, tries: _Tries
+        self, job: JudgeJob, limiter: RateLimiter, tries: _RetryState
     ) -> Judged | Skipped | Unavailable | None:
         """None if the job is to be tried again at once, with another limit on its output."""
         if (skipped := self.unaffordable(job.request())) is not None:
@@ -242,20 +242,20 @@ class JudgeExecutor:
             config.limits, request.charge(), sum(request.likely_tokens())
         )
 
-    async def _admits(self, job: JudgeJob, request: JudgeRequest, tries: _Tries) -> bool:
+    async def _admits(self, job: JudgeJob, request: JudgeRequest, tries: _RetryState) -> bool:
         """A job is thinned once, just before its first call, so that no backlog can outrun the budget."""
         if not tries.is_admitted:
             job.kept_share = await self.kept_share(request)
             tries.is_admitted = job.survives(job.kept_share)
         return tries.is_admitted
 
-    def _sized(self, request: JudgeRequest, tries: _Tries) -> JudgeRequest:
+    def _sized(self, request: JudgeRequest, tries: _RetryState) -> JudgeRequest:
         config = request.config
         if tries.may_resize and config.may_grow_output:
             tries.has_room_to_reason = (config.provider, config.question.model) in self._reasoning_models
         return request.with_room_to_reason() if tries.has_room_to_reason else request
 
-    def _resizes(self, request: JudgeRequest, attempt: "Attempt", tries: _Tries) -> bool:
+    def _resizes(self, request: JudgeRequest, attempt: "Attempt", tries: _RetryState) -> bool:
         """Grows the output's limit for a model that reasons, and goes back if the provider refuses that."""
         config, model = request.config, (request.config.provider, request.config.question.model)
         was_wrong = attempt.was_refused if tries.has_room_to_reason else attempt.was_cut_off_thinking

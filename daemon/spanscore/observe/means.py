@@ -19,7 +19,7 @@ _RECENT_SECONDS = 3600
 _RECENT_COUNT = 100
 
 
-class Values(NamedTuple):
+class WeightedValues(NamedTuple):
     """Values of one weight. Side by side with each is its slot, and how many times it came."""
 
     weight: float
@@ -48,7 +48,7 @@ class SlotSums:
     def without(self, part: "SlotSums") -> "SlotSums":
         return self._with(part, sub)
 
-    def add(self, new: Values) -> None:
+    def add(self, new: WeightedValues) -> None:
         weight, values, slots, times = new
         weights, totals, repeated = self.weights, self.totals, list(map(mul, values, times))
         for slot, count, total in zip(slots, times, repeated, strict=True):
@@ -103,7 +103,7 @@ class RunningMean:
         """Of the last hour or two, or of longer if the values are few."""
         return self.whole.without(self._earlier[0])
 
-    def add(self, values: Values, now: float) -> None:
+    def add(self, values: WeightedValues, now: float) -> None:
         latest = self._earlier[1]
         if self._copied_at is None:
             self._copied_at = now

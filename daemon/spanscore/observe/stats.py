@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from operator import mul
 from typing import Literal, NamedTuple, TypeAlias
 
-from spanscore.observe.means import RunningMean, Values
+from spanscore.observe.means import RunningMean, WeightedValues
 from spanscore.tasks.funnel import Funnel, Skip
 from spanscore.tasks.groups import OTHER
 from spanscore.tasks.plan import Binding, Task
@@ -33,7 +33,7 @@ class Series(NamedTuple):
     group: str
 
 
-class Results:
+class ResultBatch:
     """Results of one series that differ only in their scores and their sessions."""
 
     def __init__(self, binding: Binding, label: str | None, rate: float, rows: Sequence[_Row]) -> None:
@@ -42,12 +42,12 @@ class Results:
         self.count = sum(times)
         self.has_verdict = label is not None and label.lower() in ("pass", "fail")
         is_bad = binding.quality.is_bad
-        self.bad = Values(weight, [is_bad(score, label) for score in scores], slots, times)
+        self.bad = WeightedValues(weight, [is_bad(score, label) for score in scores], slots, times)
 
         bounds = binding.buckets
         limit = _LARGEST * max(1, abs(bounds[0]), abs(bounds[-1]))
         kept = [(x, slot, n) for x, slot, n in rows if x is not None and -limit < x < limit]
-        self.scores = Values(weight, *zip(*kept, strict=True)) if kept else None
+        self.scores = WeightedValues(weight, *zip(*kept, strict=True)) if kept else None
         self.histogram = Histogram(bounds)
         for score, _, count in kept:
             self.histogram.counts[bisect_left(bounds, score)] += count
@@ -80,7 +80,7 @@ class Counters:
     labels: Counter[str] = field(default_factory=Counter)
     label_weights: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
-    def add(self, results: Results, label: str | None) -> None:
+    def add(self, results: ResultBatch, label: str | None) -> None:
         if label is not None:
             self.labels[label] += results.count
             self.label_weights[label] += results.weight * results.count
@@ -107,7 +107,7 @@ class SeriesStats:
     verdicts: int = 0
     """How many results were labelled `pass` or `fail`."""
 
-    def add(self, results: Results, label: str | None, now: float) -> None:
+    def add(self, results: ResultBatch, label: str | None, now: float) -> None:
         if label is not None:
             self.label_weights[label] += results.weight * results.count
         self.too_large += results.too_large
@@ -156,7 +156,7 @@ class Revision:
             last_missing=now.last_missing if skipped[Skip.MISSING_VARIABLE] else None,
         )
 
-    def add(self, series: Series, results: Results, label: str | None, now: float) -> None:
+    def add(self, series: Series, results: ResultBatch, label: str | None, now: float) -> None:
         if series not in self.series:
             self.series[series] = SeriesStats(Histogram(results.histogram.bounds))
         self.series[series].add(results, label, now)
@@ -188,7 +188,7 @@ def _definition(task: Task, binding: Binding) -> tuple[object, object]:
     return meaning, (binding.known_words, sample, [test and test.text for test in tests])
 
 
-def _signed(values: Values) -> tuple[int, float, float]:
+def _signed(values: WeightedValues) -> tuple[int, float, float]:
     """The count, the sum of the positive values, and that of the negative ones without its sign."""
     repeated = list(map(mul, values.values, values.times))
     if min(repeated) >= 0:

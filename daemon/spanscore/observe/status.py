@@ -12,7 +12,7 @@ from spanscore.observe.silence import Silence
 from spanscore.observe.tallies import Tallies
 from spanscore.runtime.overflow.readers import Queue
 from spanscore.runtime.status import Intake, Reloads, StreamStatus
-from spanscore.sinks.delivery import SinkStats
+from spanscore.sinks.status import SinkStats
 from spanscore.tasks.funnel import Funnels
 from spanscore.tasks.plan import LivePlan, Task, assembled_for
 from spanscore.windows.stream.router import Router

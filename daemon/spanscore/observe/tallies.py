@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from spanscore.analysis.score_lines import group_text
 from spanscore.observe.means import SLOTS
-from spanscore.observe.stats import Counters, Results, Revision, Series, meaning_of
+from spanscore.observe.stats import Counters, ResultBatch, Revision, Series, meaning_of
 from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.funnel import Funnel, Funnels
 from spanscore.tasks.groups import OTHER
@@ -92,7 +92,7 @@ class BindingTally:
         self._unfolded_calls = 0
         self._names: set[str] = set()
         self._labels: set[str] = set()
-        self._groups = Groups(self._retire)
+        self._groups = ActiveGroups(self._retire)
 
     def revise(self, task: Task, binding: Binding, funnel: Funnel, changed_at: float | None) -> None:
         self.folded().binding = binding
@@ -100,7 +100,7 @@ class BindingTally:
             self.revision = Revision(task, binding, funnel, changed_at)
         samples = () if task.group_by else (False, True) if task.always else (False,)
         for result, forced in product(binding.foreseen, samples):
-            none = Results(binding, result.label, 1, [(result.score, 0, 0)])
+            none = ResultBatch(binding, result.label, 1, [(result.score, 0, 0)])
             self.counters[self._series(result.name, forced, "")].add(none, self._label(result.label))
 
     def add(self, calls: Calls, outcomes: list[Outcome]) -> None:
@@ -144,7 +144,7 @@ class BindingTally:
             group = group and self._groups.admit(group, self._group_by, self.binding.max_groups, now)
             series, results = (
                 self._series(name, not rate, group),
-                Results(self.binding, label, rate or 1, rows),
+                ResultBatch(self.binding, label, rate or 1, rows),
             )
             self.too_large += results.too_large
             self.counters[series].add(results, label := self._label(label))
@@ -191,7 +191,7 @@ class _Activity:
     last: float
 
 
-class Groups:
+class ActiveGroups:
     """The groups that have series of their own. An idle one makes room for a new one."""
 
     def __init__(self, on_retiring: Callable[[str], None]) -> None:

@@ -61,7 +61,7 @@ class Sink(ABC):
     """One call's scores travel as a unit, so a rejected request is split no further than that."""
     is_digest = False
     """A request becomes one message for people, so it is never split, and no score is sent as a probe."""
-    gathers = (0.0, 0.0)
+    linger = (0.0, 0.0)
     """The seconds between requests that are not full: at first, and at most while scores keep coming."""
 
     def select(self, scores: Scores) -> Scores:

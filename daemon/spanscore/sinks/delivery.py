@@ -9,12 +9,10 @@ from typing import Any, Protocol, Self
 from spanscore.config.kafka import Cluster
 from spanscore.config.sinks import Sinks
 from spanscore.sinks.chunks import Receipt, Wait
-from spanscore.sinks.contract import Encoded, Encoding, Sink, SinkUnusable
+from spanscore.sinks.contract import Encoded, Encoding, Sink
 from spanscore.sinks.outbox import Outbox
 from spanscore.sinks.status import SinkStats
 from spanscore.tasks.scores import Scores, Shortfall, has_failed
-
-__all__ = ["Delivery", "SinkQueues", "SinkStats", "SinkUnusable"]
 
 _SLICE = 512
 """Targets encoded together: few enough that they seldom outgrow a request and must be encoded again."""
@@ -95,7 +93,7 @@ class Delivery:
         """A lone sink that is merely busy holds up no other, so its backlog stays in the source."""
         sink = self._outboxes[name].sink
         if wait is Wait.TURN:
-            seconds = seconds - sink.gathers[0] if len(self._outboxes) > 1 or sink.is_digest else 0
+            seconds = seconds - sink.linger[0] if len(self._outboxes) > 1 or sink.is_digest else 0
         patience = _PATIENCE_SECONDS / 2 if wait is Wait.RETRY else _PATIENCE_SECONDS
         return seconds > patience and queues.takes_scores(name)
 

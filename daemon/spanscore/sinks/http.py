@@ -23,8 +23,8 @@ _HINTS = {
 }
 
 
-class Answer(HttpResponse):
-    def require_success(self) -> None:
+class SinkResponse(HttpResponse):
+    def raise_for_status(self) -> None:
         said = f"HTTP {self.status}"
         if 200 <= self.status < 300:
             if "protobuf" not in self.content_type and re.match(rb"(\xef\xbb\xbf)?\s*<", self.body):
@@ -46,12 +46,12 @@ class HttpClient:
     ) -> None:
         self._session = HttpSession(endpoint, headers, timeout, tls.context() if tls else None)
 
-    async def post(self, body: bytes, path: str = "", query: Mapping[str, str] | None = None) -> Answer:
+    async def post(self, body: bytes, path: str = "", query: Mapping[str, str] | None = None) -> SinkResponse:
         """`path` continues the endpoint's own."""
         url = self._session.url
         url = url.with_path(url.path.rstrip("/") + path, keep_query=True) if path else url
         try:
-            return Answer(*await self._session.post(url.extend_query(query), body))
+            return SinkResponse(*await self._session.post(url.extend_query(query), body))
         except NoResponse as error:
             raise TryLater(str(error)) from None
 

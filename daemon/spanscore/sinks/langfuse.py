@@ -27,7 +27,7 @@ class Langfuse(PlatformSink):
 
     max_request_size = 2**18
     concurrency = 4
-    gathers = (2.5, 2.5)  # The smallest plan allows 30 requests a minute.
+    linger = (2.5, 2.5)  # The smallest plan allows 30 requests a minute.
 
     def __init__(self, settings: LangfuseSink) -> None:
         keys = settings.public_key.get_secret_value(), settings.secret_key.get_secret_value()
@@ -41,7 +41,7 @@ class Langfuse(PlatformSink):
             if answer.status == 207:
                 return msgspec.json.decode(answer.body, type=_PartlyAccepted).rejected
             with suppress(Rejected):
-                answer.require_success()
+                answer.raise_for_status()
                 return 0
         await self._send_bare(request)
         return 0
@@ -67,7 +67,7 @@ class Langfuse(PlatformSink):
         """An older server refuses every array, and takes one score to a request."""
         if sum(part.count for part in request) > 1:
             raise Rejected("a batch was refused")
-        (await self._client.post(request[0].body, _PATH)).require_success()
+        (await self._client.post(request[0].body, _PATH)).raise_for_status()
         self._takes_arrays = False
 
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 from spanscore.sinks.chunks import ExportChunk, Receipt, Wait
 from spanscore.sinks.contract import Crashed, Encoded, Rejected, Sink, TooEarly, TryLater
-from spanscore.sinks.status import SinkStatus
+from spanscore.sinks.status import SinkReporter
 from spanscore.spans.subject import Target
 from spanscore.tasks.scores import Scores
 from spanscore.util.waiting import in_background, within
@@ -56,10 +56,10 @@ class Outbox:
     def __init__(self, name: str, sink: Sink) -> None:
         self.name = name
         self.sink = sink
-        self.status = SinkStatus(name)
+        self.status = SinkReporter(name)
         self._untried: deque[ExportChunk] = deque()
         self._retries: deque[_Request] = deque()
-        self._set_aside: list[_Request] = []
+        self._parked: list[_Request] = []
         self._in_flight: set[_Request] = set()
         self._receipts: set[Receipt] = set()
         self._changed = asyncio.Event()
@@ -73,7 +73,7 @@ class Outbox:
         self._outage_ended = 0.0
         self._not_before = self._untried_not_before = self._swept_at = 0.0
         self._sent_at = self._slow_at = -math.inf
-        self._spacing = sink.gathers[0]
+        self._spacing = sink.linger[0]
         self._accepted_late: set[str] = set()
         """The ids of scores that the sink took after their caller had taken them back."""
 
@@ -82,8 +82,8 @@ class Outbox:
         """A score that was posted now would most likely have to wait."""
         now = time.monotonic()
         was_slow = now - self._slow_at < 2 * _LONGEST_PAUSE
-        gathers_long = self._sent_at + self._spacing - now > self.sink.gathers[0] + _SLOW_SECONDS
-        return was_slow or gathers_long or (self._trouble is not None and bool(self._receipts))
+        lingers_long = self._sent_at + self._spacing - now > self.sink.linger[0] + _SLOW_SECONDS
+        return was_slow or lingers_long or (self._trouble is not None and bool(self._receipts))
 
     async def still_lacking(self, scores: Scores) -> Scores:
         """Of scores that were taken back, those that a slow request did not deliver after all."""
@@ -150,11 +150,11 @@ class Outbox:
         for request in self._retries:
             request.chunks = self._still_waiting(request.chunks, Wait.RECOVERY, now)
         self._retries = deque(request for request in self._retries if request.chunks)
-        set_aside, self._set_aside = self._set_aside, []
-        for request in set_aside:
+        parked, self._parked = self._parked, []
+        for request in parked:
             request.chunks = self._still_waiting(request.chunks, Wait.RETRY, now)
             if request.due > now and request.chunks:
-                self._set_aside.append(request)
+                self._parked.append(request)
             elif request.trouble and request.chunks:
                 self._retries.append(request)
             else:
@@ -180,12 +180,12 @@ class Outbox:
         if len(self._in_flight) >= (1 if self._failures else self.sink.concurrency):
             return None
         may_retry = self._retries and now >= self._not_before
-        may_begin = self._untried and now >= self._untried_not_before and self._has_gathered(now)
+        may_begin = self._untried and now >= self._untried_not_before and self._has_lingered(now)
         if may_retry and not (may_begin and self._failures % 2):  # While it fails, they take turns.
             return self._probe() or self._retries.popleft()
         if not may_begin:
             return None
-        least, most = self.sink.gathers
+        least, most = self.sink.linger
         self._spacing = min(self._spacing * 2, most) if now < self._sent_at + 2 * self._spacing else least
         self._sent_at, chunks = now, [self._untried.popleft()]
         room = self.sink.max_request_size - len(chunks[0].body)
@@ -193,7 +193,7 @@ class Outbox:
             chunks.append(self._untried.popleft())
         return _Request(chunks)
 
-    def _has_gathered(self, now: float) -> bool:
+    def _has_lingered(self, now: float) -> bool:
         if now >= self._sent_at + self._spacing:
             return True
         return sum(len(chunk.body) for chunk in self._untried) >= self.sink.max_request_size
@@ -278,13 +278,13 @@ class Outbox:
             request.trouble = str(error) if isinstance(error, Crashed) else None
             self._retries.append(request)
         elif not isinstance(error, Rejected):
-            self._put_aside(request, str(error))
+            self._park(request, str(error))
             if blames_data:
                 self.status.stats.retries += 1
             else:
                 self._back_off(error)
         elif request.was_rejected_alone:
-            self._pass_over(request.chunks, str(error))
+            self._drop(request.chunks, str(error))
         else:
             request.was_rejected_alone = True
             self._retries.append(request)
@@ -314,16 +314,16 @@ class Outbox:
         self._not_before = max(self._not_before, now + max(pause, asked))
         self._untried_not_before = max(self._untried_not_before, now + max(for_untried, asked))
 
-    def _pass_over(self, chunks: list[ExportChunk], reason: str) -> None:
+    def _drop(self, chunks: list[ExportChunk], reason: str) -> None:
         for chunk in chunks:
             chunk.receipt.rejected += len(chunk.scores)
         self.status.rejected(self._settle(chunks), reason)
 
-    def _put_aside(self, request: _Request, trouble: str | None = None) -> None:
+    def _park(self, request: _Request, trouble: str | None = None) -> None:
         waited = time.time() - request.chunks[0].receipt.issued_at
         request.due = time.monotonic() + min(max(waited / 2, _SHORTEST_PARKING), _LONGEST_PARKING)
         request.trouble = trouble
-        self._set_aside.append(request)
+        self._parked.append(request)
 
     def _park_missing(self, chunk: ExportChunk, early: TooEarly) -> list[ExportChunk]:
         """Sets aside the scores whose targets may yet come, and returns those that can go now."""
@@ -337,7 +337,7 @@ class Outbox:
             if overdue := missing.only(is_overdue, self.sink):
                 self.status.orphaned(self._settle(overdue))
             if waiting := missing.only(lambda target: not is_overdue(target), self.sink):
-                self._put_aside(_Request(waiting))
+                self._park(_Request(waiting))
         return chunk.only(lambda target: not early.is_missing(scope, target), self.sink)
 
     def _settle(self, chunks: Iterable[ExportChunk]) -> int:
@@ -353,7 +353,7 @@ class Outbox:
 
     def _report(self) -> None:
         """A sink fails for as long as any of its requests does."""
-        troubles = (r.trouble for held in (self._set_aside, self._retries, self._in_flight) for r in held)
+        troubles = (r.trouble for held in (self._parked, self._retries, self._in_flight) for r in held)
         self.status.report(self._trouble or next(filter(None, troubles), None))
 
 

@@ -50,7 +50,7 @@ class Phoenix(PlatformSink):
             raise TooEarly(
                 lambda of, target: of == scope and _target_id(of, target) in missing, self._patience
             )
-        answer.require_success()
+        answer.raise_for_status()
 
 
 def _target_id(scope: Scope, target: Target) -> str:

@@ -32,7 +32,7 @@ class SinkStats:
         return self.trouble is not None
 
 
-class SinkStatus:
+class SinkReporter:
     def __init__(self, sink_name: str) -> None:
         self.stats = SinkStats()
         self._log = structlog.get_logger(sink=sink_name)

@@ -34,7 +34,7 @@ class Webhook(Sink):
         self.encoding = self._encode
         self.is_digest = settings.format == "slack"
         if self.is_digest:
-            self.gathers = (2.0, 60.0)
+            self.linger = (2.0, 60.0)
         self._wanted = parse_result_filter(settings.when).matches
         self._has_content = settings.content
         self._trace_url = trace_url
@@ -55,7 +55,7 @@ class Webhook(Sink):
             if self.is_digest
             else b'{"scores":%b}' % json_array(request)
         )
-        (await self._client.post(body)).require_success()
+        (await self._client.post(body)).raise_for_status()
         return 0
 
     async def aclose(self) -> None:

@@ -2,7 +2,10 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from importlib.metadata import version
 from ssl import SSLContext
 from typing import NamedTuple
@@ -11,8 +14,6 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 from pydantic import SecretStr
 from yarl import URL
-
-from spanscore.util.waiting import retry_after
 
 _MAX_BODY_SIZE = 2**22
 
@@ -75,6 +76,16 @@ class HttpSession:
 
     async def aclose(self) -> None:
         await self._session.close()
+
+
+def retry_after(headers: Mapping[str, str]) -> float:
+    """How many seconds a server asks us to wait. The header holds a number of them, or a date."""
+    written = headers.get("retry-after", "0")
+    with suppress(ValueError):
+        return max(0.0, float(written))
+    with suppress(ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(written).timestamp() - time.time())
+    return 0.0
 
 
 async def _start_of(response: aiohttp.ClientResponse) -> bytes:

@@ -2,9 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
-from email.utils import parsedate_to_datetime
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
@@ -77,16 +76,6 @@ class Throttle:
             return False
         self._left -= 1
         return True
-
-
-def retry_after(headers: Mapping[str, str]) -> float:
-    """How many seconds a server asks us to wait. The header holds a number of them, or a date."""
-    written = headers.get("retry-after", "0")
-    with suppress(ValueError):
-        return max(0.0, float(written))
-    with suppress(ValueError, OverflowError):
-        return max(0.0, parsedate_to_datetime(written).timestamp() - time.time())
-    return 0.0
 
 
 @asynccontextmanager

@@ -3,7 +3,7 @@ from pydantic import ValidationError
 from structlog.testing import capture_logs
 
 from spanscore.config.sinks import OtlpSink, Sinks
-from spanscore.sinks.delivery import SinkUnusable
+from spanscore.sinks.contract import SinkUnusable
 from spanscore.sinks.otlp.settings import resolve
 from tests.support.scores import delivering, passes
 

@@ -8,7 +8,7 @@ from google.rpc import error_details_pb2, status_pb2
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from structlog.testing import capture_logs
 
-from spanscore.sinks.delivery import SinkStats
+from spanscore.sinks.status import SinkStats
 from spanscore_sandbox.results import Result
 from tests.support.otlp_server import OtlpServer, Reply
 from tests.support.scores import PASSED, attributes_of, delivering, parent_ids, parents_of, passes, scores_of

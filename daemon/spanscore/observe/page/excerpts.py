@@ -21,7 +21,7 @@ _LARGEST_PARSED = 2**20
 _LARGEST_INDENTED = 20_000
 
 
-class Turn(NamedTuple):
+class ShownMessage(NamedTuple):
     role: str | None
     """None for the note that stands for the messages which are left out."""
     text: str
@@ -31,7 +31,7 @@ class Turn(NamedTuple):
 class Excerpt:
     title: str
     """Such as "Question". Empty for a variable that is not what was said."""
-    content: str | list[Turn]
+    content: str | list[ShownMessage]
     digest: int | None = None
     """Of the whole text, to know a variable that holds the same."""
     variable: str = ""
@@ -68,21 +68,21 @@ def cut(text: str, most: int) -> str:
     return f"{text[: most // 2]} … [{len(text) - most:,} characters left out] … {text[-(most // 2) :]}"
 
 
-def _shown(value: Value, most: int) -> str | list[Turn]:
-    if not (turns := _chat(value)):
+def _shown(value: Value, most: int) -> str | list[ShownMessage]:
+    if not (messages := _chat(value)):
         return cut(_as_text(value), most)
-    left_out = len(turns) - _FIRST_MESSAGES - _LAST_MESSAGES
+    left_out = len(messages) - _FIRST_MESSAGES - _LAST_MESSAGES
     if left_out > 1:
-        turns[_FIRST_MESSAGES:-_LAST_MESSAGES] = [(None, f"{left_out:,} messages left out")]
-    each = most // len(turns)
+        messages[_FIRST_MESSAGES:-_LAST_MESSAGES] = [(None, f"{left_out:,} messages left out")]
+    each = most // len(messages)
     return [
-        Turn(role[:_NAME_CHARACTERS], cut(_as_text(said), each)) if role else Turn(None, said)
-        for role, said in turns
+        ShownMessage(role[:_NAME_CHARACTERS], cut(_as_text(said), each)) if role else ShownMessage(None, said)
+        for role, said in messages
     ]
 
 
 def _chat(value: Value) -> list[tuple[str | None, Value]]:
-    """The turns of `messages` or of a `conversation`, be it a list or its JSON. Empty for anything else."""
+    """Roles and contents from a `messages` or `conversation` value, as a list or as JSON. Else empty."""
     if isinstance(value, str) and value.startswith("[") and len(value) < _LARGEST_PARSED:
         value = parse_if_json(value)
     if not (isinstance(value, list) and all(isinstance(each, dict) for each in value)):

@@ -42,15 +42,15 @@ class Exemplar:
 
 
 @dataclass
-class Shelf:
+class ExemplarBuffer:
     exemplars: deque[Exemplar] = field(default_factory=lambda: deque(maxlen=KEPT))
-    pace: Throttle = field(default_factory=lambda: Throttle(per_second=4, burst=20))
+    throttle: Throttle = field(default_factory=lambda: Throttle(per_second=4, burst=20))
 
 
 class Exemplars:
     def __init__(self, trace_url: str | None) -> None:
-        self.bad: dict[tuple[str, str], Shelf] = defaultdict(Shelf)
-        self.errors: dict[tuple[str, str], Shelf] = defaultdict(Shelf)
+        self.bad: dict[tuple[str, str], ExemplarBuffer] = defaultdict(ExemplarBuffer)
+        self.errors: dict[tuple[str, str], ExemplarBuffer] = defaultdict(ExemplarBuffer)
         self._trace_url = trace_url
         self._numbers = count()
         self._queued: dict[bytes, list[Excerpt]] = {}
@@ -63,20 +63,23 @@ class Exemplars:
         """Runs for every batch, so a flood of bad results is only sampled."""
         origin, is_bad = calls.binding.origin, calls.binding.quality.is_bad
         distinct = {(result.score, result.label) for outcome in outcomes for result in outcome}
-        if any(starmap(is_bad, distinct)) and (shelf := self.bad[origin.task, origin.entry]).pace.allows():
-            self._shelve(
-                shelf, calls, ((i, r) for i, r in _newest_first(outcomes) if is_bad(r.score, r.label))
+        if (
+            any(starmap(is_bad, distinct))
+            and (buffer := self.bad[origin.task, origin.entry]).throttle.allows()
+        ):
+            self._keep(
+                buffer, calls, ((i, r) for i, r in _newest_first(outcomes) if is_bad(r.score, r.label))
             )
-        if (None, None) in distinct and (shelf := self.errors[origin.task, origin.entry]).pace.allows():
-            self._shelve(shelf, calls, ((i, r) for i, r in _newest_first(outcomes) if r.error))
+        if (None, None) in distinct and (buffer := self.errors[origin.task, origin.entry]).throttle.allows():
+            self._keep(buffer, calls, ((i, r) for i, r in _newest_first(outcomes) if r.error))
         if origin.judged:
             self._note_queued(calls, outcomes)
 
     def keep_only(self, bindings: Collection[Binding]) -> None:
         keys = {(binding.origin.task, binding.origin.entry) for binding in bindings}
-        for shelves in (self.bad, self.errors):
-            for key in shelves.keys() - keys:
-                del shelves[key]
+        for buffers in (self.bad, self.errors):
+            for key in buffers.keys() - keys:
+                del buffers[key]
 
     def _note_queued(self, calls: Calls, outcomes: list[Outcome]) -> None:
         queued = [
@@ -92,8 +95,8 @@ class Exemplars:
             return dialogue_of(target.recall(), calls.binding.origin.scope)
         return self._queued.get(target.identity, [])
 
-    def _shelve(self, shelf: Shelf, calls: Calls, found: Iterator[tuple[int, Result]]) -> None:
-        shelf.exemplars.extend(self._exemplar(calls, *each) for each in reversed(list(islice(found, KEPT))))
+    def _keep(self, buffer: ExemplarBuffer, calls: Calls, found: Iterator[tuple[int, Result]]) -> None:
+        buffer.exemplars.extend(self._exemplar(calls, *each) for each in reversed(list(islice(found, KEPT))))
 
     def _exemplar(self, calls: Calls, index: int, result: Result) -> Exemplar:
         origin, target, error = calls.binding.origin, calls.targets[index], result.error

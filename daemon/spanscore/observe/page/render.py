@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from spanscore.observe.page import charts
 from spanscore.observe.page.excerpts import Excerpt, with_variables
-from spanscore.observe.page.exemplars import KEPT, Exemplar, Shelf
+from spanscore.observe.page.exemplars import KEPT, Exemplar, ExemplarBuffer
 from spanscore.observe.page.figures import BindingFigures, TaskFigures, worst_first
 from spanscore.observe.page.history import SCORES_SHOWN, drawn_groups
 from spanscore.util import wording
@@ -23,24 +23,26 @@ def render(template: str, **values: object) -> str:
 
 
 def _of_binding(
-    shelves: Mapping[tuple[str, str], Shelf], figures: BindingFigures
+    buffers: Mapping[tuple[str, str], ExemplarBuffer], figures: BindingFigures
 ) -> list[tuple[Exemplar, bool]]:
     """Each with whether it is from before a reload changed the binding."""
     origin, changed_at = figures.binding.origin, figures.revision.changed_at or 0
-    shelf = shelves.get((origin.task, origin.entry))
+    buffer = buffers.get((origin.task, origin.entry))
     return [
-        (e, e.version != origin.version or e.time < changed_at) for e in (shelf.exemplars if shelf else ())
+        (e, e.version != origin.version or e.time < changed_at) for e in (buffer.exemplars if buffer else ())
     ]
 
 
-def _latest(shelves: Mapping[tuple[str, str], Shelf], task: TaskFigures) -> list[tuple[Exemplar, bool]]:
+def _latest(
+    buffers: Mapping[tuple[str, str], ExemplarBuffer], task: TaskFigures
+) -> list[tuple[Exemplar, bool]]:
     """Each binding gets its share, so that a noisy one cannot crowd out the rest."""
-    kept = list(filter(None, (_of_binding(shelves, binding) for binding in task.bindings)))
+    kept = list(filter(None, (_of_binding(buffers, binding) for binding in task.bindings)))
     each = max(2, KEPT // max(1, len(kept)))
     return sorted((found for of_one in kept for found in of_one[-each:]), key=lambda found: -found[0].number)
 
 
-def _cause(errors: Mapping[tuple[str, str], Shelf], binding: BindingFigures) -> str | None:
+def _cause(errors: Mapping[tuple[str, str], ExemplarBuffer], binding: BindingFigures) -> str | None:
     current = [error for error, is_outdated in _of_binding(errors, binding) if not is_outdated]
     return binding.why_no_score(f"the latest with {_gist(current[-1].explanation)}" if current else None)
 

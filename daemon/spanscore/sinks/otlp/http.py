@@ -24,7 +24,7 @@ class OtlpOverHttp:
         if self._gzip:
             request = await asyncio.to_thread(gzip.compress, request, compresslevel=1)
         answer = await self._client.post(request)
-        answer.require_success()
+        answer.raise_for_status()
         return (dropped_by_json if "json" in answer.content_type else dropped_by_protobuf)(answer.body)
 
     async def aclose(self) -> None:

@@ -41,11 +41,11 @@ class Otlp(Sink):
 
 def otlp_sinks(settings: OtlpSink, environ: Mapping[str, str]) -> Iterator[tuple[str, Sink]]:
     """Each signal is acknowledged, retried and counted apart."""
-    carriers = (
+    encoding = (
         encode_evaluation_spans_with_feedback if settings.feedback_attributes else encode_evaluation_spans
     )
     size = settings.max_request_size
-    yield "otlp", Otlp(resolve(settings, "traces", environ), carriers, size)
+    yield "otlp", Otlp(resolve(settings, "traces", environ), encoding, size)
     if settings.log_records:
         yield "otlp_logs", Otlp(resolve(settings, "logs", environ), encode_log_records, size)
 
