@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from functools import partial
 
 from spanscore.config.compile import compile_plan
 from spanscore.config.load import Config
@@ -58,28 +59,15 @@ async def close_all(evaluators: Iterable[Evaluator]) -> None:
 
 def source_of(config: Config, name: str) -> PythonSource:
     settings, folder = config.settings.evaluators[name], config.document.path.parent
-    if file := settings.python:
-        needs = settings.requirements, settings.nltk_data
-        return PythonSource(
-            name,
-            file.path,
-            file.entry,
-            settings.params,
-            settings.convention,
-            *needs,
-            folder,
-            settings.sandbox,
-        )
-    builtin = str(settings.builtin)
-    return PythonSource(
-        name,
-        builtin_path(builtin),
-        params=BUILTIN_PARAMS.get(builtin, {}) | settings.params,
-        convention=settings.convention,
-        requirements=BUILTIN_REQUIREMENTS.get(builtin, ()),
-        config_folder=folder,
-        sandbox=settings.sandbox,
+    source = partial(
+        PythonSource, name, convention=settings.convention, config_folder=folder, sandbox=settings.sandbox
     )
+    if file := settings.python:
+        requirements, nltk_data = settings.requirements, settings.nltk_data
+        return source(file.path, file.entry, settings.params, requirements=requirements, nltk_data=nltk_data)
+    builtin = str(settings.builtin)
+    params = BUILTIN_PARAMS.get(builtin, {}) | settings.params
+    return source(builtin_path(builtin), params=params, requirements=BUILTIN_REQUIREMENTS.get(builtin, ()))
 
 
 def problem_with(config: Config, name: str, error: Exception) -> Problem:

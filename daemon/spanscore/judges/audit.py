@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from spanscore.tasks.scores import Judged
 
@@ -24,19 +23,7 @@ class Guess(Struct, frozen=True):
     audit_rate: float | None
     """The probability with which it was audited. None while the student is stopped."""
 
-    def audited(self, result: Judged, kept_share: float) -> Judged:
-        """The model's result, with all that `report` needs to correct the mean."""
-        if self.audit_rate is None:
-            return result
-        if result.error:
-            return replace(
-                students_answer(self.label, self.score), usage=result.usage, seconds=result.seconds
-            )
-        audit = {"student_label": self.label, "student_score": self.score}
-        return replace(result, metadata=BY_MODEL | audit | {"audit_rate": self.audit_rate * kept_share})
 
-
-BY_MODEL = {"answered_by": "model"}
 _BY_STUDENT = {"answered_by": "student"}
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import msgspec
 import structlog
 from msgspec.structs import replace
-from yarl import URL
 
 from spanscore.config.judges import Provider
 from spanscore.config.sinks import check_url
@@ -18,7 +17,7 @@ from spanscore.judges.request import JudgeRequest
 from spanscore.judges.tracing import CallTracer
 from spanscore.tasks.scores import Judged
 from spanscore.util.errors import BadInput
-from spanscore.util.http import HttpSession, NoResponse
+from spanscore.util.http import HttpSession, NoResponse, origin_of
 from spanscore.util.waiting import Throttle
 from spanscore_sandbox.results import Failure
 
@@ -121,7 +120,6 @@ def _credentials(name: str, settings: Provider, dialect: Dialect) -> tuple[str, 
 
 def _origin(url: str | None) -> tuple[object, ...] | None:
     try:
-        parsed = URL(check_url(url or ""))
+        return origin_of(check_url(url or ""))
     except ValueError:
         return None
-    return parsed.scheme, parsed.host, parsed.port

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from spanscore.config.judges import REASONING_OUTPUT_TOKENS
-from spanscore.judges.audit import BY_MODEL, Guess, students_answer
+from spanscore.judges.audit import Guess, students_answer
 from spanscore.judges.budget import Amounts, Limits
 from spanscore.judges.failures import Tokens
 from spanscore.judges.question import Question
@@ -45,15 +45,21 @@ class JudgeRequest(Struct, frozen=True):
     guess: Guess | None = None
 
     def fallback(self) -> Judged | None:
-        """The answer that stands if the model gives none."""
-        is_audit = self.guess and self.guess.audit_rate is not None
-        return students_answer(self.guess.label, self.guess.score) if self.guess and is_audit else None
+        """For an audit, the student's answer, which is delivered if the model gives none."""
+        guess = self.guess
+        return students_answer(guess.label, guess.score) if guess and guess.audit_rate is not None else None
 
     def answered(self, result: Judged, kept_share: float) -> Judged:
-        """The model's result as it is delivered."""
-        if self.has_student and not result.error:
-            result = replace(result, metadata=BY_MODEL)
-        return self.guess.audited(result, kept_share) if self.guess else result
+        """The result to deliver. An audit's metadata has what `report` needs to correct the mean."""
+        if result.error and (fallback := self.fallback()):
+            return replace(fallback, usage=result.usage, seconds=result.seconds)
+        if result.error or not self.has_student:
+            return result
+        metadata: dict[str, object] = {"answered_by": "model"}
+        if (guess := self.guess) and guess.audit_rate is not None:
+            rate = guess.audit_rate * kept_share
+            metadata |= {"student_label": guess.label, "student_score": guess.score, "audit_rate": rate}
+        return replace(result, metadata=metadata)
 
     def with_limits(self, limits: Limits) -> Self:
         if limits == self.config.limits:

@@ -169,11 +169,8 @@ def _streams(status: DaemonStatus) -> Iterator[Metric]:
     yield gauge(
         "group_conflict", "1 while a member of the group runs other tasks.", status.intake.has_strangers
     )
-    topics = (
-        [topic for topic in status.topics.by_name.values() if topic.partitions or topic.losses]
-        if status.topics
-        else []
-    )
+    known = status.topics.by_name.values() if status.topics else ()
+    topics = [topic for topic in known if topic.partitions or topic.losses]
     for family, name, meaning, attribute in [
         (counter, "losses", "Times that it was found deleted, emptied or unreadable.", "losses"),
         (gauge, "lacks_replicas", "1 if it has fewer replicas than it should.", "lacks_replicas"),

@@ -142,10 +142,8 @@ class BindingTally:
         for (name, label, rate, values, _), rows in alike.items():
             group = group_text(values or ())
             group = group and self._groups.admit(group, self._group_by, self.binding.max_groups, now)
-            series, results = (
-                self._series(name, not rate, group),
-                ResultBatch(self.binding, label, rate or 1, rows),
-            )
+            series = self._series(name, not rate, group)
+            results = ResultBatch(self.binding, label, rate or 1, rows)
             self.too_large += results.too_large
             self.counters[series].add(results, label := self._label(label))
             if revision:

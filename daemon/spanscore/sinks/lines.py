@@ -5,13 +5,12 @@ from typing import Any
 
 import msgspec
 
+from spanscore.analysis.score_lines import FORMAT
 from spanscore.spans.subject import Scope, Target
 from spanscore.tasks.scores import Judged, Origin, Scores, Usage
 from spanscore_sandbox.results import Failure, Result
 
 LINE_START = b'{"format":'
-
-FORMAT = 1
 _encoder = msgspec.json.Encoder()
 
 

@@ -92,8 +92,8 @@ class Outbox:
         if not self._accepted_late:
             return scores
         targets, outcomes = [], []
-        for target, outcome in zip(scores.targets, scores.outcomes, strict=True):
-            if (ids := {scores.origin.score_id(target, result) for result in outcome}) <= self._accepted_late:
+        for target, outcome, ids in zip(scores.targets, scores.outcomes, _score_ids(scores), strict=True):
+            if ids <= self._accepted_late:
                 self._accepted_late -= ids
             else:
                 targets.append(target)
@@ -236,7 +236,8 @@ class Outbox:
         now, chunks, self._last_accepted = time.monotonic(), request.chunks, sent[-1]
         self._slow_at = now if now - request.sent_at > _SLOW_SECONDS else -math.inf
         if request.is_overdue and not dropped:
-            self._remember([chunk for chunk in sent if not any(chunk is kept for kept in chunks)])
+            kept = set(map(id, chunks))
+            self._remember([chunk for chunk in sent if id(chunk) not in kept])
         unplaced = dropped  # The answer does not say which.
         for chunk in chunks if dropped else ():
             chunk.receipt.rejected += (share := min(unplaced, len(chunk.scores)))
@@ -249,10 +250,7 @@ class Outbox:
         if len(self._accepted_late) > _MOST_ACCEPTED_LATE:  # Other replicas have read them from the queue.
             self._accepted_late.clear()
         for chunk in accepted:
-            origin, calls = chunk.scores.origin, zip(chunk.scores.targets, chunk.scores.outcomes, strict=True)
-            self._accepted_late.update(
-                origin.score_id(t, result) for t, outcome in calls for result in outcome
-            )
+            self._accepted_late.update(*_score_ids(chunk.scores))
             self.status.stats.delivered += chunk.count
 
     def _has_answered(self) -> None:
@@ -355,6 +353,11 @@ class Outbox:
         """A sink fails for as long as any of its requests does."""
         troubles = (r.trouble for held in (self._parked, self._retries, self._in_flight) for r in held)
         self.status.report(self._trouble or next(filter(None, troubles), None))
+
+
+def _score_ids(scores: Scores) -> list[set[str]]:
+    calls = zip(scores.targets, scores.outcomes, strict=True)
+    return [{scores.origin.score_id(target, result) for result in outcome} for target, outcome in calls]
 
 
 def _awaited(chunks: Iterable[ExportChunk]) -> list[ExportChunk]:

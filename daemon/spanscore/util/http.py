@@ -78,6 +78,11 @@ class HttpSession:
         await self._session.close()
 
 
+def origin_of(url: str) -> tuple[object, ...]:
+    parsed = URL(url)
+    return parsed.scheme, parsed.host, parsed.port
+
+
 def retry_after(headers: Mapping[str, str]) -> float:
     """How many seconds a server asks us to wait. The header holds a number of them, or a date."""
     written = headers.get("retry-after", "0")

@@ -33,7 +33,6 @@ class Sandbox:
         language_policy: bool = True,
     ) -> None:
         """`in_process` is for a debugger. `language_policy` is off only to test the kernel's jail alone."""
-        self._settings = settings
         self._options = RunOptions(
             settings, capture_prints, whole_tracebacks, language_policy and not in_process
         )
@@ -69,7 +68,7 @@ class Sandbox:
         return await self._start(snapshot)
 
     async def _start(self, snapshot: EvaluatorSnapshot) -> SandboxedEvaluator:
-        limits, settings = snapshot.limits, self._settings
+        limits, settings = snapshot.limits, self._options.settings
         if limits.isolation != "kernel":
             log.warning(
                 "an evaluator runs without the kernel's jail",

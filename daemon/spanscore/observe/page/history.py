@@ -102,9 +102,6 @@ def _totals(tasks: Iterable[TaskFigures]) -> dict[TrendLine, tuple[float, float]
                 parts = (score.groups[group] if group else score.sampled).parts
                 measure: Measure = "score" if any(p.means["score"].whole.count for p in parts) else "bad"
                 sums = [part.means[measure].whole for part in parts]
-                weight, total = (
-                    sum(sum(each.weights) for each in sums),
-                    sum(sum(each.totals) for each in sums),
-                )
+                weight, total = sum(sum(s.weights) for s in sums), sum(sum(s.totals) for s in sums)
                 totals[line_of(binding, score, measure, group)] = weight, total
     return totals

@@ -10,7 +10,13 @@ from spanscore.spans.subject import OWN_NAME, Target
 from spanscore.tasks.scores import Judged, Origin, Usage
 from spanscore_sandbox.results import Result
 
-_KEY, _VALUE, _STRING = Field(1), Field(2), Field(1)
+EVENT_NAME = b"gen_ai.evaluation.result"
+SCORE_ID_BYTES = 32
+
+_FIRST = _KEY = _STRING = Field(1)
+_SECOND = _VALUE = Field(2)
+_SCOPE = _FIRST(_FIRST(OWN_NAME.encode()))
+_to_json = msgspec.json.encode
 
 
 class TextAttribute(Field):
@@ -49,14 +55,6 @@ def true_attribute(number: int, key: str) -> bytes:
 
 def _attribute(number: int, key: str, value: bytes) -> bytes:
     return Field(number)(_KEY(key.encode()) + _VALUE(value))
-
-
-EVENT_NAME = b"gen_ai.evaluation.result"
-SCORE_ID_BYTES = 32
-
-_to_json = msgspec.json.encode
-_FIRST, _SECOND = Field(1), Field(2)
-_SCOPE = _FIRST(_FIRST(OWN_NAME.encode()))
 
 
 class Attributes:
@@ -129,7 +127,7 @@ class Attributes:
         encoded = int_attribute(self._number, "spanscore.usage.input_tokens", usage.input_tokens)
         encoded += int_attribute(self._number, "spanscore.usage.output_tokens", usage.output_tokens)
         if usage.cost is not None:
-            encoded += double_attribute_prefix(self._number, "spanscore.usage.cost") + pack_double(usage.cost)
+            encoded += double_attribute(self._number, "spanscore.usage.cost", usage.cost)
         return encoded
 
 

@@ -13,6 +13,7 @@ from yarl import URL
 from spanscore.config.sinks import OtlpSink
 from spanscore.config.tls import Tls
 from spanscore.sinks.contract import SinkUnusable
+from spanscore.util.http import origin_of
 
 Signal: TypeAlias = Literal["traces", "logs"]
 
@@ -41,7 +42,8 @@ def resolve(settings: OtlpSink, signal: Signal, environ: Mapping[str, str]) -> E
     standard_url = variables.url(protocol)
     url = _signal_url(settings.endpoint, signal) if settings.endpoint else standard_url
     # The variables' credentials are for the variables' endpoint. A config must not send them elsewhere.
-    trusted = not settings.endpoint or (bool(variables["ENDPOINT"]) and _origin(url) == _origin(standard_url))
+    is_same_origin = bool(variables["ENDPOINT"]) and origin_of(url) == origin_of(standard_url)
+    trusted = not settings.endpoint or is_same_origin
     if not trusted and (variables["HEADERS"] or variables["CLIENT_CERTIFICATE"]):
         structlog.get_logger().warning(
             f"credentials in {_PREFIX}* are not sent to sinks.otlp.endpoint; "
@@ -65,11 +67,6 @@ def _signal_url(endpoint: str, signal: Signal) -> str:
     url = URL(endpoint)
     base = url.path.rstrip("/").removesuffix("/v1/traces")
     return str(url.with_path(f"{base}/v1/{signal}", keep_query=True))
-
-
-def _origin(text: str) -> tuple[object, ...]:
-    url = URL(text)
-    return url.scheme, url.host, url.port
 
 
 class _Variables:
