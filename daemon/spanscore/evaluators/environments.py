@@ -73,7 +73,7 @@ def cache_folder() -> Path:
 
 
 def packages_folder(requirements: tuple[str, ...]) -> Path | None:
-    """None if our own packages satisfy them all."""
+    """The cache's folder for these requirements. None if the bundled packages satisfy them all."""
     if all(map(_is_bundled, requirements)):
         return None
     key = "\n".join((sys.implementation.cache_tag, sysconfig.get_platform(), *requirements))

@@ -80,7 +80,7 @@ def _install_packages(requirements: tuple[str, ...], folder: Path) -> None:
 
 
 def _constraints(requirements: tuple[str, ...]) -> list[str]:
-    """A version that the evaluator names itself wins."""
+    """The missing bounds that these packages need, unless the evaluator lists the dependency itself."""
     named = {Requirement(text).name for text in requirements}
     bounds = (bound for name, bound in _MISSING_BOUNDS.items() if name in named)
     return [bound for bound in bounds if Requirement(bound).name not in named]

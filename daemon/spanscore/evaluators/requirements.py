@@ -42,7 +42,7 @@ def declared_requirements(source: PythonSource) -> tuple[str, ...]:
 
 
 def _folders(source: PythonSource) -> Iterator[Path]:
-    """The evaluator's, and those above it as far as the config's."""
+    """The evaluator's folder, and those above it as far as the config's."""
     yield source.path.parent
     top = Path(os.path.abspath(source.config_folder))
     yield from (each for each in Path(os.path.abspath(source.path)).parents[1:] if each.is_relative_to(top))
@@ -82,7 +82,7 @@ def _from_decorators(path: Path, tree: ast.Module) -> Iterator[Requirement]:
 
 
 def _from_folder(folder: Path, imported: dict[str, bool], is_own: bool) -> list[Requirement]:
-    """Of a file that may describe a whole application, only what the evaluator imports is taken."""
+    """Reads requirements.txt or pyproject.toml. Of an application's file, it takes only what is imported."""
     path = folder / "requirements.txt"
     try:
         if path.is_file():
@@ -114,7 +114,7 @@ def _named_by(imported: Iterable[str], texts: list[str], path: Path) -> list[Req
 
 
 def _providers(module: str, requirements: list[Requirement]) -> list[Requirement]:
-    """Goes by name: `yaml` comes from `yaml` if that is listed, and otherwise from `pyyaml`."""
+    """The requirements that may provide a module, by name: for `yaml`, `yaml` itself, or else `pyyaml`."""
     name = canonicalize_name(_PACKAGE_OF.get(module, module))
     similar = [each for each in requirements if name in canonicalize_name(each.name)]
     return [each for each in similar if name == canonicalize_name(each.name)] or similar

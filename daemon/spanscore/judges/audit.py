@@ -1,4 +1,4 @@
-"""A student's guess, and the test of whether its audits still agree with the model as they should. Pure."""
+"""Audits of a student: its guesses that the model checks, and the test that stops it if it drifts. Pure."""
 
 import math
 from typing import NamedTuple
@@ -12,12 +12,12 @@ _CLEAR = 7.0
 
 
 class Guess(Struct, frozen=True):
-    """A confident guess of a student, which goes to the model all the same."""
+    """A student's confident answer to a call that is still sent to the model."""
 
     student: str
     """The digest of its file."""
     agreement: float
-    """What the file states for confident guesses."""
+    """The agreement with the model that the student's file claims."""
     label: str
     score: float
     audit_rate: float | None
@@ -39,7 +39,7 @@ class Audits(NamedTuple):
 
 
 class Drift(NamedTuple):
-    """A CUSUM test of the stated share of disagreements against one that is clearly higher."""
+    """A CUSUM test for whether a student disagrees with the model clearly more often than its file claims."""
 
     student: str = ""
     evidence: float = 0.0

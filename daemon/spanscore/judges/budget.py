@@ -45,7 +45,7 @@ class Limits(Struct, frozen=True):
         return self.pace and (self.calls, self.tokens) != (None, None)
 
     def charge(self, tokens: int) -> Amounts:
-        """What one call counts for."""
+        """What one call of that many tokens takes from the budget. A unit with no limit is not counted."""
         return Amounts(int(self.calls is not None), 0 if self.tokens is None else tokens)
 
 
@@ -61,12 +61,12 @@ class Reservation(Struct, frozen=True):
     limits: Limits
     wanted: Amounts
     one_call: Amounts = Amounts()
-    """The least burst of a paced reservation. Only 0.1.0 writes those, and readers must all grant alike."""
+    """The smallest burst that pacing allows. Only 0.1.0 sets it, but every reader must grant the same."""
     refund: Refund | None = None
     demand: int = 0
-    """Calls that the replica was asked for since its last reservation, made or not."""
+    """The calls that this replica wanted to make since its last reservation, before thinning."""
     audits: Audits | None = None
-    """Of the judge's student, since the replica's last reservation."""
+    """The results of the student's audits since this replica's last reservation."""
 
 
 class Meter(Struct, frozen=True):
@@ -123,7 +123,7 @@ def decayed(demand: float, seconds: float) -> float:
 
 
 def settle(meters: dict[str, Meter], reservation: Reservation) -> Amounts:
-    """Enters a reservation, and returns the part of it that is granted."""
+    """Applies a reservation to its evaluator's meter, and returns the part of it that is granted."""
     meter = meters.get(reservation.judge, Meter()).advanced(reservation.at, reservation.limits)
     if reservation.refund and reservation.at // DAY == meter.at // DAY:
         meter = meter.refunded(reservation.refund)

@@ -95,7 +95,7 @@ class ProviderClient:
 
 
 def _was_cut_off_thinking(reply: JudgeReply) -> bool:
-    """Providers need not say that a model has reasoned, so a reply that never began is evidence too."""
+    """Whether reasoning used up the output tokens. An empty reply counts, as not all providers say so."""
     text = reply.answer if isinstance(reply.answer, str) else ""
     has_thought = reply.has_thought or not text.strip() or without_thinking(text) != text
     return reply.problem == CUT_OFF and has_thought

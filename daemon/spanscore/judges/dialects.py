@@ -43,10 +43,10 @@ class JudgeReply(Struct, frozen=True):
 @dataclass(frozen=True)
 class Dialect:
     url: Callable[[URL, Provider, str], URL]
-    """From the base URL and the model."""
+    """Makes the request's URL from the base URL and the model."""
     request: Callable[[Provider, Question, JudgePrompt], dict[str, Any]]
     reply: Callable[[bytes], JudgeReply | None]
-    """None for an error's body. Raises msgspec.DecodeError for what is neither."""
+    """Parses a body. Gives None if it holds an error, and raises msgspec.DecodeError if it is no reply."""
     key_variable: str
     url_variable: str
     own_url: str | None
@@ -56,7 +56,7 @@ class Dialect:
 
 
 def _ending_in(base: URL, path: str, *parts_given: str) -> URL:
-    """A base URL is often pasted with some of the path already on it."""
+    """Appends `path` to `base`, which users often paste with part of that path already on it."""
     start = base.raw_path.rstrip("/")
     for part in (path, *parts_given):
         start = start.removesuffix(part)

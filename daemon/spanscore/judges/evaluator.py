@@ -65,7 +65,7 @@ class Judge:
         return self.executor.lease(self.config.judge)
 
     async def check_student(self) -> None:
-        """Learns whether other replicas' audits have stopped it."""
+        """Reads the budget's log, to learn whether other replicas' audits have stopped the student."""
         if self.student:
             await self._lease.refresh(self.config.limits)
 
@@ -95,7 +95,7 @@ class Judge:
         return request
 
     def worth_queueing(self, request: JudgeRequest, target: Target) -> Target | None:
-        """The target with its rate after thinning, or None if the budget could never pay for it."""
+        """Thins before the queue. Returns the target with its new sample rate, or None if it is dropped."""
         if not self.config.limits.is_paced or request.fallback():
             return target
         return thinned(target, self._lease.share_to_queue(self.config.limits, sum(request.likely_tokens())))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from spanscore.judges.client import Attempt, ProviderClient
 
 _MOST_FAILURES, _MOST_OVERLOADS = 3, 10
-"""Of one job while the provider answers others. After so many, the job is at fault."""
+"""A job is given up after failing this often while the provider answers other jobs."""
 _PATIENCE_SECONDS = 15
 """How long a command waits for a failing provider."""
 
@@ -32,7 +32,7 @@ log = structlog.get_logger()
 
 
 class JudgeJob:
-    """A request as a command makes it. The daemon's jobs are also thinned, recorded and more patient."""
+    """One request, as commands run it. The daemon's subclass adds thinning, a record and a later deadline."""
 
     def __init__(self, request: JudgeRequest) -> None:
         self._request = request
@@ -46,16 +46,16 @@ class JudgeJob:
         return failing_since + _PATIENCE_SECONDS
 
     def survives(self, share: float) -> bool:
-        """Whether thinning to that share keeps it."""
+        """Whether the job is kept when the sample is thinned to that share."""
         return True
 
     async def record(self, result: Judged) -> None:
-        """Runs before the next call may begin, so that a crash loses only the calls in flight."""
+        """Stores the result. The next call waits for this, so a crash loses only the calls in flight."""
 
 
 @dataclass
 class JudgeCounts:
-    """For the metrics alone."""
+    """One judge's totals in this process, for the metrics and the status page."""
 
     calls: Counter[str] = field(default_factory=Counter)
     """By outcome: answered, bad_answer or unavailable."""
@@ -76,7 +76,7 @@ class JudgeCounts:
 
 @dataclass
 class _RetryState:
-    """What has come of one job so far."""
+    """What one job's earlier attempts have shown."""
 
     is_admitted: bool = False
     may_resize: bool = True
@@ -152,7 +152,7 @@ class JudgeExecutor:
         return None if is_affordable else Skipped(Skip.BUDGET)
 
     def without_verdict(self, request: JudgeRequest, outcome: Outcome) -> Outcome:
-        """An audit that was not made leaves the student's answer standing."""
+        """The outcome of a call that got no verdict: the student's answer for an audit, else `outcome`."""
         if (answer := request.fallback()) is None:
             return outcome
         self.counts[request.config.judge].local_answers += 1
@@ -185,7 +185,7 @@ class JudgeExecutor:
     async def _wait_to_retry(
         self, job: JudgeJob, limiter: RateLimiter, tries: _RetryState, failure: Unavailable
     ) -> Outcome:
-        """Empty if the job is to be tried again."""
+        """Backs off after a failure. Returns an error outcome to give up, or an empty one to try again."""
         now, tries.last_problem, pause = time.monotonic(), str(failure), 0.0
         if limiter.worked_at >= tries.blamed_at:
             tries.blamed_at = now
@@ -209,7 +209,7 @@ class JudgeExecutor:
     async def _try(
         self, job: JudgeJob, limiter: RateLimiter, tries: _RetryState
     ) -> Judged | Skipped | Unavailable | None:
-        """None if the job is to be tried again at once, with another limit on its output."""
+        """Makes one attempt. Returns None to be called again at once, with another `max_output_tokens`."""
         if (skipped := self.unaffordable(job.request())) is not None:
             return skipped
         async with limiter.turn(lambda: job.deadline(limiter.failing_since)):

@@ -63,7 +63,7 @@ _ONE_JOB_IF = {
     404: _pattern("model|deployment|no endpoints found"),
     429: _pattern("request (is )?too large|request_too_large|tokens must be reduced"),
 }
-"""Waiting would not help such a job, and would hold up the provider's other jobs."""
+"""By status, the messages that fail only this job. Retrying would not help it, and would hold up the rest."""
 _FIX_OF_STATUS = {401: "; check api_key", 403: "; check api_key", 404: "; check base_url"}
 _FIX_OF_MESSAGE = {
     _pattern(r"\b(temperature|top_p|top_k)\b"): "take that setting out of the judge's options",

@@ -119,7 +119,7 @@ class _QueuedJob(JudgeJob):
         await self._verdicts.record(self._stored.id, self._offset, result, self.kept_share)
 
     def target(self) -> Target:
-        """An audit's subject has the student's answer to fall back on, so thinning leaves its rate alone."""
+        """The target with its rate after thinning. An audit keeps its rate, as it is scored either way."""
         target = self._stored.target.load()
         return target if self._request.fallback() else thinned(target, self.kept_share) or target
 
@@ -202,7 +202,7 @@ class JobStage:
             job = _QueuedJob(stored, record.offset, verdicts, self)
             if paid := verdicts.undelivered(stored.id):
                 outcome: Outcome = (paid.result.load(),)
-                # Its neighbours that were thinned out get a second draw now, so the higher share is true.
+                # Jobs that were thinned out the first time get another draw now, so the higher share holds.
                 job.kept_share = max(paid.kept_share, await self._executor.kept_share(job.request()))
             elif outcome := await self._executor.execute(job):
                 self._report(stored, outcome, verdicts)
@@ -233,7 +233,7 @@ class JobStage:
         return request.with_limits(Limits(calls=0)) if queued_at < self._plan_since else request
 
     def _binding(self, origin: Origin, request: JudgeRequest) -> Binding:
-        """The plan says how to count a score, where it still has the job's binding."""
+        """The current plan's binding for the job, or a bare one if a reload has removed it."""
         known = self._plans.current.by_name.get((origin.task, origin.entry))
         return (
             replace(known, origin=origin) if known else Binding(origin, Judge(request.config, self._executor))

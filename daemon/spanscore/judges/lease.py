@@ -15,8 +15,9 @@ from spanscore.judges.thinning import affordable_share, thinned
 from spanscore.spans.subject import Target
 
 _WORTH_GIVING_BACK = 0.005
-"""As a share of a day's tokens."""
+"""Unspent tokens are refunded once they pass this share of a day's budget."""
 _MANY_CALLS, _MOST_AHEAD = 100, 0.001
+"""With this many calls under way, up to this share of a day's budget is reserved in advance."""
 _REFRESH_SECONDS = 10
 _CALLS_AVERAGED = 50
 _MOST_QUEUED, _LEAST_QUEUED = 0.25, 1000
@@ -50,7 +51,7 @@ class QuotaLease:
         return self._log.meters.get(self._evaluator, Meter()).advanced(time.time(), limits)
 
     def share_to_queue(self, limits: Limits, likely_tokens: int) -> float:
-        """Drops what the budget could never pay for, so that it is not written to Kafka first."""
+        """The share of jobs to queue, so that Kafka is spared those that the budget could never pay for."""
         now = time.time()
         self._offered, self._offered_at = decayed(self._offered, now - self._offered_at) + 1, now
         by_tokens = (
@@ -81,7 +82,7 @@ class QuotaLease:
         return share
 
     async def refresh(self, limits: Limits) -> None:
-        """Exchanges news with the other replicas, if no reservation has done so lately."""
+        """Reports our demand and reads the other replicas' spending, unless a reservation just did."""
         if time.monotonic() - self._read_at > _REFRESH_SECONDS:
             async with self._reserving:
                 if time.monotonic() - self._read_at > _REFRESH_SECONDS:
@@ -92,7 +93,7 @@ class QuotaLease:
         return meter is not None and meter.drift.stops(student)
 
     async def report_audit(self, limits: Limits, guess: Guess, agreed: bool) -> None:
-        """Through the log, so that a student stops on every replica, and stays stopped after a restart."""
+        """Writes the result to the log, so that a student stops on every replica and across restarts."""
         earlier = self._audits.agreed if self._audits.student == guess.student else b""
         self._audits = Audits(guess.student, guess.agreement, earlier + bytes([agreed]))
         if not agreed and not self.has_stopped(guess.student):
@@ -100,12 +101,12 @@ class QuotaLease:
         await self.refresh(limits)
 
     def may_afford(self, limits: Limits, charge: Amounts) -> bool:
-        """As far as is known without a reservation."""
+        """False if the budget is known not to cover the charge. It makes no reservation."""
         reach = self._within_reach(limits).plus(Amounts(0, self._in_flight.tokens))
         return self._reserving.locked() or reach.covers(charge)
 
     async def reserve(self, limits: Limits, charge: Amounts) -> bool:
-        """Takes the most that a call can cost. One reservation serves all callers that are waiting."""
+        """Holds the most that a call can cost, or returns False. Callers that wait share one reservation."""
         self._waiting, self._unfinished_calls = self._waiting.plus(charge), self._unfinished_calls + 1
         is_granted = False
         try:
@@ -121,7 +122,7 @@ class QuotaLease:
             self._unfinished_calls -= not is_granted
 
     def release(self, charge: Amounts, used: Amounts, reserved_at: float) -> None:
-        """What a call did not use serves later calls of the same day."""
+        """Ends a call. The tokens that it did not use go back to the day's credit."""
         self._in_flight, self._unfinished_calls = self._in_flight.minus(charge), self._unfinished_calls - 1
         self._add_credit(Amounts(0, charge.tokens - used.tokens), reserved_at)
         if used.tokens:
@@ -157,7 +158,7 @@ class QuotaLease:
         return Amounts(*(min(calls * each, bound) for each, bound in zip(charge, most, strict=True)))
 
     async def _enter(self, reservation: Reservation) -> Amounts:
-        """The log enforces only the cap. Pacing is left to thinning, which refuses at random."""
+        """Writes a reservation, with our demand and audits. It is unpaced, since thinning does the pacing."""
         demand, unpaced = self._unreported_demand, replace(reservation.limits, pace=False)
         audits = self._audits if self._audits.agreed else None
         self._audits = self._audits._replace(agreed=b"")

@@ -35,7 +35,7 @@ class RateLimiter:
         """Why the latest call failed, until one succeeds."""
         self.failing_since = math.inf
         self.worked_at = -math.inf
-        """When the latest successful call began. Its end would prove nothing about an outage since."""
+        """When the latest successful call began. An outage may have started before that call ended."""
         self._active = 0
         self._concurrency, self._per_minute = concurrency, per_minute
         self._share, self._revoked = 1.0, asyncio.Event()
@@ -48,7 +48,7 @@ class RateLimiter:
         return self.trouble is not None and bool(self._waiting or self._active)
 
     def take_share(self, share: float) -> None:
-        """This replica's part of the provider's limits. At 0, waiting callers get Revoked."""
+        """Sets this replica's share of the provider's limits. At 0, waiting callers get Revoked."""
         self._share = share
         if share:
             self._revoked.clear()
@@ -76,7 +76,7 @@ class RateLimiter:
             raise Revoked
 
     def unused(self) -> None:
-        """The turn made no call, so the next caller may have it."""
+        """Gives back the rate that a turn took, because it made no call."""
         self._next_by_rate -= self._spacing()
         if self._pause:
             self._pause, self._next_try = max(FIRST_PAUSE, self._pause / 2), 0.0
@@ -107,7 +107,7 @@ class RateLimiter:
         return 60 / (self._per_minute * self._share) if self._per_minute and self._share else 0.0
 
     def _dispatch(self) -> None:
-        """Starts every caller that may go. One for each pass of a busy event loop would be too few."""
+        """Starts all callers that the limits allow. One per pass of a busy event loop would be too slow."""
         if self._timer:
             self._timer.cancel()
         while self._waiting:

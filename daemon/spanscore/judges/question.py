@@ -41,7 +41,7 @@ class JudgePrompt(Struct, frozen=True):
 class Question(Struct, frozen=True):
     model: str
     wording: tuple[str, ...]
-    """The template's text around its variables, of which there is one fewer."""
+    """The template's text, split at its variables. It has one more item than `variables`."""
     variables: tuple[str, ...]
     choices: dict[str, float] | None
     range: tuple[float, float] | None
@@ -67,7 +67,7 @@ class Question(Struct, frozen=True):
         }
 
     def read(self, answer: object) -> Judged:
-        """Takes the model's text, or its tool call's arguments."""
+        """Finds the verdict in the model's text or in its tool call's arguments. Raises BadAnswer."""
         found = list(_objects_in(answer)) if isinstance(answer, str) else [answer]
         objects = [{key.lower(): value for key, value in o.items()} for o in found if isinstance(o, dict)]
         if not objects:

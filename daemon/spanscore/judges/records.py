@@ -75,7 +75,7 @@ class StoredGuess(Struct):
 
 
 class StoredRequest(Struct):
-    terms: StoredJudgeConfig
+    terms: StoredJudgeConfig  # Like `case` and `claim` below, it keeps the name that 0.1.0 wrote.
     texts: dict[str, str]
     has_student: bool = False
     guess: StoredGuess | None = None
@@ -111,7 +111,7 @@ class VerdictRecord(Struct):
     job_offset: int
     result: StoredResult
     kept_share: float = 1.0
-    """The thinning that the job survived."""
+    """The share of jobs that thinning kept when this one was called."""
 
 
 class StoredReservation(Struct):

@@ -13,7 +13,7 @@ from spanscore.judges.question import Question
 from spanscore.tasks.scores import Judged, Usage
 
 _MOST_FRAMING_TOKENS, _LIKELY_FRAMING_TOKENS = 1000, 150
-"""For our instructions, and what a provider adds for the messages and the tool."""
+"""The tokens of our own instructions, and of what a provider adds for the messages and the tool."""
 _LIKELY_REPLY_TOKENS = 100
 _LIKELY_BYTES_PER_TOKEN = 4
 
@@ -24,7 +24,7 @@ class JudgeConfig(Struct, frozen=True):
     question: Question
     limits: Limits
     price: tuple[float, float] | None
-    """For a million input tokens, and a million output tokens."""
+    """The price of a million input tokens, and of a million output tokens."""
     redact: tuple[str, ...]
     max_prompt_size: int
     may_grow_output: bool

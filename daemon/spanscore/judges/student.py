@@ -44,7 +44,7 @@ class StudentFile(Struct, frozen=True):
     confidence: _Share
     """It answers where a label's probability is above this."""
     agreement: _Share
-    """Of those answers with the teacher, on rows that it did not train on."""
+    """How often those answers agreed with the teacher, on rows that it did not train on."""
     bias: tuple[_Moderate, ...]
     scale: _Moderate
     weights: bytes

@@ -103,7 +103,7 @@ def _threshold(confidence: _Array, is_right: _Array, truth: _Array) -> float:
     holds = (errors <= _errors_allowed(len(truth), _AGREEMENT)) & (confidence[order] > 0)
     for label in np.unique(truth):
         holds &= (is_wrong & (truth == label)).cumsum() <= _errors_allowed((truth == label).sum(), _RECALL)
-    # Its own answers must be as good, or the model's would be covering for them.
+    # The student's answers must meet the target on their own, without the cases that go to the model.
     answered = np.flatnonzero(holds & (errors <= (1 - _AGREEMENT) * np.arange(1, len(truth) + 1)))
     return float(confidence[order][answered[-1]]) if len(answered) else 1.0
 

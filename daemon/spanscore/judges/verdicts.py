@@ -16,7 +16,7 @@ _PREFIX = f"{FORMAT.version}:"
 
 
 class VerdictLog:
-    """A checkpoint's metadata is an offset among the verdicts: all before it have been delivered."""
+    """Its checkpoints' metadata is the offset in the verdicts' topic before which all are delivered."""
 
     def __init__(self, topic: InternalTopic, partition: int, remembered: int) -> None:
         self._topic = topic
@@ -39,7 +39,7 @@ class VerdictLog:
                 self._replay_ends = max(self._replay_ends, verdict.job_offset + 1)
 
     def take(self, job_id: bytes) -> bool:
-        """False for a repeat of a job that is delivered or under way."""
+        """Marks a job as begun. Returns False if it is a repeat of one that is delivered or under way."""
         if job_id in self._taken:
             return False
         self._taken[job_id] = None
@@ -48,7 +48,7 @@ class VerdictLog:
         return True
 
     def forget(self, job_id: bytes) -> None:
-        """For a job that failed without a verdict, so that a repeat is tried again."""
+        """Unmarks a job that failed without a verdict, so that a repeat is tried again."""
         self._taken.pop(job_id, None)
 
     def undelivered(self, job_id: bytes) -> VerdictRecord | None:

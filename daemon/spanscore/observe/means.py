@@ -20,7 +20,7 @@ _RECENT_COUNT = 100
 
 
 class WeightedValues(NamedTuple):
-    """Values of one weight. Side by side with each is its slot, and how many times it came."""
+    """Values that share one weight. `slots` and `times` give each value's slot and how often it came."""
 
     weight: float
     values: Sequence[float]
@@ -71,7 +71,7 @@ class SlotSums:
         return Sums(self.count, units, weight, total, squared_weights, *spread, self.lowest, self.highest)
 
     def variances(self) -> tuple[float, float]:
-        """The variance of one value, and what its likeness to the rest of its session adds to that."""
+        """The variance of one value, and the covariance that values of the same session add to it."""
         sums, (squared_weights, first, second) = self.sums(), self.moments
         mean = sums.total / sums.weight
         own = max(0.0, (second - 2 * mean * first) / squared_weights + mean * mean)
@@ -100,7 +100,7 @@ class RunningMean:
 
     @property
     def recent(self) -> SlotSums:
-        """Of the last hour or two, or of longer if the values are few."""
+        """The sums over the last hour or two, or over longer if the values are few."""
         return self.whole.without(self._earlier[0])
 
     def add(self, values: WeightedValues, now: float) -> None:
@@ -112,7 +112,7 @@ class RunningMean:
         self.whole.add(values)
 
     def absorb(self, other: "RunningMean") -> None:
-        """Takes in another's values, as ones that are not recent."""
+        """Adds another mean's values to the whole, but not to `recent`."""
         self.whole, older, newer = (own._with(other.whole, add) for own in (self.whole, *self._earlier))
         self._earlier = older, newer
 

@@ -87,7 +87,7 @@ def _scores(status: DaemonStatus) -> Iterator[Metric]:
 
 
 def weighted_metrics(tallies: Tallies, plan: Plan) -> Iterator[Metric]:
-    """What means and their intervals are made of."""
+    """The weighted sums from which queries work out means and their intervals."""
     sampled = [
         ((series.task, series.evaluator, series.name, series.group), counters)
         for tally in tallies

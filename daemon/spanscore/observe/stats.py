@@ -21,7 +21,7 @@ _Row: TypeAlias = tuple[float | None, int, int]
 """A score, the slot of its session, and how many times it came."""
 
 _LARGEST = 1e12
-"""Times the evaluator's scale. A sum that held a larger score would lose the digits of ordinary ones."""
+"""Scores over this many times the evaluator's scale are left out, as they would swamp a sum's digits."""
 
 
 class Series(NamedTuple):
@@ -29,7 +29,7 @@ class Series(NamedTuple):
     evaluator: str
     name: str
     sample: str
-    """`sampled`, or `always` for what would skew a mean."""
+    """`sampled`, or `always` for subjects that only the task's `always` let in, which would skew a mean."""
     group: str
 
 
@@ -72,7 +72,7 @@ class SignedSums:
 
 @dataclass
 class Counters:
-    """Of one series, since the process started."""
+    """One series' Prometheus counters, since the process started."""
 
     histogram: Histogram | None = None
     unweighted: SignedSums = field(default_factory=SignedSums)
@@ -98,7 +98,7 @@ class Counters:
 
 @dataclass
 class SeriesStats:
-    """Of one series, in one revision."""
+    """One series' figures for the status page, since its revision began."""
 
     histogram: Histogram
     means: dict[Measure, RunningMean] = field(default_factory=lambda: {m: RunningMean() for m in MEASURES})
@@ -135,13 +135,13 @@ class Revision:
         """In epoch seconds. None if it has run since the start."""
         self.series: dict[Series, SeriesStats] = {}
         self.calls: Counter[str] = Counter()
-        """Those that gave results (`all`), only errors (`failed`), or some errors (`partly_failed`)."""
+        """Counts of the calls that gave results (`all`), only errors (`failed`) or some (`partly_failed`)."""
         self._meaning, self._selection = _definition(task, binding)
         self._funnel, self._before = funnel, replace(funnel, skipped=funnel.skipped.copy())
 
     @property
     def funnel(self) -> Funnel:
-        """Counts a result when it is made, since a sink's queue may hold it until after a reload."""
+        """The funnel since the change. A result counts once made, since a sink's queue may hold it long."""
         now, before, calls = self._funnel, self._before, self.calls
         skipped = now.skipped - before.skipped
         del skipped[Skip.REJECTED]
@@ -165,11 +165,11 @@ class Revision:
         return (self._meaning, self._selection) == _definition(task, binding)
 
     def takes(self, binding: Binding, group_by: Sequence[str]) -> bool:
-        """Work of an earlier revision may still be finishing."""
+        """Whether the binding's results belong here. Those of an earlier revision may still be arriving."""
         return meaning_of(binding, group_by) == self._meaning
 
     def retire(self, group: str) -> None:
-        """Its results stay in the overall mean, as `other`."""
+        """Moves a group's results to `other`, so that they stay in the overall mean."""
         for series in [series for series in self.series if series.group == group]:
             stats = self.series.pop(series)
             if (other := self.series.setdefault(series._replace(group=OTHER), stats)) is not stats:
@@ -177,7 +177,7 @@ class Revision:
 
 
 def meaning_of(binding: Binding, group_by: Sequence[str]) -> object:
-    """Equal for results that may be added up."""
+    """A key that is equal for two bindings if their results may be added up."""
     return binding.origin, binding.buckets, binding.quality, tuple(dict.fromkeys(group_by))
 
 

@@ -40,7 +40,7 @@ class DaemonStatus:
 
     @property
     def stages(self) -> list[StreamStatus]:
-        """Without the queues that have never been used."""
+        """The status of each stream, and of each queue that has been used."""
         used = (q.status for q in self.queues if q.topic.partitions or not q.topic.is_optional)
         return [*self.streams, *used]
 
@@ -53,7 +53,7 @@ class DaemonStatus:
         return next(filter(None, reasons), None)
 
     def task_lag(self, task: Task) -> float:
-        """The age of the oldest work that waits on the task's way, in seconds."""
+        """The age of the oldest work that waits in any stage that the task uses, in seconds."""
         names = {"spans", *(f"{scope}s" for scope in assembled_for([task]))}
         for binding in task.bindings:
             evaluator = binding.evaluator

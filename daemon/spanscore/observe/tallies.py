@@ -25,7 +25,7 @@ ERROR_TYPES = ("timeout", "memory", "refused", "exception", "bad_result", "crash
 _CALL_SECONDS = (0.00001, 0.0001, 0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0)
 _DELAY_SECONDS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0, 14400.0)
 _MOST_WORDS = 100
-"""Of labels, and of score names, for one binding: an evaluator's source may hold a whole word list."""
+"""The most labels, and the most score names, of one binding. An evaluator's source may hold a word list."""
 _MOST_UNFOLDED = 6000
 _MINUTE, _HOUR = 60, 3600
 
@@ -57,17 +57,17 @@ class Tallies:
             self._of(calls.binding).add(calls, outcomes)
 
     def __iter__(self) -> Iterator["BindingTally"]:
-        """Those that a reload has removed too, as counters outlive it."""
+        """Every binding's tally, even if a reload has removed the binding, since counters outlive it."""
         return (tally.folded() for tally in self._bindings.values())
 
     def revision(self, binding: Binding) -> Revision:
-        """Of a binding of the current plan."""
+        """The up-to-date figures of a binding of the current plan."""
         revision = self._of(binding).folded().revision
         assert revision
         return revision
 
     def has_scored(self, binding: Binding) -> bool:
-        """In its current revision. Once it has, the answer costs nothing."""
+        """Whether the binding has a score in its current revision. Once it has, this folds nothing."""
         revision = self._of(binding).revision
         return bool((revision and revision.series) or self.revision(binding).series)
 
@@ -77,7 +77,7 @@ class Tallies:
 
 
 class BindingTally:
-    """`add` runs for every score, so it only counts like results. They are folded in when somebody reads."""
+    """`add` runs for every score, so it only counts equal results. `folded` adds them up for a reader."""
 
     def __init__(self, binding: Binding, clock: Clock) -> None:
         self.key = binding.origin.task, binding.origin.entry
@@ -175,7 +175,7 @@ class BindingTally:
 
 
 def _failure(result: Result, outcome: Outcome) -> tuple[str, str | None]:
-    """Its type and, for a call's first error, what that makes of the call."""
+    """The error's type and, for a call's first error only, whether the call failed wholly or partly."""
     assert result.error
     errors = [each for each in outcome if each.error]
     effect = "failed" if len(errors) == len(outcome) else "partly_failed"

@@ -1,4 +1,4 @@
-"""A score in the shape that products with their own notion of feedback take."""
+"""A score as an annotation, which is how Phoenix, Langfuse and OpenInference take feedback."""
 
 from typing import Any, Literal
 

@@ -18,18 +18,18 @@ class Wait(Enum):
     TURN = auto()
     ANSWER = auto()
     RECOVERY = auto()
-    """Of a sink that fails."""
+    """The end of the sink's outage."""
     RETRY = auto()
-    """It is set aside, while other scores go on."""
+    """Its next attempt. It is parked, while other scores go on."""
 
 
 TakesBack: TypeAlias = Callable[[Wait, float], bool]
-"""Whether the caller takes back scores that have waited for that many seconds."""
+"""Given what scores wait for and for how many seconds, says whether their caller takes them back to queue."""
 
 
 @dataclass(eq=False)
 class Receipt:
-    """What one caller waits for from one sink, and how it ended."""
+    """Tracks the scores that one caller has posted to one sink, until each is settled."""
 
     issued_at: float = field(default_factory=lambda: time.time())
     """When the scores were first offered to the sink."""
@@ -38,7 +38,7 @@ class Receipt:
     outstanding: int = 0
     """Scores not yet settled. Zero once the caller has stopped waiting."""
     rejected: int = 0
-    """Calls of which the sink passed over a score."""
+    """How many calls had a score that the sink rejected."""
     returned: list[Scores] = field(default_factory=list)
     complete: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
@@ -47,7 +47,7 @@ class ExportChunk(Encoded):
     receipt: Receipt
 
     def cut(self, sink: Sink, first: int | None = None) -> list["ExportChunk"]:
-        """Its `first` calls and the rest, or else its halves. Empty where it cannot be divided."""
+        """Splits it in two, after `first` calls or else in the middle. Empty if it cannot be split."""
         scores, targets, outcomes = self.scores, self.scores.targets, self.scores.outcomes
         if len(scores) > 1:
             at = first or (len(scores) + 1) // 2
@@ -59,7 +59,7 @@ class ExportChunk(Encoded):
         return [self._of(scores.holding(*part), sink) for part in parts]
 
     def fitted(self, sink: Sink) -> Iterator["ExportChunk"]:
-        """Its parts, each within the sink's size limit or else indivisible."""
+        """Splits it until each part is within the sink's size limit, or cannot be split further."""
         if len(self.body) > sink.max_request_size and (halves := self.cut(sink)):
             for half in halves:
                 yield from half.fitted(sink)

@@ -62,10 +62,10 @@ class Sink(ABC):
     is_digest = False
     """A request becomes one message for people, so it is never split, and no score is sent as a probe."""
     linger = (0.0, 0.0)
-    """The seconds between requests that are not full: at first, and at most while scores keep coming."""
+    """The least and the most seconds between requests that are not full. It doubles while scores come."""
 
     def select(self, scores: Scores) -> Scores:
-        """Those that it wants. A sink that chooses needs an encoding that no other shares."""
+        """The scores that it wants. A sink that leaves some out must not share its encoding."""
         return scores
 
     @abstractmethod

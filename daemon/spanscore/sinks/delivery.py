@@ -15,7 +15,7 @@ from spanscore.sinks.status import SinkStats
 from spanscore.tasks.scores import Scores, Shortfall, has_failed
 
 _SLICE = 512
-"""Targets encoded together: few enough that they seldom outgrow a request and must be encoded again."""
+"""How many targets are encoded together. A slice that outgrows a request must be encoded again."""
 _PATIENCE_SECONDS = 1.0
 _REFUSED_SECONDS = 10.0
 """How long scores that their queue refused wait in memory, before it is asked again."""
@@ -27,7 +27,7 @@ class SinkQueues(Protocol):
     async def put_scores(
         self, sink: str, scores: Scores, issued_at: float, is_counted: bool, /
     ) -> list[Scores]:
-        """Returns those that it cannot take. With `is_counted`, they count as scored on delivery."""
+        """Queues scores, and returns those that it cannot. With `is_counted`, delivery counts as scoring."""
 
 
 class Delivery:
@@ -90,7 +90,7 @@ class Delivery:
         return _shortfall(scores, receipt.rejected, queued)
 
     def _is_late(self, name: str, queues: SinkQueues, wait: Wait, seconds: float) -> bool:
-        """A lone sink that is merely busy holds up no other, so its backlog stays in the source."""
+        """Whether to queue waiting scores. A lone sink that is only busy leaves its backlog in Kafka."""
         sink = self._outboxes[name].sink
         if wait is Wait.TURN:
             seconds = seconds - sink.linger[0] if len(self._outboxes) > 1 or sink.is_digest else 0
@@ -99,7 +99,7 @@ class Delivery:
 
 
 async def _queue_returned(outbox: Outbox, receipt: Receipt, queues: SinkQueues, queued: set[bytes]) -> None:
-    """Adds their identities to `queued`. A call that waits for several sinks is counted by the first."""
+    """Queues the scores that were taken back, and notes them in `queued`, so only one sink counts each."""
     put, is_open = partial(queues.put_scores, outbox.name), partial(queues.takes_scores, outbox.name)
     returned = receipt.returned
     while returned:
@@ -117,7 +117,7 @@ async def _queue_returned(outbox: Outbox, receipt: Receipt, queues: SinkQueues, 
 
 
 def _shortfall(scores: Scores, rejected: int, queued: set[bytes]) -> Shortfall:
-    """An error counts at once, so that a sink's outage hides no evaluator's."""
+    """Counts the rejected and the queued calls. Errors never count as queued, so no outage hides them."""
     outcomes = scores.only(lambda target: target.identity in queued).outcomes if queued else []
     waiting = len(outcomes) - sum(map(has_failed, outcomes))
     return Shortfall(min(rejected, len(scores) - waiting), waiting)

@@ -65,7 +65,7 @@ def _append(path: Path, lines: bytes) -> None:
 
 
 def _end_last_line(file: BinaryIO) -> None:
-    """Half a line of ours was never acknowledged and will come again. Anyone else's text stays."""
+    """Removes a cut-off line of ours, which will be sent again. Any other last line gets its newline."""
     file.seek(-1, os.SEEK_END)
     if file.read(1) == b"\n":
         return
@@ -101,7 +101,7 @@ class _Stream:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._rest_of_line = b""
-        """What completes a line of which the pipe took only the start."""
+        """The rest of a line that was only partly written. The next write starts with it."""
 
     async def write(self, lines: bytes) -> None:
         descriptor = os.open(self._path, os.O_WRONLY | os.O_NONBLOCK)

@@ -1,4 +1,4 @@
-"""Posts to a sink, and says what each kind of answer means for the scores."""
+"""Posts to a sink, and turns each kind of failed response into an error of the sink contract."""
 
 import re
 from collections.abc import Mapping
@@ -47,7 +47,7 @@ class HttpClient:
         self._session = HttpSession(endpoint, headers, timeout, tls.context() if tls else None)
 
     async def post(self, body: bytes, path: str = "", query: Mapping[str, str] | None = None) -> SinkResponse:
-        """`path` continues the endpoint's own."""
+        """`path` is appended to the endpoint's path."""
         url = self._session.url
         url = url.with_path(url.path.rstrip("/") + path, keep_query=True) if path else url
         try:

@@ -72,7 +72,7 @@ class Langfuse(PlatformSink):
 
 
 def _usable(environment: str | None) -> str | None:
-    """Langfuse would reject a score with any other kind of name."""
+    """The environment's name if Langfuse allows it. Any other would have the score rejected."""
     name = (environment or "").lower()
     return name if LANGFUSE_ENVIRONMENT.fullmatch(name) else None
 

@@ -1,8 +1,8 @@
 """One sink's queue in memory: it gathers chunks into requests, and sees each score through to its end.
 
-An error does not say whether the sink or a score is at fault. Only the sink's taking of another request
-does. Until then the sink is probed sparingly, and nothing is passed over. After it, a request that fails
-again is halved, and a lone score is passed over if it is rejected, or else set aside and tried now and then.
+An error does not say whether the sink or a score is at fault. So until the sink accepts another request, it
+is only probed, and nothing is dropped. Once it has, a request that fails again is halved. A lone score is
+then dropped if it is rejected, and otherwise parked and retried now and then.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ from spanscore.util.waiting import in_background, within
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _LONGEST_RETRY_AFTER = 600
 _PAUSE_FOR_UNTRIED = 1.0
-"""Where a score may be what fails, no other waits longer than this for its first try."""
+"""The longest that new scores are held back by a failure that may be one bad score's fault."""
 _HALVINGS = 3
 """Failures in a row after which single scores are tried, as those are the likeliest to be taken."""
 _FREE_REJECTIONS = 7
@@ -44,9 +44,9 @@ class _Request:
     was_rejected_alone: bool = False
     is_probe: bool = False
     due: float = 0.0
-    """When it is tried again, if it is set aside."""
+    """When to retry it, if it is parked."""
     trouble: str | None = None
-    """Why it fails, where that may be its own fault."""
+    """The error that it keeps getting, if its own scores may be the cause."""
     sent_at: float = 0.0
     is_overdue: bool = False
     """Some of its scores were taken back while it was in flight."""
@@ -66,7 +66,7 @@ class Outbox:
         self._sent = self._newest_accepted = 0
         """Requests are numbered as they are sent."""
         self._failures = 0
-        """In a row."""
+        """Failed requests since the sink last answered."""
         self._is_rejecting = False
         self._last_accepted: ExportChunk | None = None
         self._trouble: str | None = None
@@ -86,7 +86,7 @@ class Outbox:
         return was_slow or lingers_long or (self._trouble is not None and bool(self._receipts))
 
     async def still_lacking(self, scores: Scores) -> Scores:
-        """Of scores that were taken back, those that a slow request did not deliver after all."""
+        """Leaves out the queued scores that a slow request delivered after they were taken back."""
         while any(request.is_overdue for request in self._in_flight):  # noqa: ASYNC110
             await asyncio.sleep(_SWEEP_SECONDS)
         if not self._accepted_late:
@@ -138,7 +138,7 @@ class Outbox:
                 await within(_TICK_SECONDS if self._receipts else None, self._changed.wait())
 
     def _sweep(self, now: float) -> None:
-        """Gives back what has waited too long, and brings in what was set aside and is due."""
+        """Hands back scores that have waited too long, and unparks requests that are due."""
         self._swept_at = now
         wait = Wait.RECOVERY if self._trouble else Wait.TURN
         self._untried = deque(self._still_waiting(self._untried, wait, now))
@@ -199,7 +199,7 @@ class Outbox:
         return sum(len(chunk.body) for chunk in self._untried) >= self.sink.max_request_size
 
     def _probe(self) -> _Request | None:
-        """Where only rejected scores are left, one that the sink took before shows whether it takes any.
+        """Resends a score that the sink accepted, to learn whether it rejects everything or only the rest.
 
         That sends a score twice, so it is done as the sink starts to look failing, and then seldom.
         """
@@ -324,7 +324,7 @@ class Outbox:
         self._parked.append(request)
 
     def _park_missing(self, chunk: ExportChunk, early: TooEarly) -> list[ExportChunk]:
-        """Sets aside the scores whose targets may yet come, and returns those that can go now."""
+        """Parks the scores whose targets may yet reach the sink, and returns those that can go now."""
         now, scope, issued_at = time.time(), chunk.scores.origin.scope, chunk.receipt.issued_at
 
         def is_overdue(target: Target) -> bool:
@@ -350,7 +350,7 @@ class Outbox:
         return settled
 
     def _report(self) -> None:
-        """A sink fails for as long as any of its requests does."""
+        """Reports the sink as failing for as long as any of its requests is."""
         troubles = (r.trouble for held in (self._parked, self._retries, self._in_flight) for r in held)
         self.status.report(self._trouble or next(filter(None, troubles), None))
 

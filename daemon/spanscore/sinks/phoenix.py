@@ -69,5 +69,5 @@ def _missing(sent: set[str], listing: str) -> set[str]:
 
 
 def _storable(json: bytes) -> bytes:
-    """On PostgreSQL a NUL would cause a 500, and be retried for ever."""
+    """Replaces each NUL, which on PostgreSQL would cause a 500 that is retried for ever."""
     return _NUL.sub(rb"\1\\ufffd", json) if rb"\u0000" in json else json

@@ -1,4 +1,4 @@
-"""What the sinks share that post JSON to a product's own API."""
+"""The base class of the sinks that post JSON to a product's own API: Phoenix and Langfuse."""
 
 from abc import abstractmethod
 from collections.abc import Sequence

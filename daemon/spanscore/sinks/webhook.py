@@ -71,7 +71,7 @@ class Webhook(Sink):
                 yield target, line if self._has_content else _without_content(line, result, scores)
 
     def _digest(self, request: Sequence[Encoded]) -> dict[str, Any]:
-        """Counts by score, and one example of each before a second of any."""
+        """A Slack message with a count for each score name and a few examples, spread over the names."""
         counts: Counter[str] = Counter()
         ranked: list[tuple[int, int, Target, ScoreLine]] = []
         for target, line in (pair for part in request for pair in self._lines(part.scores)):
@@ -121,7 +121,7 @@ def _facts(scores: Scores, target: Target, result: Result) -> dict[str, object]:
 
 
 def _without_content(line: ScoreLine, result: Result, scores: Scores) -> ScoreLine:
-    """An evaluator can put a span's text into any word that neither its source nor the config holds."""
+    """Removes all that may be span text, including labels and names found in neither code nor config."""
     if result.name and result.name not in scores.known_words:
         line.name = scores.origin.score_name(Result(name=OTHER))
     if line.label not in scores.known_words:

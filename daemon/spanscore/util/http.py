@@ -32,7 +32,7 @@ class NoResponse(Exception):
 
 
 class HttpSession:
-    """It opens as many connections as its caller has requests under way."""
+    """A connection pool for one endpoint, with no limit of its own on requests under way."""
 
     def __init__(
         self,
@@ -101,7 +101,7 @@ async def _start_of(response: aiohttp.ClientResponse) -> bytes:
 
 
 def _cause(error: aiohttp.ClientError) -> str:
-    """The error's own text can quote the URL or the answer."""
+    """Names the cause in our own words, since the error's text can quote the URL or the response."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         return f"untrusted certificate ({getattr(error.certificate_error, 'verify_message', 'invalid')})"
     if isinstance(error, aiohttp.ClientSSLError):
@@ -114,7 +114,7 @@ def _cause(error: aiohttp.ClientError) -> str:
 
 
 def _proxy_for(url: URL, reads_all_proxy: bool) -> str | None:
-    """aiohttp's own look-up takes a thread for each request, and sends ~/.netrc's passwords too."""
+    """The environment's proxy. aiohttp's own look-up takes a thread per request, and reads ~/.netrc too."""
     if url.host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(url.host_port_subcomponent or ""):
         return None
     proxies = getproxies()

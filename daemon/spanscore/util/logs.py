@@ -51,7 +51,7 @@ def _as_sentence(_logger: object, _method: str, event: EventDict) -> str:
 
 
 class _WithoutRepeats(logging.Filter):
-    """Libraries log each retry, ten times a second while a broker is away."""
+    """Mutes a library's repeated lines. Some log each retry, ten times a second while a broker is away."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Waiting, owning tasks and keeping a pace, where asyncio has no good way."""
+"""Timeouts, background tasks and rate limits that asyncio lacks."""
 
 import asyncio
 import time
@@ -23,7 +23,7 @@ async def within(seconds: float | None, work: Awaitable[_T]) -> _T | None:
 
 
 async def all_of(works: Iterable[Coroutine[Any, Any, object]]) -> None:
-    """Returns only if every one has finished. A task group alone passes over a cancelled child."""
+    """Runs them all at once. Unlike a bare task group, it raises if one of them is cancelled."""
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(work) for work in works]
     for task in tasks:

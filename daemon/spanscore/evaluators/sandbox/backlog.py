@@ -51,7 +51,7 @@ class CallSlice:
     start: int
     stop: int
     last_chance: bool = False
-    """Its one call has lost a worker once, perhaps through no fault of its own."""
+    """A worker has died once during its only call, perhaps through no fault of that call."""
 
     @property
     def size(self) -> int:
@@ -112,7 +112,7 @@ class Backlog:
             self._batches.appendleft(batch)
 
     def expire(self, request: CallRequest) -> None:
-        """Withdraws its calls that wait here, and any that come back unstarted."""
+        """Ends the request's waiting calls as NOT_STARTED, and any that are put back later."""
         request.expired = True
         for batch in [each for each in self._batches if each.request is request and not each.last_chance]:
             self._batches.remove(batch)

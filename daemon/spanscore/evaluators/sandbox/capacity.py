@@ -19,7 +19,7 @@ class Capacity:
     memory: int
 
     def workers(self, memory_each: int) -> int:
-        """As many as could all reach their limit at once. The pool keeps only `cores` of them busy."""
+        """How many workers fit if all reach their memory limit. The pool keeps only `cores` of them busy."""
         spare = self.memory - max(_KEPT_FOR_DAEMON, self.memory // 4)
         return max(1, min(spare // (memory_each + _WORKER_OVERHEAD), max(_MOST_WORKERS, self.cores)))
 

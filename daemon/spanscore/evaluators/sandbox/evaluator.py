@@ -1,4 +1,4 @@
-"""One Python evaluator: feeds its calls to workers in batches, and gives each fault to the call at fault."""
+"""One Python evaluator: feeds its calls to workers in batches, and finds the call behind each fault."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
@@ -236,9 +236,9 @@ class SandboxedEvaluator(Tenant):
             self._blame(self._backlog.take(1), fault, 0)
 
     def _blame(self, batch: CallSlice, fault: Failure, seconds: float) -> None:
-        """The batch's first call was running, but an earlier call's leak or a kill may be the cause."""
+        """Fails the running call, after one retry where an earlier leak or a kill may be the cause."""
         self._backlog.put_back(batch.after(1))
-        # A call to another system may have been made, and paid for.
+        # An unjailed evaluator gets no retry: it may have made a call to another system, and paid for it.
         if fault.type != "timeout" and not batch.last_chance and self.needs_core:
             self._backlog.put_back(CallSlice(batch.request, batch.start, batch.start + 1, last_chance=True))
             return

@@ -15,7 +15,7 @@ from typing import Any
 from spanscore.evaluators.sandbox.worker import WorkerHandle
 
 PATIENCE = 0.1
-"""A turn that lasts longer than this many seconds is no longer waited for."""
+"""After a turn has run for this many seconds, the work that waits for it gets another worker."""
 _UNWANTED_AFTER = 0.5
 """How long a worker must have been idle to make way for another evaluator's extra one."""
 _SURPLUS_AFTER = 5.0
@@ -75,7 +75,7 @@ class Pool:
         return sum(bool(seat.worker and seat.worker.alive) for seat in (*self._idle, *self._busy))
 
     def wake(self, tenant: Tenant) -> None:
-        """The tenant has work."""
+        """Tells the pool that the tenant has work."""
         tenant.served = max(tenant.served, self._clock)  # Idleness earns no credit.
         self._waiting[tenant] = None
         self._schedule()

@@ -24,7 +24,7 @@ def read_loaded(mailbox: Mailbox) -> Loaded | None:
 
 
 def read_outcomes(mailbox: Mailbox, calls: int) -> list[Outcome]:
-    """Those before the first that cannot be read."""
+    """The calls' outcomes, up to the first that cannot be read."""
     reply = mailbox.reply()
     lines = reply.split(b"\n", calls)[:-1]
     distinct = bounded = list(dict.fromkeys(lines))  # Equal outcomes become one object.
@@ -52,7 +52,7 @@ def read_seconds(mailbox: Mailbox, calls: int, at_most: float) -> list[float]:
 
 
 def _bounded(line: bytes) -> bytes:
-    """The line, or one that stands for it within the limits."""
+    """The line with any metadata that nests too deep left out. Empty if it is too large or unreadable."""
     if len(line) > MAX_OUTCOME_BYTES:
         return b""
     if line.count(b"[") + line.count(b"{") <= _MAX_DEPTH:

@@ -27,7 +27,7 @@ _LOAD_SECONDS = 5
 
 @dataclass(frozen=True)
 class RunOptions:
-    """What holds for all of a command's evaluators."""
+    """The options that all of a command's evaluators share."""
 
     settings: SandboxSettings
     capture_prints: bool
@@ -37,7 +37,7 @@ class RunOptions:
 
 @dataclass(frozen=True)
 class EvaluatorSnapshot:
-    """Two that are equal can be served by the same workers."""
+    """A reload keeps an evaluator's workers if its new snapshot equals the old one."""
 
     source: PythonSource
     program: bytes

@@ -45,7 +45,7 @@ IMPORT_SECONDS = 120
 class TemplateSpec:
     setup: Setup
     inodes: tuple[int, ...]
-    """Of its folders. Landlock's rules do not pass to a new folder at the same path."""
+    """Its folders' inodes, since Landlock's rules do not pass to a new folder at the same path."""
     submodules: tuple[str, ...] = field(compare=False)
     """Preloaded too if this evaluator starts the template. Others import theirs in each worker."""
 
@@ -123,7 +123,7 @@ def _package_folders() -> list[Path]:
 
 
 class TemplateProcess:
-    """Answers come in the order of the questions, and are None once it has died."""
+    """A process that forks and reaps workers on request. It answers in order, or with None once dead."""
 
     def __init__(self, setup: Setup) -> None:
         self._loop = asyncio.get_running_loop()
@@ -144,11 +144,11 @@ class TemplateProcess:
         return self._process.pid
 
     def fork(self, doorbell: int, memory: int) -> asyncio.Future[int | None]:
-        """The new worker's process id."""
+        """Starts a worker, and gives its process id."""
         return self._ask(self._loop.create_future(), FORK, (doorbell, memory))
 
     def owns(self, pid: int) -> bool:
-        """A template runs third-party code, so its word alone never makes us signal a process."""
+        """Whether the process is its worker. A template runs third-party code, so it is not trusted."""
         try:
             return self.alive and pid > 0 and pid != self.pid and os.getpgid(pid) == self.pid
         except (OSError, OverflowError):
@@ -171,7 +171,7 @@ class TemplateProcess:
         return exited
 
     def kill(self) -> None:
-        """With all its workers."""
+        """Kills the template and all its workers."""
         if not self.alive:
             return
         self.alive = False
@@ -224,7 +224,7 @@ class Template:
         self._process: TemplateProcess | None = None
 
     async def process(self) -> TemplateProcess:
-        """Once it has imported its libraries, or died of them."""
+        """The template's process, once it has imported its libraries or died trying."""
         if not (self._process and self._process.alive):
             self._process = TemplateProcess(self._setup)
         process = self._process

@@ -95,12 +95,12 @@ class CannotStart(Exception):
 @dataclass(slots=True)
 class TurnResult:
     outcomes: list[Outcome]
-    """Of the batch's first calls. The others are still to do."""
+    """The outcomes of the batch's first calls. The others are still to do."""
     seconds: list[float]
     printed: str
     bytes_per_call: float
     fault: Failure | None = None
-    """What the next call did to the worker, which is gone."""
+    """Why the worker was lost during the next call, if it was."""
 
 
 class WorkerHandle:
@@ -125,7 +125,7 @@ class WorkerHandle:
         return self._stopped is None
 
     async def start(self) -> tuple[Loaded, str]:
-        """Also gives what the evaluator printed. Raises CannotStart."""
+        """Loads the evaluator, and also returns what it printed meanwhile. Raises CannotStart."""
         self._loop.add_reader(self._doorbell.fileno(), self._answer_doorbell)
         await self._loaded(await self._wait(IMPORT_SECONDS), IMPORT_SECONDS)
         self._pid = await asyncio.shield(self._forked)
@@ -155,7 +155,7 @@ class WorkerHandle:
         return TurnResult(outcomes, seconds, self._mailbox.printed(), size / len(calls), fault)
 
     def cut_short(self) -> int:
-        """Has it start no further call of its batch. Returns how many it may have started."""
+        """Tells it to start no further call of its batch. Returns how many it may have started."""
         self._mailbox.header[CUT_SHORT] = 1
         self._calls = min(self._calls, self._mailbox.reply().count(b"\n") + 1)
         return self._calls
@@ -174,7 +174,7 @@ class WorkerHandle:
         return await asyncio.shield(self.stop())
 
     def _limit_memory(self) -> bool:
-        """On top of what it holds now, so that libraries cost the evaluator nothing."""
+        """Sets the limit on top of what the worker holds now, so that its libraries do not count."""
         if self._pid is None or not self._template.owns(self._pid):
             return False
         if sys.platform == "linux":
@@ -242,7 +242,7 @@ class WorkerHandle:
             self.stop()
 
     def _happened(self, event: _WorkerEvent) -> bool:
-        """False if nothing was expected."""
+        """Hands the event to whoever waits for one. Returns False if nobody does."""
         if self._event is None or self._event.done():
             return False
         self._event.set_result(event)

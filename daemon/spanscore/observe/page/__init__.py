@@ -54,7 +54,7 @@ class StatusPage:
         return app
 
     async def keep_sampling(self) -> None:
-        """Gives the trends their points."""
+        """Samples the means for the trend charts, and drops the exemplars of removed bindings."""
         while True:
             self._history.add(time.monotonic(), self._status.intake.spans, task_figures(self._status))
             self._exemplars.keep_only(self._status.plans.current.bindings())

@@ -12,7 +12,7 @@ from spanscore.observe.page.scores import Pooled, ScoreFigures
 Points: TypeAlias = Sequence[tuple[float, float | None]]
 
 _THINNEST = 0.8
-"""A part that is there can be seen."""
+"""The least width of a bar, so that a small count is still visible."""
 
 
 @dataclass(frozen=True)

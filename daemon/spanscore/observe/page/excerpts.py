@@ -1,4 +1,4 @@
-"""Turns a subject's words and a call's variables into text of a bounded size, with a chat shown as a chat."""
+"""Turns a subject's dialogue and a call's variables into excerpts of a bounded size, for the page."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -30,10 +30,10 @@ class ShownMessage(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Excerpt:
     title: str
-    """Such as "Question". Empty for a variable that is not what was said."""
+    """Such as "Question". Empty for a variable that is not part of the dialogue."""
     content: str | list[ShownMessage]
     digest: int | None = None
-    """Of the whole text, to know a variable that holds the same."""
+    """A hash of the uncut text, to recognise a variable with the same content."""
     variable: str = ""
 
 
@@ -49,7 +49,7 @@ def dialogue_of(subject: Subject, scope: Scope) -> list[Excerpt]:
 
 
 def with_variables(dialogue: list[Excerpt], arguments: Mapping[str, Value]) -> list[Excerpt]:
-    """A variable that holds what was said only adds its name to that."""
+    """Adds an excerpt for each variable. One that repeats part of the dialogue only labels that part."""
     excerpts, most = list(dialogue), _VARIABLE_CHARACTERS // max(1, min(len(arguments), _VARIABLES))
     for name, value in islice(arguments.items(), _VARIABLES):
         digest = _digest(value) if dialogue else None
@@ -62,7 +62,7 @@ def with_variables(dialogue: list[Excerpt], arguments: Mapping[str, Value]) -> l
 
 
 def cut(text: str, most: int) -> str:
-    """In the middle, since a long prompt has its question last."""
+    """Shortens text by cutting out its middle, since a long prompt has its question last."""
     if len(text) <= most:
         return text
     return f"{text[: most // 2]} … [{len(text) - most:,} characters left out] … {text[-(most // 2) :]}"

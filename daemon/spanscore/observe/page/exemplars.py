@@ -17,7 +17,7 @@ from spanscore.util.waiting import Throttle
 from spanscore_sandbox.results import Outcome, Result
 
 KEPT = 6
-"""Of bad results and of errors, for each binding."""
+"""How many bad results, and how many errors, are kept for each binding."""
 
 _EXPLANATION_CHARACTERS = 1500
 _NAME_CHARACTERS = 200
@@ -33,7 +33,7 @@ class Exemplar:
     name: str
     score: float | None
     label: str
-    """Or the error's type."""
+    """The result's label, or its error's type."""
     explanation: str
     excerpts: list[Excerpt]
     facts: Mapping[str, str]
@@ -54,7 +54,7 @@ class Exemplars:
         self._trace_url = trace_url
         self._numbers = count()
         self._queued: dict[bytes, list[Excerpt]] = {}
-        """What was said in judges' latest jobs, since a job holds only the judge's variables."""
+        """The dialogues of the latest queued judge calls, by identity. A job holds only its variables."""
 
     def evaluated(self, evaluator: str, evaluated: Evaluated) -> None:
         pass

@@ -21,11 +21,11 @@ class Part:
     name: str
     count: int
     tone: str
-    """Its colour's class."""
+    """The CSS class that gives its colour."""
 
 
 class BindingFigures:
-    """Since a reload last changed the binding or its task."""
+    """One binding's figures on the page, since a reload last changed it or its task."""
 
     def __init__(self, status: DaemonStatus, binding: Binding) -> None:
         self.binding, self.name = binding, binding.origin.entry
@@ -54,14 +54,14 @@ class BindingFigures:
 
     @property
     def queued(self) -> int:
-        """Another replica may take up what this one queued, so it counts only while some queue holds work."""
+        """The calls that wait in a queue. 0 once all queues are empty, as other replicas may score them."""
         funnel = self.funnel
         waiting = funnel.arrived - funnel.scored - funnel.failed - funnel.skipped.total() - funnel.pending
         return max(0, waiting) if any(any(q.status.lag.values()) for q in self._status.queues) else 0
 
     @property
     def parts(self) -> list[Part]:
-        """What became of those that the task selected."""
+        """What became of the subjects that the task selected."""
         funnel = self.funnel
         return [
             Part("scored", funnel.scored, "good"),
@@ -81,7 +81,7 @@ class BindingFigures:
 
     @property
     def is_broken(self) -> bool:
-        """It has had its chance, and has given no score."""
+        """It has seen enough traffic to give a score, and has given none."""
         return not self.scores and bool(
             self.is_silent
             or self.funnel.failed
@@ -116,7 +116,7 @@ class TaskFigures:
 
     @property
     def parts(self) -> list[Part]:
-        """What became of all that it saw. A binding that a reload changed has seen only some."""
+        """What became of the subjects that the task saw, by the funnel of the binding that saw the most."""
         funnel = max(self.bindings, key=lambda each: (not each.binding.each, each.funnel.arrived)).funnel
         not_sampled, filtered = (funnel.skipped[reason] for reason in _UNWANTED)
         return [
@@ -134,7 +134,7 @@ def task_figures(status: DaemonStatus) -> list[TaskFigures]:
 
 
 def worst_first(tasks: Sequence[TaskFigures], most: int) -> list[tuple[BindingFigures, ScoreFigures | None]]:
-    """Up to `most` scores of each binding. One that is broken comes before all, and one that waits after."""
+    """The summary's rows: broken bindings, then up to `most` scores of each, then those with none yet."""
     bindings = [binding for task in tasks for binding in task.bindings]
     scored = [(binding, score) for binding in bindings for score in binding.scores[:most]]
     return [

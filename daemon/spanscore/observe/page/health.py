@@ -27,7 +27,7 @@ def checks(status: DaemonStatus, spans_per_second: float) -> list[Check]:
 
 
 def notices(status: DaemonStatus, binding: Binding, funnel: Funnel) -> Iterator[tuple[str, str]]:
-    """What holds an evaluator back or stands in for it: a tone, and words that follow its name."""
+    """Notes on an evaluator's lag, budget and student. Each is a tone, and words to follow its name."""
     evaluator, name = binding.evaluator, binding.origin.evaluator
     if evaluator.suspended:
         yield "bad", "keeps timing out, so its calls wait and are tried one at a time"

@@ -9,13 +9,13 @@ from spanscore.observe.page.scores import ScoreFigures
 from spanscore.observe.stats import Measure
 
 SCORES_SHOWN = 12
-"""Of one binding's named scores."""
+"""The most score names that the page shows for one binding."""
 
 _GROUPS_DRAWN = 4
 _SAMPLES = 120
 _LONGEST_STEP_SECONDS = 120
 _SMOOTHING_SHARE = 5
-"""A point's mean covers this fraction of the chart, so that a few scores of 0 and 1 still make a line."""
+"""A point's mean covers a fifth of the chart, so that a few scores of 0 and 1 still make a line."""
 
 
 class TrendLine(NamedTuple):
@@ -35,7 +35,7 @@ def line_of(
 
 
 def drawn_groups(score: ScoreFigures) -> list[str]:
-    """The newest, as those are the releases that matter."""
+    """The groups that get a trend line: the newest, as those are usually the latest releases."""
     return list(score.groups)[-_GROUPS_DRAWN:]
 
 
@@ -81,7 +81,7 @@ class Trends:
         return (last.spans - first.spans) / max(last.time - first.time, 1)
 
     def moving_mean(self, line: TrendLine) -> list[tuple[float, float | None]]:
-        """From 0 to 1 in time, with None where nothing was scored."""
+        """The line's points: a time from 0 to 1, and the mean then, or None where nothing was scored."""
         totals = [sample.totals.get(line, (0.0, 0.0)) for sample in self.samples]
         window = max(4, len(totals) // _SMOOTHING_SHARE)
         points, start = [], 0

@@ -25,7 +25,7 @@ def render(template: str, **values: object) -> str:
 def _of_binding(
     buffers: Mapping[tuple[str, str], ExemplarBuffer], figures: BindingFigures
 ) -> list[tuple[Exemplar, bool]]:
-    """Each with whether it is from before a reload changed the binding."""
+    """A binding's exemplars, each with whether it is from before a reload changed the binding."""
     origin, changed_at = figures.binding.origin, figures.revision.changed_at or 0
     buffer = buffers.get((origin.task, origin.entry))
     return [
@@ -36,7 +36,7 @@ def _of_binding(
 def _latest(
     buffers: Mapping[tuple[str, str], ExemplarBuffer], task: TaskFigures
 ) -> list[tuple[Exemplar, bool]]:
-    """Each binding gets its share, so that a noisy one cannot crowd out the rest."""
+    """A task's newest exemplars. Each binding gets its share, so a noisy one cannot crowd out the rest."""
     kept = list(filter(None, (_of_binding(buffers, binding) for binding in task.bindings)))
     each = max(2, KEPT // max(1, len(kept)))
     return sorted((found for of_one in kept for found in of_one[-each:]), key=lambda found: -found[0].number)
@@ -54,13 +54,13 @@ def _gist(text: str) -> str:
 
 
 def _glimpse(excerpts: list[Excerpt]) -> str:
-    """The start of each, and of a chat its last message."""
+    """One line with the start of each excerpt. A chat is shown by its last message."""
     texts = [each.content if isinstance(each.content, str) else each.content[-1].text for each in excerpts]
     return " · ".join(printable(text, width=_GIST_CHARACTERS // len(texts)) for text in texts)
 
 
 def _visible(value: object) -> object:
-    """Control characters could reorder the text around them."""
+    """Escapes control characters, which could reorder the text around them."""
     return printable(value.replace("\r\n", "\n"), keep_lines=True) if type(value) is str else value
 
 

@@ -33,7 +33,7 @@ class Pooled:
 
     @cached_property
     def labels(self) -> list[tuple[str, float]]:
-        """Each with its weighted share, the commonest first."""
+        """Each label with its weighted share, the commonest first."""
         weights: Counter[str] = Counter()
         for part in self.parts:
             weights.update(part.label_weights)
@@ -59,7 +59,7 @@ class Pooled:
 
     @property
     def bad_share(self) -> float | None:
-        """None where nothing tells good from bad."""
+        """The weighted share of bad results. None if no threshold or label says which are bad."""
         is_known = self.scores.count or any(part.verdicts for part in self.parts)
         return self.bad.mean if is_known and not self.lacks_threshold else None
 
@@ -71,11 +71,11 @@ class ScoreFigures:
     sampled: Pooled
     always: Pooled
     groups: dict[str, Pooled]
-    """Of the sample, in the order in which they first came."""
+    """The sampled results by group, in the order in which the groups first came."""
 
     @cached_property
     def measure(self) -> Measure | None:
-        """What it is summed up by. None where it has only labels, and none is `pass` or `fail`."""
+        """What its mean is taken of. None if it has only labels, and none is `pass` or `fail`."""
         return "score" if self.sampled.scores.count else None if self.sampled.bad_share is None else "bad"
 
     @property
@@ -105,7 +105,7 @@ class ScoreFigures:
 
     @cached_property
     def worse_groups(self) -> list[str]:
-        """Those that are clearly worse than the rest, worst first. It is safe to keep looking."""
+        """The groups that are clearly worse than the rest, worst first. The test allows repeated looks."""
         if not self.measure or len(self.groups) < 2:
             return []
         whole, gaps = self.sampled.slots(self.measure), {}
@@ -127,7 +127,7 @@ class ScoreFigures:
 
 
 def _number_within(value: float, lowest: float, highest: float) -> str:
-    """With enough digits that a mean short of the best score, or of the worst, does not read as that."""
+    """Formats a mean with enough digits that it does not round to `lowest` or `highest`."""
     text = number(value)
     for digits in range(3, 10) if lowest < value < highest and abs(value) < 100 else ():
         if not lowest < float(text) < highest:

@@ -58,7 +58,7 @@ def _attribute(number: int, key: str, value: bytes) -> bytes:
 
 
 class Attributes:
-    """Writes into field `number`, which is where the message at hand keeps its attributes."""
+    """Encodes a score's attributes for a message that keeps them in field `number`."""
 
     def __init__(self, number: int) -> None:
         self._number = number

@@ -1,4 +1,4 @@
-"""Scores as an ExportTraceServiceRequest: each outcome rides on a new span in its target's trace."""
+"""Scores as an ExportTraceServiceRequest: each outcome is a new span in its target's trace."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -33,7 +33,7 @@ _EVENT_NAME, _EVENT_TIME = Field(2)(EVENT_NAME), b"\x09"
 _EVENT_TAIL_BYTES = SCORE_ID_BYTES + len(_EVENT_TIME) + 8
 
 _Template: TypeAlias = tuple[bytes, list[tuple[bytes, bytes]]]
-"""Of an outcome: the salt of its span's id, and for each event its first bytes and the salt of its id."""
+"""What equal outcomes share: the span id's salt, and for each event its first bytes and its id's salt."""
 
 _on_span, _on_event = Attributes(SPAN_ATTRIBUTES), Attributes(3)
 
