@@ -138,6 +138,10 @@ class Steps(dict[Span, list[Span]]):
             self[kept].append(span)
             self.repeats[span] = kept
 
+    def _drop(self, kept: Span) -> None:
+        for span in self.pop(kept):
+            self.repeats.pop(span, None)
+
     def _join_nested(self, parents: dict[Span, Span | None]) -> None:
         around: dict[Span | None, Span | None] = {None: None}
         inside: dict[Span, list[Span]] = defaultdict(list)
@@ -168,7 +172,7 @@ class Steps(dict[Span, list[Span]]):
         elif len(inner) == 1 or (inner and self._kind == "LLM" and chat.reply_of(inner[-1]) is None):
             self._join(inner[-1], outer)
         else:
-            del self[outer]
+            self._drop(outer)
 
     def _join_by_id(self, id_of: Callable[[Span], str | None]) -> None:
         """A cache or a stand-in model may give one id to calls that one instrumentation records in turn."""
@@ -215,7 +219,7 @@ class Steps(dict[Span, list[Span]]):
         for span in idle:
             asked, after = self.field(span, "input"), following.get(span)
             if asked is None:
-                del self[span]
+                self._drop(span)
             elif after and after.start_ns == after.end_ns and after.field("input") == asked:
                 self._join(after, span)
 

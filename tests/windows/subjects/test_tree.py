@@ -146,3 +146,8 @@ def test_a_different_call_inside_a_call_counts_and_retries_without_content_keep_
         step(1, 0, lasts=9), call(2, 1, lasts=6), step(3, 2, "LLM", status="ERROR"), step(5, 2, "LLM")
     )
     assert (kinds(trace).count("LLM"), trace.field("output")) == (2, "Hello there.")
+
+
+def test_an_empty_call_that_two_spans_record_is_no_call():
+    trace = trace_of(step(1, 0, lasts=20), step(2, 1, "LLM", lasts=5), step(3, 2, "LLM"), call(9, 1))
+    assert (kinds(trace).count("LLM"), trace.field("input_tokens")) == (1, 100)
