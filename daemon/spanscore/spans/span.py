@@ -9,13 +9,13 @@ from spanscore.spans.missing import WRONG_PATH, why_missing
 from spanscore.spans.subject import Target, Value
 from spanscore.spans.view import FieldRules, SpanView
 
-__all__ = ["TRACE_ID_FIRST", "BadSpan", "FieldRules", "Span", "UnfinishedSpan", "trace_id_of"]
+__all__ = ["LONGEST_NAME", "TRACE_ID_FIRST", "BadSpan", "FieldRules", "Span", "UnfinishedSpan", "trace_id_of"]
 
 TRACE_ID_FIRST = b"\x0a\x10"
 """How a span begins whose next 16 bytes are its trace id."""
 
 _PROJECT = "openinference.project.name"
-_LONGEST_NAME = 4096
+LONGEST_NAME = 4096
 """Of a project or a session id. Every score repeats them, so a huge one would outgrow requests and memory."""
 
 
@@ -61,6 +61,6 @@ class Span(SpanView):
             self.trace_id,
             self.span_id,
             self.end_ns,
-            project if type(project) is str and len(project) <= _LONGEST_NAME else None,
-            session if session and len(session) <= _LONGEST_NAME else None,
+            project if type(project) is str and len(project) <= LONGEST_NAME else None,
+            session if session and len(session) <= LONGEST_NAME else None,
         )

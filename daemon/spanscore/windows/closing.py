@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
 
-from spanscore.spans.errors import BadSpan
+from spanscore.spans.errors import BadSpan, UnfinishedSpan
 from spanscore.spans.logs import with_logs
 from spanscore.spans.span import Span
 from spanscore.spans.subject import Scope
@@ -18,7 +19,15 @@ from spanscore.tasks.variables import SpanInTrace
 from spanscore.windows.assembler import TOO_LARGE, Closed, Event, Joined
 from spanscore.windows.gaps import NOTHING, coverage_of, keeper, keeps_all
 from spanscore.windows.items import in_parts, is_span_key, joined
-from spanscore.windows.records import IS_LOGS, IS_ONE_SESSION, LOGS_MARK, Item, StoredTurn
+from spanscore.windows.records import (
+    IS_LOGS,
+    IS_ONE_SESSION,
+    LOGS_MARK,
+    Item,
+    StoredTurn,
+    decode_logs_body,
+    decode_span_body,
+)
 from spanscore.windows.session import Session, Turn, reads_spans, session_key, turn_of
 from spanscore.windows.store import Store
 from spanscore.windows.trace import Trace, spans_from
@@ -32,8 +41,6 @@ _LOST_TURN = b"\xc0"
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_turn = msgspec.msgpack.Decoder(StoredTurn | None).decode
-_decode_span = msgspec.msgpack.Decoder(tuple[bytes, bytes]).decode
-_decode_logs = msgspec.msgpack.Decoder(tuple[bytes, list[bytes]]).decode
 
 
 def in_slices(events: Iterable[_E]) -> Iterator[tuple[list[_E], int]]:
@@ -222,12 +229,13 @@ def _skip_fragment(share: TaskSelection, closed: Closed, sampling_key: bytes) ->
 
 def _with_their_logs(bodies: list[bytes]) -> list[bytes]:
     logs: dict[bytes, list[bytes]] = defaultdict(list)
-    for span_id, records in (_decode_logs(body[1:]) for body in bodies if body.startswith(LOGS_MARK)):
+    for span_id, records in (decode_logs_body(body[1:]) for body in bodies if body.startswith(LOGS_MARK)):
         logs[span_id] += records
     spans = []
     for body in bodies:
         if not body.startswith(LOGS_MARK):
-            resource, encoded = _decode_span(body)
-            records = logs.get(Span(encoded, {}).span_id, [])
-            spans.append(_encode((resource, with_logs(encoded, records))) if records else body)
+            resource, encoded = decode_span_body(body)
+            with suppress(UnfinishedSpan):  # Release 0.1.0 stored them.
+                records = logs.get(Span(encoded, {}).span_id, [])
+                spans.append(_encode((resource, with_logs(encoded, records))) if records else body)
     return spans

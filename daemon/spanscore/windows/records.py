@@ -6,6 +6,7 @@ These names are on the wire: add fields with defaults at the end, and never rena
 from typing import Any, TypeAlias
 
 from msgspec import Struct
+from msgspec.msgpack import Decoder
 
 from spanscore.kafka.formats import Format
 from spanscore.tasks.records import StoredTarget
@@ -21,6 +22,11 @@ IS_ONE_SESSION = 8
 """A window's flag: no two of its items name different sessions."""
 LOGS_MARK = b"\xc1"
 """Starts the body of an item of log records. No MessagePack, and so no span's body, starts with it."""
+
+decode_span_body = Decoder(tuple[bytes, bytes]).decode
+"""The body of a span's item is its encoded resource and the encoded span."""
+decode_logs_body = Decoder(tuple[bytes, list[bytes]]).decode
+"""After LOGS_MARK, the body of an item of log records is their span's id and the encoded records."""
 
 
 class Item(Struct, array_like=True, gc=False):

@@ -4,19 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
-import msgspec
-
 from spanscore.spans.fields import FIELDS, RECORDED, latency_ms, session_id
 from spanscore.spans.kinds import span_kind
 from spanscore.spans.leaves import Side
 from spanscore.spans.missing import WRONG_PATH
 from spanscore.spans.otlp import decode_resource
-from spanscore.spans.span import FieldRules, Span, UnfinishedSpan
+from spanscore.spans.span import LONGEST_NAME, FieldRules, Span, UnfinishedSpan
 from spanscore.spans.steps import TALKERS
 from spanscore.spans.subject import Subject, Target, Value
 from spanscore.spans.values import parse_if_json
 from spanscore.tasks.filters import Filter
 from spanscore.windows.dialogue import Dialogue
+from spanscore.windows.records import decode_span_body
 from spanscore.windows.tree import STEP_KINDS, Tree
 
 _SIDES: dict[str, Side] = {"input": "input", "output": "output"}
@@ -28,12 +27,10 @@ _OF_A_STEP = frozenset(
 """In a trace, only the span that stands for a step has these, so that they count once."""
 _OF_ANY_RECORD = _OF_A_STEP | {"input", "output", "model", "finish_reason", "refusal"}
 
-_decode = msgspec.msgpack.Decoder(tuple[bytes, bytes]).decode
-
 
 def spans_from(bodies: Iterable[bytes], rules: FieldRules = ()) -> list[Span]:
     spans = []
-    for resource, encoded in map(_decode, bodies):
+    for resource, encoded in map(decode_span_body, bodies):
         try:
             spans.append(Span(encoded, decode_resource(resource), rules))
         except UnfinishedSpan:  # Release 0.1.0 stored them.
@@ -138,13 +135,14 @@ class Trace(Composite):
 
     def target(self) -> Target:
         root, own = self.root, self.root.target()
+        session = own.session_id or self.field("session_id")
         return Target(
             root.trace_id,
             root.trace_id,
             root.span_id,
             self.end_ns,
             own.project,
-            own.session_id or first_present(map(session_id, self._by_rank[1:])),
+            session if session and len(session) <= LONGEST_NAME else None,
             closed_by=self.closed_by,
             incomplete=self.incomplete,
         )

@@ -135,3 +135,9 @@ def test_a_turn_carries_its_spans_only_for_a_task_that_reads_them(tmp_path, sett
         tmp_path, f"t: {{scope: session, sample: 1%, {settings}, evaluators: [{binding}]}}", e=lambda x: ()
     )
     assert reads_spans(plan.tasks[0]) is expected
+
+
+@pytest.mark.parametrize(("length", "kept"), [(4096, True), (4097, False)])
+def test_scores_do_not_repeat_a_huge_session_id_of_a_child_span(length, kept):
+    trace = trace_of(step(1, 0), step(2, 1, attributes={"session.id": "x" * length}))
+    assert trace.target().session_id == ("x" * length if kept else None)
