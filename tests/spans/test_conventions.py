@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 
@@ -496,3 +497,12 @@ def test_quarkus_joins_a_chats_texts_or_writes_their_reprs():
 )
 def test_what_is_around_a_prompt_is_taken_off(recorded):
     assert fields_of({**LANGFUSE, "langfuse.observation.input": recorded}, "input") == ["Hi"]
+
+
+def test_logfires_events_are_read_in_linear_time():
+    asked = [{"role": "user", "content": str(n)} for n in range(20_000)]
+    choices = [{"event.name": "gen_ai.choice", "message": {"role": "assistant", "content": "a"}}] * 20_000
+    span = make_view({**GENAI, "logfire.json_schema": "{}", "events": json.dumps(asked + choices)})
+    started = time.process_time()
+    assert (span.field("input"), span.field("output")) == ("19999", "a")
+    assert time.process_time() - started < 3

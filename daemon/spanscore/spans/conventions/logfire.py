@@ -20,7 +20,7 @@ def _sides(span: SpanView) -> tuple[list[Value], list[Value]]:
     """One list has the prompt and then the reply, as a choice or as the assistant's closing messages."""
     events = listed(_own(span, "events"))
     if choices := [event for event in events if pick(event, "event.name") == CHOICE_EVENT]:
-        return [event for event in events if event not in choices], choices[:1]
+        return [event for event in events if pick(event, "event.name") != CHOICE_EVENT], choices[:1]
     end = len(events)
     while end and pick(events[end - 1], "role") == "assistant":
         end -= 1
