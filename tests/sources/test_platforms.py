@@ -95,3 +95,12 @@ def test_root_runs_are_rows_but_a_tree_of_runs_is_refused_by_name(tmp_path):
     (tmp_path / "runs.jsonl").write_text(json.dumps(run | {"parent_run_id": "1"}))
     with pytest.raises(BadInput, match="an export from LangSmith"):
         evaluate(tmp_path / "runs.jsonl", evaluator="json_parseable")
+
+
+def test_a_question_beside_a_tools_result_is_the_input_as_it_is_on_a_span():
+    content = [{"type": "tool_result", "content": "done"}, {"type": "text", "text": "And now?"}]
+    assert Row(1, {"messages": [*CHAT, {"role": "user", "content": content}]}).field("input") == "And now?"
+
+
+def test_a_span_kind_that_is_no_text_does_not_end_the_run():
+    assert Row(1, {"span_kind": ["LLM"], "attributes.llm.model_name": "m"}).field("model") == "m"

@@ -10,6 +10,7 @@ from typing import TypeAlias
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from spanscore.spans.conventions.openinference import KIND_KEY
 from spanscore.spans.envelopes import read_prompt, read_reply
 from spanscore.spans.fields import COMMON_FIELDS, RECORDED
 from spanscore.spans.messages import listed, pick, read_message
@@ -122,7 +123,7 @@ def _last_words(value: Value, side: str) -> str | None:
     prompt = read_prompt(value if type(value) is list else [value])
     messages = [read_message(_from_sharegpt(raw)) for raw in (prompt.messages if prompt else ())]
     if side == "inputs":
-        return next((m.text for m in reversed(messages) if m.role == "user" and not m.results), None)
+        return next((m.text for m in reversed(messages) if m.is_from_user), None)
     return messages[-1].text if messages and messages[-1].role == "assistant" else None
 
 
@@ -142,7 +143,7 @@ def _parsed(cell: Value) -> Value:
 
 def _as_span(cells: Mapping[str, Value]) -> Span:
     """Phoenix exports spans as rows, so the conventions that read spans can read these."""
-    attributes = {"openinference.span.kind": cells.get("span_kind")}
+    attributes: dict[str, Value] = {KIND_KEY: as_text(cells.get("span_kind"))}
     for column, cell in cells.items():
         if column.startswith("attributes") or column in ("input.value", "output.value"):
             is_nested = column == "attributes" or column.endswith(("messages", "documents", "tools"))

@@ -69,7 +69,7 @@ class Prompt(Struct, gc=False):
             return None
         for raw in reversed(self.messages):
             message = read_message(raw, "user" if type(raw) is str else None)
-            if message.role == "user" and (message.text or not message.results):
+            if message.is_from_user:
                 return message
         return None
 

@@ -67,8 +67,7 @@ def closing_message(chat: Value, side: Side) -> ChatMessage | None:
         return None
     earlier = (read_message(as_messages([raw])[0]) for raw in reversed(chat[:-1]))
     if side == "input":
-        asked = (m for m in chain([last], earlier) if m.role == "user" and (m.text or not m.results))
-        return next(asked, ChatMessage("user"))
+        return next((m for m in chain([last], earlier) if m.is_from_user), ChatMessage("user"))
     texts = [last.text or ""]
     for message in earlier if last.role == "assistant" else ():
         if message.role != "assistant":

@@ -104,6 +104,11 @@ class ChatMessage(Struct, gc=False):
     has_hosted_calls: bool = False
     """It used tools that the provider ran itself. Those are not among `calls`."""
 
+    @property
+    def is_from_user(self) -> bool:
+        """Some providers send tools' results under the user's role, with or without the user's own text."""
+        return self.role == "user" and bool(self.text or not self.results)
+
 
 def pick(fields: Value, *keys: str) -> Value:
     """The first of these keys that has a value, if `fields` is a dict at all."""
