@@ -11,7 +11,7 @@ from aiokafka import TopicPartition
 
 from spanscore.commands.backfill.bookmark import read_bookmark
 from spanscore.judges import records as judges
-from spanscore.sources.score_files import decode_scores
+from spanscore.sources.scores import decode_scores
 from spanscore.windows import records as windows
 from spanscore.windows.records import RepartitionRecord
 from spanscore.windows.stream.snapshots import loaded_state, stored_state

@@ -16,8 +16,7 @@ from spanscore.commands.score_source import ScoreSource
 from spanscore.sinks.lines import encode_lines
 from spanscore.sinks.otlp.spans import encode_evaluation_spans
 from spanscore.sources.period import parse_period
-from spanscore.sources.score_files import decode_scores
-from spanscore.sources.scores import read_score_file, scores_in_records
+from spanscore.sources.scores import decode_scores, read_score_file, scores_in_records
 from spanscore.tasks.scores import Scores
 from spanscore_sandbox.results import Result, failed
 from tests.support.scores import origin, target

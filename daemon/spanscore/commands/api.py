@@ -19,7 +19,7 @@ from spanscore.commands.evaluate import Outputs, run_evaluation
 from spanscore.commands.options import PlanOptions
 from spanscore.commands.pipeline import Listener
 from spanscore.sources.inputs import Data, Inputs, PathLike
-from spanscore.sources.score_files import decode_scores
+from spanscore.sources.scores import decode_scores
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

@@ -26,8 +26,8 @@ from spanscore.config.load import Config
 from spanscore.judges.evaluator import Judge, load_judge
 from spanscore.judges.question import as_text
 from spanscore.sources.exports import own_cell
+from spanscore.sources.output_files import refuse_to_overwrite, replacing
 from spanscore.sources.rows import Row
-from spanscore.sources.score_files import refuse_to_overwrite, replacing
 from spanscore.tasks.evaluator import CannotLoad
 from spanscore.tasks.plan import Plan, version_of
 from spanscore.tasks.variables import fill

@@ -18,9 +18,9 @@ from spanscore.config.load import Config
 from spanscore.config.windows import Windows
 from spanscore.runtime.scorer import Deliver
 from spanscore.sources.inputs import Inputs
+from spanscore.sources.output_files import WriteLines, lines_of, open_output
 from spanscore.sources.rows import Row, column_or_path
-from spanscore.sources.score_files import WriteLines, decode_scores, lines_of, open_output
-from spanscore.sources.scores import read_score_file
+from spanscore.sources.scores import decode_scores, read_score_file
 from spanscore.spans.subject import Subject, Value
 from spanscore.spans.values import as_text
 from spanscore.tasks.evaluator import Arguments

@@ -32,7 +32,7 @@ _LABELS_OF_BOOLS = frozenset({"true", "false", "True", "False"})
 def compile_plan(
     config: Config, evaluators: Mapping[str, Evaluator], budgets: Mapping[str, CallBudget] | None = None
 ) -> Plan:
-    compiler = _Compiler(config, evaluators, budgets or {})
+    compiler = _PlanCompiler(config, evaluators, budgets or {})
     tasks = tuple(compiler.task(name, task) for name, task in config.settings.tasks.items())
     root = compiler.filter(("windows", "root"), config.settings.windows.root, "span")
     if compiler.problems:
@@ -42,7 +42,7 @@ def compile_plan(
 
 
 @dataclass
-class _Compiler:
+class _PlanCompiler:
     config: Config
     evaluators: Mapping[str, Evaluator]
     budgets: Mapping[str, CallBudget]

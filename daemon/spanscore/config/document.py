@@ -81,7 +81,7 @@ def read_document(path: Path, environment: Mapping[str, str]) -> Document:
     document = Document(path)
     yaml = YAML(typ="safe", pure=True)
     root = _parse_yaml(path, yaml)
-    document.data = _Reader(document, yaml, environment).value(root, (), 0)
+    document.data = _YamlReader(document, yaml, environment).value(root, (), 0)
     return document
 
 
@@ -134,7 +134,7 @@ def _joined_surrogates(text: str) -> str:
 
 
 @dataclass
-class _Reader:
+class _YamlReader:
     document: Document
     yaml: YAML
     environment: Mapping[str, str]

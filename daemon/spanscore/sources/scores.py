@@ -31,7 +31,7 @@ _BEFORE_AN_ID = KeyValue(key="spanscore.score.id", value=AnyValue(string_value="
 _JSON_ATTRIBUTES = ("spanscore.group", "spanscore.metadata")
 _UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
-_decoder = msgspec.json.Decoder(Score)
+decode_scores = msgspec.json.Decoder(Score).decode_lines
 
 
 def score_files_in(paths: Iterable[Path]) -> list[Path]:
@@ -91,7 +91,7 @@ def _unless_cut_off(line: bytes, place: str, passed_over: Counter[str]) -> list[
 
 
 def _decoded(lines: bytes) -> list[Score]:
-    for score in (scores := _decoder.decode_lines(lines)):
+    for score in (scores := decode_scores(lines)):
         if score.format != FORMAT:
             raise ValueError("it has another format")
         if score.time and not datetime.fromisoformat(score.time).tzinfo:

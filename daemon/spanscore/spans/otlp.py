@@ -51,7 +51,7 @@ def shallow_decode(
     # Protobuf starts with a newline, and may go on with a brace: only parsing tells it from JSON.
     if payload[:1] == b"\n" or not JSON_START.match(payload):
         try:
-            return _skim_protobuf(payload)
+            return _shallow_decode_protobuf(payload)
         except BadPayload:
             if not JSON_START.match(payload):
                 raise
@@ -96,7 +96,7 @@ def _cached_resource(encoded: bytes) -> Mapping[str, Value]:
         return {}
 
 
-def _skim_protobuf(payload: bytes) -> list[SpanGroup]:
+def _shallow_decode_protobuf(payload: bytes) -> list[SpanGroup]:
     try:
         request = decode_request(payload)
     except DecodeError:

@@ -35,7 +35,7 @@ class Dialogue:
         """The span whose input or output was read for the question or the answer."""
         self.reasons: dict[Side, str] = {}
         """Why there is none, where the model calls do not say."""
-        self._is_talker: dict[Span | None, bool] = {None: True}
+        self._spoken: dict[Span | None, bool] = {None: True}
 
     @property
     def final_call(self) -> Span | None:
@@ -135,10 +135,10 @@ class Dialogue:
     def _evidence(self, span: Span, side: Side) -> Evidence:
         calls, call = self._tree.steps("LLM"), self._call_under(span, side)
         if call is None:
-            return Evidence(None, lambda _: False, lambda text: text in self._made)
+            return Evidence(None, lambda _: False, lambda text: text in self._produced)
 
         def explains(text: str) -> bool:
-            return text in self._made or text in call.once(_transcript)
+            return text in self._produced or text in call.once(_transcript)
 
         if side == "input":
             asked = calls.field(call, side) or self._relayed(call, span, side)
@@ -154,7 +154,7 @@ class Dialogue:
             )
         elif said is None and not chat.has_failed(call):
             said = self._relayed(call, span, side)
-        return Evidence(said, lambda text: text in self._made, explains, arguments)
+        return Evidence(said, lambda text: text in self._produced, explains, arguments)
 
     def _relayed(self, call: Span, outer: Span, side: Side) -> str | None:
         """What a call that holds no content said, by the nearest span around it that has words."""
@@ -210,7 +210,7 @@ class Dialogue:
 
     def _is_spoken(self, span: Span) -> bool:
         """Whatever is said beneath another kind, such as a tool or a guardrail, is not said to the user."""
-        known, path = self._is_talker, []
+        known, path = self._spoken, []
         current: Span | None = span
         while current not in known and current:
             path.append(current)
@@ -244,17 +244,17 @@ class Dialogue:
         return found
 
     @cached_property
-    def _made(self) -> set[str]:
+    def _produced(self) -> set[str]:
         """Every reply, tool's argument and result, and document."""
-        made: list[Value] = []
+        produced: list[Value] = []
         for span in self._tree.spans:
             kind = span_kind(span)
             if kind in ("LLM", "TOOL"):
-                made.append(span.field("output"))
+                produced.append(span.field("output"))
             for call in span.field("tool_calls") or () if kind == "LLM" else ():
-                made += call["arguments"].values() if type(call["arguments"]) is dict else ()
-            made += [document["content"] for document in span.field("documents") or ()]
-        return {text.strip().rstrip(".…") for text in made if type(text) is str}
+                produced += call["arguments"].values() if type(call["arguments"]) is dict else ()
+            produced += [document["content"] for document in span.field("documents") or ()]
+        return {text.strip().rstrip(".…") for text in produced if type(text) is str}
 
 
 def _asks_for_tools(call: Span) -> bool:

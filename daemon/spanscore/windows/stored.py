@@ -128,7 +128,7 @@ class StoredWindows:
                 items[name] = progress.route(
                     [records[i] for i in own], [decoded[i] for i in own], self.routing
                 )
-            watermarks[name] = progress.mark(0)
+            watermarks[name] = progress.watermark(0)
         sources = Counter(partition.topic for partition in self.partitions)
         yield from self._close("trace", traces.add(RepartitionRecord(items, watermarks, sources, 1)))
         yield from self._to_sessions([], Watermark(traces.state.now, 0, onward(traces.state.gaps)))

@@ -122,7 +122,7 @@ class Steps(dict[Span, list[Span]]):
             if overlap:
                 self._join_side_by_side()
             if kind == "LLM" and not all(map(shows_an_outcome, self)):
-                self._drop_idle()
+                self._drop_empty()
 
     def field(self, span: Span, name: str) -> Value:
         """From whichever of the step's spans has it, as when only one of them shows a tool call."""
@@ -179,7 +179,11 @@ class Steps(dict[Span, list[Span]]):
         latest: dict[str, Span] = {}
         for span, found in [(span, id_of(span)) for span in self]:
             twin = latest.get(found) if found else None
-            if twin and (_coincide(twin, span) or _maker(twin) != _maker(span)) and _are_alike(twin, span):
+            if (
+                twin
+                and (_coincide(twin, span) or _library(twin) != _library(span))
+                and _are_alike(twin, span)
+            ):
                 self._join(twin, span)
             elif found:
                 latest[found] = span
@@ -188,35 +192,35 @@ class Steps(dict[Span, list[Span]]):
         """Joins spans of two instrumentations that ran at the same time and agree in what they hold."""
         running: dict[Hashable, dict[Hashable, deque[Span]]] = defaultdict(lambda: defaultdict(deque))
         for span in list(self):
-            maker, traits = _maker(span), _traits(span, self._kind)
+            library, traits = _library(span), _traits(span, self._kind)
             latest = (
                 pair
                 for trait in traits
                 for pair in islice(reversed(running[trait].items()), _MOST_COMPARISONS)
             )
-            twins = (self._twin(span, maker, queue) for other, queue in latest if other != maker)
+            twins = (self._twin(span, library, queue) for other, queue in latest if other != library)
             if twin := next(filter(None, twins), None):
                 self._join(twin, span)
             else:
                 for trait in traits:
-                    running[trait][maker].append(span)
+                    running[trait][library].append(span)
 
-    def _twin(self, span: Span, maker: Hashable, earlier: deque[Span]) -> Span | None:
+    def _twin(self, span: Span, library: Hashable, earlier: deque[Span]) -> Span | None:
         while earlier and (
             earlier[0].end_ns < span.start_ns
             or len(self[earlier[0]]) >= _MOST_RECORDS
-            or maker in map(_maker, self[earlier[0]])
+            or library in map(_library, self[earlier[0]])
         ):
             earlier.popleft()
         return next((each for each in islice(earlier, _MOST_COMPARISONS) if _are_twins(each, span)), None)
 
-    def _drop_idle(self) -> None:
+    def _drop_empty(self) -> None:
         """A span with no outcome is no call if it has no prompt either, or if the next logs its reply."""
-        idle = [span for span in self if not any(map(_has_outcome, self[span]))]
-        if not idle or len(idle) == len(self):
+        empty = [span for span in self if not any(map(_has_outcome, self[span]))]
+        if not empty or len(empty) == len(self):
             return
         following = dict(pairwise(self))
-        for span in idle:
+        for span in empty:
             asked, after = self.field(span, "input"), following.get(span)
             if asked is None:
                 self._drop(span)
@@ -237,7 +241,7 @@ def _has_outcome(call: Span) -> bool:
     return any(call.field(name) is not None for name in names) or chat.reply_of(call) is not None
 
 
-def _maker(span: Span) -> Hashable:
+def _library(span: Span) -> Hashable:
     """Tells instrumentations apart, as far as a span can."""
     return re.sub(r"\d+", "", span.message.name), frozenset(key.partition(".")[0] for key in span.raw)
 

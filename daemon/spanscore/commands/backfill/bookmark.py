@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from xxhash import xxh3_64_hexdigest
 
 from spanscore.config.load import Config
-from spanscore.sources.score_files import replacing
+from spanscore.sources.output_files import replacing
 from spanscore.tasks.plan import Plan
 from spanscore.util.errors import BadInput
 

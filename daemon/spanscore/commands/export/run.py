@@ -16,8 +16,8 @@ from spanscore.commands.score_source import ScoreSource
 from spanscore.evaluators.sandbox import Sandbox
 from spanscore.sources.exports import OWN_PREFIX, escaped, own_column
 from spanscore.sources.inputs import Inputs
+from spanscore.sources.output_files import is_csv_output, refuse_to_overwrite, replacing, write_csv, writing
 from spanscore.sources.rows import Cells, qualified_column
-from spanscore.sources.score_files import is_csv_output, refuse_to_overwrite, replacing, write_csv, writing
 from spanscore.spans.subject import Value
 from spanscore.tasks.plan import Binding, Plan
 from spanscore.util.errors import BadInput

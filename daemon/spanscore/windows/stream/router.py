@@ -51,7 +51,7 @@ class Progress:
     def left_out(self, coverage: Coverage, until: int) -> None:
         self.gaps = widened(self.gaps, {coverage: until})
 
-    def mark(self, offset: int) -> Watermark:
+    def watermark(self, offset: int) -> Watermark:
         return Watermark(self.time.floor, offset, self.gaps)
 
     def _resume_at(self, at: int) -> None:
@@ -100,7 +100,7 @@ class Router:
         watermarks = {}
         if producer.wants_watermarks and (batch.records or not producer.busy):
             watermarks = producer.if_new(
-                {source_name(*p): of.mark(batch.positions[p]) for p, of in self._progress.items()}
+                {source_name(*p): of.watermark(batch.positions[p]) for p, of in self._progress.items()}
             )
         return producer.flush(watermarks) if has_items or watermarks else None
 

@@ -15,13 +15,13 @@ import msgspec
 from spanscore.analysis.score_lines import Score
 from spanscore.sinks.lines import encode_lines
 from spanscore.sources.exports import without_formula
+from spanscore.sources.scores import decode_scores
 from spanscore.spans.subject import Target, Value
 from spanscore.tasks.scores import Scores
 from spanscore.util.errors import BadInput, Failed
 
 WriteLines: TypeAlias = Callable[[bytes], object]
 
-decode_scores = msgspec.json.Decoder(Score).decode_lines
 
 _FIELDS = tuple(name for name in Score.__struct_fields__ if name not in ("error", "columns"))
 _COLUMNS = (*_FIELDS, "error_type", "error_message")
