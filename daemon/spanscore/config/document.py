@@ -12,6 +12,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from spanscore.config.problems import BadConfig, Keys, Problem, dotted
+from spanscore.spans.values import join_surrogates
 
 _REFERENCE = re.compile(r"\$(\$)?\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _SECRET_KEY = re.compile(r"pass|secret|token|key|auth|credential|headers|endpoint|url|sasl", re.IGNORECASE)
@@ -128,11 +129,6 @@ def _explain_syntax(error: MarkedYAMLError) -> tuple[int, str]:
     return mark.line + 1, f"not valid YAML at column {mark.column + 1} ({what}); {fix}"
 
 
-def _joined_surrogates(text: str) -> str:
-    """JSON, which is YAML too, escapes an emoji as two halves. The parser leaves them apart."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
 @dataclass
 class _YamlReader:
     document: Document
@@ -173,7 +169,7 @@ class _YamlReader:
             elif _lacks_colon(key, value):
                 where = f"{dotted(keys)} has a key with no value at column {key.start_mark.column + 1}"
                 self._complain(line, f"{where}; quote text that holds a comma, and put a space after a colon")
-            elif (name := _joined_surrogates(key.value)) in own:
+            elif (name := join_surrogates(key.value)) in own:
                 first = own[name][0].start_mark.line + 1
                 self._complain(line, f"{dotted((*keys, name))} is repeated from line {first}; keep one")
             else:
@@ -185,12 +181,12 @@ class _YamlReader:
         is_in_param = len(keys) > 3 and (keys[0], keys[2]) == ("evaluators", "params")
         if is_in_param and node.tag == _TAG + "int" and re.fullmatch("0|-?[1-9][0-9]{0,17}", node.value):
             return int(node.value)
-        return _joined_surrogates(node.value)
+        return join_surrogates(node.value)
 
     def _scalar(self, node: Node, keys: Keys) -> Any:
         kind = str(node.tag).removeprefix(_TAG)
         if kind in ("str", "timestamp", "value"):
-            return _joined_surrogates(_REFERENCE.sub(lambda found: self._fill(found, keys), node.value))
+            return join_surrogates(_REFERENCE.sub(lambda found: self._fill(found, keys), node.value))
         try:
             if kind in ("int", "float", "bool", "null"):
                 return self.yaml.constructor.construct_object(node)

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, field_validator, model_validator
 
 from spanscore.config.presets import PRESETS
 from spanscore.config.sinks import Credential, Headers, Url
@@ -19,7 +19,6 @@ DEFAULT_OUTPUT_TOKENS, REASONING_OUTPUT_TOKENS = 1024, 8192
 _OUR_OPTIONS = {"model", "messages", "system", "n", "stream", "tools", "tool_choice", "response_format"}
 
 Amount = Annotated[int, Field(ge=0, lt=2**53)]
-Number = Annotated[float, Field(allow_inf_nan=False)]
 
 
 class SpanExport(Section):
@@ -73,8 +72,8 @@ def _budget(written: Any) -> Any:
 class Price(Section):
     """For a million tokens, in any one currency."""
 
-    input: Annotated[Number, Field(ge=0)]
-    output: Annotated[Number, Field(ge=0)]
+    input: Annotated[FiniteFloat, Field(ge=0)]
+    output: Annotated[FiniteFloat, Field(ge=0)]
 
 
 def _preset(name: str) -> str:
@@ -105,9 +104,9 @@ class JudgeSettings(Section):
     preset: Annotated[str, AfterValidator(_preset)] | None = None
     template: Annotated[str, AfterValidator(_template)] | None = None
     """The question, with variables in braces."""
-    choices: Annotated[dict[str, Number], Field(min_length=2)] | None = None
+    choices: Annotated[dict[str, FiniteFloat], Field(min_length=2)] | None = None
     """Each label that the model may give, with its score."""
-    range: tuple[Number, Number] | None = None
+    range: tuple[FiniteFloat, FiniteFloat] | None = None
     """Instead of choices: the lowest and the highest score."""
     budget: Annotated[Budget, BeforeValidator(_budget, json_schema_input_type=Budget | Literal["unlimited"])]
     price: Price | None = None

@@ -13,7 +13,14 @@ from typing import NamedTuple, TypeAlias, TypeVar, cast
 from spanscore.sources import downloads
 from spanscore.spans import otlp_json
 from spanscore.spans.errors import BadPayload
-from spanscore.spans.otlp import SpanGroup, encoded_log_records, is_json, shallow_decode
+from spanscore.spans.otlp import (
+    GZIP_START,
+    ZSTD_START,
+    SpanGroup,
+    encoded_log_records,
+    is_json,
+    shallow_decode,
+)
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -22,7 +29,6 @@ else:
 
 MAX_REQUEST_BYTES = 128 * 2**20
 
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _HEAD_BYTES = 4096
 _LENGTH_PREFIXED = re.compile(rb"(?:[\x00-\x08]...[\n{(]|\x00{4})", re.DOTALL)
 _OTHER_SIGNAL = re.compile(rb'\W*resource(?:Metrics|Profiles)"')
@@ -90,7 +96,9 @@ def opened(path: _Path) -> Iterator[io.BufferedReader]:
     """The file's content, which may be compressed with gzip or zstd. Raises BadPayload if that is damaged."""
     with open(path, "rb") as file:
         head = file.peek(_HEAD_BYTES)
-        unpack = gzip.open if head.startswith(_GZIP) else zstd.open if head.startswith(_ZSTD) else None
+        unpack = (
+            gzip.open if head.startswith(GZIP_START) else zstd.open if head.startswith(ZSTD_START) else None
+        )
         try:
             yield file if unpack is None else cast(io.BufferedReader, unpack(file))
         except EOFError:
@@ -163,7 +171,7 @@ def _length_prefixed(stream: io.BufferedReader) -> _Placed:
         payload = stream.read(size)
         if len(prefix) < 4 or len(payload) < size:
             raise BadPayload("cut_short", f"{place}the file ends inside this request")
-        if payload.startswith(_ZSTD):
+        if payload.startswith(ZSTD_START):
             payload = _within_limit(place, zstd.open(io.BytesIO(payload)).read(MAX_REQUEST_BYTES + 1))
         yield place, payload
         position += 4 + size

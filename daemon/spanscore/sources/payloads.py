@@ -13,6 +13,7 @@ from spanscore.config.kafka import Kafka
 from spanscore.spans import wire
 from spanscore.spans.otlp import BadPayload, SpanGroup, shallow_decode
 from spanscore.spans.span import BadSpan, trace_id_of
+from spanscore.spans.view import are_valid_ids
 from spanscore.windows.gaps import keeps_all
 from spanscore.windows.routing import Decoded, SpanLogs, decode_logs
 
@@ -98,6 +99,5 @@ class RepeatFilter:
         except (BadSpan, DecodeError):
             return None
         trace_id, span_id = head.trace_id, head.span_id
-        is_valid = len(trace_id) == 16 and len(span_id) == 8 and any(trace_id) and any(span_id)
         has_ended = head.end_time_unix_nano or not head.start_time_unix_nano
-        return trace_id + span_id if is_valid and has_ended else None
+        return trace_id + span_id if has_ended and are_valid_ids(trace_id, span_id) else None

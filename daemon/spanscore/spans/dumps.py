@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from spanscore.spans.subject import Value
-from spanscore.spans.values import MAX_DEPTH, as_text, parse_json
+from spanscore.spans.values import MAX_DEPTH, as_text, join_surrogates, parse_json
 
 _CLASS = r"(?:[\w$]{1,80}\.){0,12}_?[A-Z]{1,20}[a-z][\w$]{0,80}"
 _OPAQUE = re.compile(
@@ -184,9 +184,7 @@ def _constant(word: str, as_value: Callable[[str], Value]) -> Value:
 
 
 def _unescaped(text: str) -> str:
-    if "\\" not in text:
-        return text
-    return _ESCAPE.sub(_character, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return join_surrogates(_ESCAPE.sub(_character, text)) if "\\" in text else text
 
 
 def _character(escape: re.Match[str]) -> str:

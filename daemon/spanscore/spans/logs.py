@@ -15,7 +15,7 @@ from spanscore.spans.conventions.genai_events import BODY_KEY, CHOICE_EVENT, MES
 from spanscore.spans.kinds import span_kind
 from spanscore.spans.otlp import encoded_log_records, is_json, too_large
 from spanscore.spans.values import decode_value
-from spanscore.spans.view import SpanView
+from spanscore.spans.view import SpanView, are_valid_ids
 
 _SPRING_TITLES = {"Chat Model Prompt Content:\n": "prompt", "Chat Model Completion:\n": "completion"}
 _NAMES = frozenset(name.encode() for name in (*MESSAGE_EVENTS, CHOICE_EVENT, DETAILS_EVENT))
@@ -39,11 +39,13 @@ def with_logs(encoded_span: bytes, records: Iterable[bytes]) -> bytes:
     """The span with an event for each of its `content_records`, which may be in any order and repeated."""
     distinct = {}
     for record in sorted(filter(None, map(_decoded, records)), key=_order):
-        if _time(record) % 10**6:  # On a clock of milliseconds, only the position tells equal messages apart.
+        if (
+            time_ns_of(record) % 10**6
+        ):  # On a clock of milliseconds, only the position tells equal messages apart.
             record.position = 0
         distinct[record.SerializeToString()] = record
     span = wire.Span.FromString(encoded_span)
-    own = {event.name for event in map(_decoded_event, span.events) if event}
+    own = {event.name for encoded in span.events if (event := _decoded(encoded, wire.Event))}
     events = [event for event in map(_as_event, distinct.values()) if event and event.name not in own]
     return encoded_span + bytes(wire.Span(events=[e.SerializeToString() for e in events]).SerializeToString())
 
@@ -79,9 +81,12 @@ def _with_content(
     positions: Counter[tuple[bytes, int]] = Counter()
     for record in filter(None, map(_decoded, scope)):
         trace_id, span_id = record.trace_id, record.span_id
-        has_ids = len(trace_id) == 16 and len(span_id) == 8 and any(trace_id) and any(span_id)
-        if has_ids and keeps(trace_id) and (_name(record) in _NAMES or _spring_event(record)):
-            moment = span_id, _time(record)
+        if (
+            are_valid_ids(trace_id, span_id)
+            and keeps(trace_id)
+            and (_name(record) in _NAMES or _spring_event(record))
+        ):
+            moment = span_id, time_ns_of(record)
             record.position = positions[moment]
             positions[moment] += 1
             yield trace_id, span_id, record.SerializeToString()
@@ -94,10 +99,6 @@ def _decoded(encoded: bytes, kind: Any = wire.LogRecord) -> Any:
         return None
 
 
-def _decoded_event(encoded: bytes) -> Any:
-    return _decoded(encoded, wire.Event)
-
-
 def _attribute(record: Any, *keys: bytes) -> Any:
     return next((decode_value(pair.value) for pair in record.attributes[:] if pair.key in keys), None)
 
@@ -106,19 +107,19 @@ def _name(record: Any) -> bytes:
     return record.event_name or str(_attribute(record, b"event.name")).encode()
 
 
-def _time(record: Any) -> int:
+def time_ns_of(record: Any) -> int:
     return int(record.time_unix_nano or record.observed_time_unix_nano)
 
 
 def _order(record: Any) -> tuple[int, int, int]:
     index = _attribute(record, *_INDEX_KEYS)
-    return index if type(index) is int else 2**63, _time(record), record.position
+    return index if type(index) is int else 2**63, time_ns_of(record), record.position
 
 
 def _as_event(record: Any) -> Any:
     if (name := _name(record)) not in _NAMES:
         return _spring_event(record)
-    event = wire.Event(time_unix_nano=_time(record), name=name, attributes=record.attributes)
+    event = wire.Event(time_unix_nano=time_ns_of(record), name=name, attributes=record.attributes)
     if record.body:
         event.attributes.add(key=BODY_KEY.encode(), value=record.body)
     return event
@@ -129,7 +130,7 @@ def _spring_event(record: Any) -> Any:
     body = decode_value(record.body)
     for title, side in _SPRING_TITLES.items():
         if type(body) is str and body.startswith(title):
-            event = wire.Event(time_unix_nano=_time(record), name=f"gen_ai.content.{side}".encode())
+            event = wire.Event(time_unix_nano=time_ns_of(record), name=f"gen_ai.content.{side}".encode())
             text = AnyValue(string_value=body.removeprefix(title))
             event.attributes.add(key=f"gen_ai.{side}".encode(), value=text.SerializeToString())
             return event

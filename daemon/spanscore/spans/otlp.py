@@ -17,6 +17,7 @@ from spanscore.spans.wire import decode_request
 
 __all__ = ["BAD_PAYLOAD_REASONS", "BadPayload", "SpanGroup", "decode_resource", "shallow_decode"]
 
+GZIP_START, ZSTD_START = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?[ \t\r\n]*(?:\{[ \t\r\n]*["}]|\[[ \t\r\n]*[{\[\]])')
 
 _OWN_NAME = OWN_NAME.encode()
@@ -156,7 +157,7 @@ def _is_spanless(payload: bytes) -> bool:
 def _why_unreadable(payload: bytes, signal: str = "traces") -> BadPayload:
     if payload.isspace():
         return BadPayload("empty", "it holds only white space")
-    if payload.startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd")):
+    if payload.startswith((GZIP_START, ZSTD_START)):
         return BadPayload("not_otlp", "it is compressed; send plain OTLP and let the transport compress it")
     if payload.startswith(b"\n") and _declared_size(payload) > len(payload):
         return BadPayload("cut_short", f"the protobuf ends early, after {len(payload)} bytes")

@@ -140,7 +140,7 @@ _UNCONVERTIBLE = (ValueError, RecursionError)
 def convert(payload: bytes, wanted: Wanted | None) -> list[tuple[bytes, bytes, list[bytes]]]:
     """Each scope's encoded resource, scope and spans."""
     groups = []
-    for resource_spans in read_request(payload):
+    for resource_spans in _read_request(payload):
         resource = _readable_attributes(_FIRST, (resource_spans.resource or _Resource()).attributes)
         for scope_spans in resource_spans.scope_spans or ():
             if scope_spans.spans:
@@ -149,7 +149,7 @@ def convert(payload: bytes, wanted: Wanted | None) -> list[tuple[bytes, bytes, l
     return groups
 
 
-def read_request(payload: bytes) -> list[_ResourceSpans]:
+def _read_request(payload: bytes) -> list[_ResourceSpans]:
     """Decodes all but the spans themselves. Raises BadPayload unless there is at least one."""
     resources = _decode(payload, _decode_request, "traces").resource_spans or []
     if not any(scope.spans for resource in resources for scope in resource.scope_spans or ()):

@@ -93,6 +93,11 @@ def mend_surrogates(json_text: str) -> str:
     return _ESCAPES.sub(lambda match: match[1] or "\ufffd", json_text)
 
 
+def join_surrogates(text: str) -> str:
+    """Joins the two halves of each emoji that was escaped as JSON does it. A lone half becomes U+FFFD."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def nests_deeper(value: Value, depth: int) -> bool:
     level = [value]
     for _ in range(depth + 1):

@@ -192,5 +192,9 @@ class SpanView:
         return events
 
 
+def are_valid_ids(trace_id: bytes, span_id: bytes) -> bool:
+    return len(trace_id) == 16 and len(span_id) == 8 and trace_id != _NO_TRACE and span_id != _NO_SPAN
+
+
 def _without_last_rule(span: SpanView) -> SpanView:
     return object.__new__(type(span)).share(span, span.rules[:-1])

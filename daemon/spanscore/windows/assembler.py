@@ -199,9 +199,8 @@ class Assembler:
         state.members -= len(window.refs)
         state.size -= window.size
         self.without_call -= bool(window.flags & IS_NO_CALL)
-        if by_limit or not (
-            self.rules.resumes or window.flags & IS_LOGS
-        ):  # After logs alone, spans may yet come.
+        may_reopen = self.rules.resumes or window.flags & IS_LOGS  # After logs alone, spans may yet come.
+        if by_limit or not may_reopen:
             self._remember(key, at)
         # A span and its logs are sampled apart from traces, so only a loss can have taken any.
         is_span = not self.rules.resumes and is_span_key(key)

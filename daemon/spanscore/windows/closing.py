@@ -12,13 +12,13 @@ from spanscore.spans.logs import with_logs
 from spanscore.spans.span import Span
 from spanscore.spans.subject import Scope
 from spanscore.tasks.funnel import Skip
-from spanscore.tasks.plan import Plan
+from spanscore.tasks.plan import Plan, Task
 from spanscore.tasks.records import StoredTarget
 from spanscore.tasks.selection import Observer, Selection, TaskSelection, environment_of
 from spanscore.tasks.variables import SpanInTrace
 from spanscore.windows.assembler import TOO_LARGE, Closed, Event, Joined
 from spanscore.windows.gaps import NOTHING, coverage_of, keeper, keeps_all
-from spanscore.windows.items import in_parts, is_span_key, joined
+from spanscore.windows.items import SPAN_ID_BYTES, TRACE_ID_BYTES, in_parts, is_span_key, joined
 from spanscore.windows.records import (
     IS_LOGS,
     IS_ONE_SESSION,
@@ -35,7 +35,6 @@ from spanscore.windows.trace import Trace, spans_from
 _E = TypeVar("_E", bound=Event)
 _SLICE_BYTES = 2 * 2**20
 _EVENT_BYTES = 1000
-_SPAN_ID_BYTES, _TRACE_ID_BYTES = 8, 16
 _LOST_TURN = b"\xc0"
 """MessagePack's nil, in the place of a trace that was refused."""
 
@@ -102,7 +101,8 @@ class Closing(Selection):
         elif event.window.flags & IS_LOGS:
             pass  # Their span never came.
         elif self._scope == "trace" and is_span_key(event.key):
-            self._offer_call(event, self._spans(self._bodies(event, _SPAN_ID_BYTES)) if scored else None)
+            if scored:
+                self._offer_call(event)
         else:
             subject = self._trace(event) if self._scope == "trace" else self._session(event)
             if scored and (subject or event.damaged or self._scope == "trace"):
@@ -127,13 +127,12 @@ class Closing(Selection):
             else:
                 _skip_fragment(share, closed, closed.key)
 
-    def _offer_call(self, closed: Closed, spans: Sequence[Span] | None) -> None:
+    def _offer_call(self, closed: Closed) -> None:
         """A model call that has waited for its log records."""
-        for share in self.shares if spans is not None else ():
-            task, trace_id = share.task, closed.key[:_TRACE_ID_BYTES]
-            if task.awaits_logs and (
-                task.reads_unsampled or task.sampler.keeps(trace_id)
-            ):  # Or it was counted.
+        spans, trace_id = self._spans(self._bodies(closed, SPAN_ID_BYTES)), closed.key[:TRACE_ID_BYTES]
+        for share in self.shares:
+            task = share.task
+            if task.awaits_logs and _may_score(task, trace_id):  # The span stage has counted the others.
                 share.seen += 1
                 if spans and (task.scores_incomplete or not closed.damaged):
                     share.offer(spans[0])
@@ -143,7 +142,7 @@ class Closing(Selection):
     def _trace(self, closed: Closed) -> Trace | None:
         if not self._may_be_sampled(closed):
             return None
-        bodies = self._bodies(closed, _SPAN_ID_BYTES)
+        bodies = self._bodies(closed, SPAN_ID_BYTES)
         incomplete = closed.damaged or not closed.window.whole
         spans = self._spans(bodies)
         trace = Trace(spans, closed.closed_by, incomplete, self._plan.root) if spans else None
@@ -186,7 +185,7 @@ class Closing(Selection):
 
     def _session(self, closed: Closed) -> Session | None:
         try:
-            found = list(map(_decode_turn, self._bodies(closed, _TRACE_ID_BYTES)))
+            found = list(map(_decode_turn, self._bodies(closed, TRACE_ID_BYTES)))
         except msgspec.DecodeError:
             found = [None]
         closed.damaged |= None in found
@@ -204,6 +203,10 @@ class Closing(Selection):
         return list(joined([(name, get(ref)) for name, ref in closed.window.refs.items()], id_bytes))
 
 
+def _may_score(task: Task, sampling_key: bytes) -> bool:
+    return task.reads_unsampled or task.sampler.keeps(sampling_key)
+
+
 def _offer_members(share: TaskSelection, trace: Trace) -> None:
     """For a span task whose variables come `from` the rest of the trace."""
     task, matching = share.task, dict[str | None, Sequence[Span]]()
@@ -211,7 +214,7 @@ def _offer_members(share: TaskSelection, trace: Trace) -> None:
         share.seen += 1
         if task.scores_incomplete or not trace.incomplete:
             share.offer(SpanInTrace(span, trace.members, matching))
-        elif not (task.reads_unsampled or task.sampler.keeps(span.sampling_key)):
+        elif not _may_score(task, span.sampling_key):
             share.not_sampled += 1
         elif task.filter and not task.filter.matches(span):
             share.filtered += 1
@@ -221,7 +224,7 @@ def _offer_members(share: TaskSelection, trace: Trace) -> None:
 
 def _skip_fragment(share: TaskSelection, closed: Closed, sampling_key: bytes) -> None:
     """No filter can be trusted on it."""
-    if share.task.reads_unsampled or share.task.sampler.keeps(sampling_key):
+    if _may_score(share.task, sampling_key):
         share.skipped[Skip.TOO_LARGE if closed.closed_by == TOO_LARGE else Skip.INCOMPLETE] += 1
     else:
         share.not_sampled += 1

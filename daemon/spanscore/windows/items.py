@@ -10,12 +10,12 @@ from spanscore.windows.records import Item, RepartitionRecord, Watermark
 PART_BYTES = 400_000
 """The largest body of an item, so that any item fits in a Kafka record."""
 _NUMBER_BYTES = 2
-_TRACE_ID_BYTES = 16
+TRACE_ID_BYTES, SPAN_ID_BYTES = 16, 8
 
 
 def is_span_key(key: bytes) -> bool:
     """Among the keys of the trace assembler, whether it names one span that awaits its log records."""
-    return len(key) > _TRACE_ID_BYTES
+    return len(key) > TRACE_ID_BYTES
 
 
 def source_name(topic: str, partition: int) -> str:

@@ -1,19 +1,14 @@
 """An assembler's state: its open windows, and the items that are ahead of its watermark."""
 
-from collections.abc import Callable
 from typing import TypeAlias
 
 from msgspec import Struct, field
 
 from spanscore.config.windows import Rules
-from spanscore.spans.subject import Scope
 from spanscore.windows.records import IS_LOGS, IS_NO_CALL, IS_ONE_SESSION, IS_TOP, Gaps, Item
 
 # What each costs in memory, as measured.
 _WINDOW_BYTES, _MEMBER_BYTES, WAITING_BYTES, KEY_BYTES = 850, 130, 500, 100
-
-
-RulesFor: TypeAlias = Callable[[Scope], Rules]
 
 
 class OpenWindow(Struct, gc=False):

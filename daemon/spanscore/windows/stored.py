@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from spanscore.config.windows import Rules
 from spanscore.spans import wire
+from spanscore.spans.logs import time_ns_of
 from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.subject import Scope, Subject
 from spanscore.tasks.plan import Plan, assembled_for
@@ -106,10 +107,8 @@ class StoredWindows:
                     alone = SpanGroup([span], group.encoded_resource, group.own)
                     items += self.routing.items_of([alone], _end_time(span), 0)
             for each in logs:
-                record = wire.LogRecord.FromString(each.records[-1])
-                items += self.routing.items_of(
-                    [each], (record.time_unix_nano or record.observed_time_unix_nano) // 10**6, 0
-                )
+                time_ns = time_ns_of(wire.LogRecord.FromString(each.records[-1]))
+                items += self.routing.items_of([each], time_ns // 10**6, 0)
             traces.add(lone_record(items))
 
     def add_records(
@@ -150,9 +149,8 @@ class StoredWindows:
             closing = Closing(self.plan, scope, store, session_idle, self.observer)
             closing.sends_spans |= self.keeps_spans
             for event in taken:
-                subject = closing.take(
-                    event, scored=isinstance(event, Closed) and self.is_scored(scope, event)
-                )
+                is_scored = isinstance(event, Closed) and self.is_scored(scope, event)
+                subject = closing.take(event, scored=is_scored)
                 if subject and self.window_observer:
                     self.window_observer(scope, subject)
             yield closing
