@@ -108,7 +108,7 @@ class _PlanCompiler:
         )
 
     def _check_groups(self, keys: Keys, paths: Sequence[Path]) -> None:
-        """`fields` can put content under any key, and any attribute under a field's name."""
+        """Refuses a `group_by` path that holds content because of how `fields` maps attributes."""
         rules = self.config.settings.fields
         mapped = [
             (name, parse_path(p)) for rule in rules for name, of in rule.sources().items() for p in of.path

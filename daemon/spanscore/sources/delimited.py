@@ -106,7 +106,7 @@ def _split(line: str, delimiters: Iterable[str]) -> tuple[str, list[str]]:
 
 
 def _header_index(head: Sequence[list[str]]) -> int:
-    """Passes over lines only where they can be nothing but a title: narrower than a row of plain names."""
+    """Which line is the header. Lines above it count as a title only if they have fewer cells than it."""
     widest = 0
     for index, cells in enumerate(head):
         names = [cell.strip() for cell in cells if cell.strip()]

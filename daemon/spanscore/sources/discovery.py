@@ -71,7 +71,7 @@ def _add_file(path: Path, found: Found) -> None:
 
 
 def _add_folder(folder: Path, found: Found) -> None:
-    """Beside spans, a JSON or CSV file is taken for a note about them."""
+    """If the folder holds any OTLP, its JSON and CSV files are not taken for datasets."""
     visible = (
         p for p in folder.rglob("*") if not any(s.startswith(".") for s in p.relative_to(folder).parts)
     )

@@ -144,7 +144,7 @@ def _split(stream: io.BufferedReader) -> _Placed:
 
 
 def _json_documents(stream: io.BufferedReader) -> _Placed:
-    """One to a line, or spread over many. Inside a document, no `{` ever follows a `}`."""
+    """A document may take one line or many. It ends at a `}` that no comma or closing bracket follows."""
     document, place, closed = bytearray(), "", False
     for number, line in enumerate(iter(lambda: stream.readline(MAX_REQUEST_BYTES + 1), b""), start=1):
         content = line.strip()

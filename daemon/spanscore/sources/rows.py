@@ -149,7 +149,7 @@ def _on_rows(original: Variable, binding: Binding, mapped_by_hand: bool) -> Vari
 
 
 def qualified_column(binding: Binding, variable: str) -> str:
-    """For a variable that has another value in another of the task's evaluators."""
+    """`EVALUATOR:VARIABLE`, the column for a variable whose value differs between a task's evaluators."""
     return f"{binding.origin.entry}:{variable}"
 
 

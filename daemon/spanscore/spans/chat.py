@@ -10,7 +10,8 @@ from spanscore.spans.subject import Value
 from spanscore.spans.values import as_text, parse_if_json
 from spanscore.spans.view import SpanView
 
-# Applications copy `input.value` and `output.value` onto other libraries' spans, where they count least.
+# Two orders of conventions, indexed by whether a span has OpenInference's kind. Where it has none,
+# OpenInference comes last: applications copy `input.value` and `output.value` onto other libraries' spans.
 _ORDERS = (sorted(CONVENTIONS, key=lambda convention: convention is OPENINFERENCE), CONVENTIONS)
 _PROMPTS = [[(each.quick_input, each.prompt) for each in order if each.prompt] for order in _ORDERS]
 _REPLIES = [[(each.quick_output, each.reply) for each in order if each.reply] for order in _ORDERS]
@@ -55,7 +56,7 @@ def user_text(span: SpanView) -> str | None:
 
 
 def _text_or_reply(span: SpanView) -> str | Reply | None:
-    """The text alone, where a short cut finds it."""
+    """The reply's text if a convention's `quick_output` finds it, and otherwise the whole reply."""
     for quick, read in _REPLIES[KIND_KEY in span.raw]:
         if found := (quick and quick(span)) or span.once(read):
             return found
@@ -78,7 +79,7 @@ def answer_text(span: SpanView) -> str | None:
 
 
 def _empty_answer(span: SpanView, message: ChatMessage, text: str | None) -> str | None:
-    """An empty text or a word such as None is the model's answer, unless it only fills the place of one."""
+    """An empty text, or a word such as None, counts as the answer only if the call ended normally."""
     reasons = (None, "stop", "length") if text in ("", "null") else ("stop",)
     is_answer = text is not None and not message.calls and finish_reason(span) in reasons
     return text if is_answer and not has_failed(span) else None

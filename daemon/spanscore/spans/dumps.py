@@ -53,6 +53,8 @@ _QUOTED_REPR = re.compile(rf'"<?{_CLASS}\(\w+=| at 0x[0-9a-f]+>"')
 
 
 class Dump(Struct, gc=False):
+    """A recorded value that is serialised data, not plain text."""
+
     text: str
     value: Value
     """As JSON would hold it. An object is a dict of its members."""
@@ -60,7 +62,7 @@ class Dump(Struct, gc=False):
     """A literal is Python's dict or list, or JSON that is cut short."""
     is_cut: bool = False
     is_opaque: bool = False
-    """Some of it shows no content, as a generator does."""
+    """It has a part that shows no content, such as `<generator object at 0x1>`."""
 
     def holds_reprs(self) -> bool:
         """Whether it is JSON into which a library has written the objects that it could not encode."""
@@ -72,7 +74,7 @@ def _dropped(_text: str) -> None:
 
 
 def read_dump(recorded: Value, cut_text: Callable[[str], Value] = _dropped) -> Dump | None:
-    """None for plain text. `cut_text` gives the value of a text in it whose end is missing or unknown."""
+    """None for plain text. A string in it that may be cut short is replaced by `cut_text(string)`."""
     if type(recorded) is not str:
         return Dump(as_text(recorded) or "", recorded, "json") if type(recorded) in (dict, list) else None
     if not _MAY_BE_DUMP.match(recorded):

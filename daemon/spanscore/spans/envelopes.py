@@ -62,6 +62,7 @@ class Prompt(Struct, gc=False):
     """System instructions that are recorded apart from the messages."""
     lost_start: bool = False
     lost_end: bool = False
+    """The first, or the last, messages may be missing."""
     has_roles: bool = True
 
     def last_user_message(self) -> ChatMessage | None:
@@ -310,7 +311,7 @@ def _content_alone(dump: Dump) -> Value:
 
 
 def _is_envelope(dump: Dump) -> bool:
-    """Whether a program made it. If so it must not pass for the words in it, however unreadable it is."""
+    """Whether it is an API's or a framework's object, which must never be taken for what someone said."""
     first = _first(dump.value)
     keys = _CALL_KEYS | {"id", "tools"} if dump.is_cut else _CALL_KEYS
     return (

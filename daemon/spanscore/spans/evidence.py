@@ -26,7 +26,7 @@ from spanscore.spans.subject import Value
 from spanscore.spans.values import as_text, parse_json
 
 _KEYS_OF_THE_REPLY = ("raw", "completion")
-"""These say what the model gave, which the application may have replaced."""
+"""These hold the model's raw reply, which the application may have replaced."""
 _FAILED_RESPONSE = re.compile(r"<\w*Response [^>]*\[[45]\d\d").match
 _OPENS_A_DUMP = re.compile(r"""(?:b['"]|[&#])?[\w.:$]{0,200} ?[(\[{<]""").match
 _QUOTED = re.compile(r"""(['"])((?:(?!\1)[^\\]|\\.)*+)\1""").findall
@@ -48,6 +48,8 @@ class Unread(Enum):
 
 
 class Evidence(Struct):
+    """What a trace's model calls show was said, against which the texts in a dump are checked."""
+
     said: str | None
     """The last reply, or the user's last message in the first call."""
     said_elsewhere: Callable[[str], bool]
@@ -63,7 +65,8 @@ def words_in(
 ) -> str | Unread:
     """What the user said or saw, of an agent's or a chain's recorded input or output.
 
-    JSON that nothing bears out is the application's own and stays as it is, unless it `is_state`.
+    JSON that the evidence does not explain is the application's own and is returned whole, unless
+    `is_state` says that it is a framework's state.
     """
     if (dump := read_dump(recorded, CutText)) is None:
         return _plain_text(str(recorded), side, gather)
@@ -94,7 +97,7 @@ def is_prose(text: str) -> bool:
 
 
 def _plain_text(text: str, side: Side, gather: Callable[[], Evidence] | None) -> str | Unread:
-    """It stands, since the application may have rewritten the reply. Only a thin wrapping comes off."""
+    """Kept, since the application may have rewritten the reply. Only quotes, thoughts and the like go."""
     if not text or (
         is_plain(text) and text[0] != '"' and text[-1] not in _ODD_ENDS and not text.startswith("assistant: ")
     ):
@@ -159,6 +162,8 @@ def _chat_words(dump: Dump, side: Side) -> str | Unread | None:
 
 
 class _DumpReading:
+    """Chooses among the texts of one dump. A text is *borne out* if the model calls show that it was said."""
+
     def __init__(self, dump: Dump, side: Side, evidence: Evidence | None) -> None:
         self._dump, self._side, self._evidence = dump, side, evidence
         self._ranks = PLAIN_KEYS[side]
@@ -231,7 +236,7 @@ class _DumpReading:
         ] or borne
 
     def _is_part_of_said(self, leaf: Leaf) -> bool:
-        """The less its key says, the more it must stand apart in what was said."""
+        """Under a vague key, the text must be a whole line or sentence of what was said, not just occur."""
         text, said = leaf.text.strip(), self._said
         if self._is_said(leaf) or (is_prose(said) and said in text):
             return True

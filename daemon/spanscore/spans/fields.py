@@ -92,7 +92,7 @@ def _model(span: SpanView) -> str | None:
 
 
 def shows_an_outcome(span: SpanView) -> bool:
-    """A quick sign that a model was really called."""
+    """Whether it has a token count or an output: a quick sign that a model was really called."""
     return span.has_any(_OUTCOME_KEYS)
 
 
@@ -154,7 +154,7 @@ ONLY_ON = {
     "documents": ("RETRIEVER", "RERANKER"),
     "tool_name": ("TOOL",),
 }
-"""The kinds of span that have each field that not all have."""
+"""For each field that only some kinds of span have, those kinds."""
 
 POSSIBLE_VALUES = {"status_code": ("OK", "ERROR", "UNSET"), "finish_reason": chat.FINISH_REASONS}
 

@@ -33,8 +33,9 @@ PLAIN_KEYS = {
         "result text content message completion raw delta",
     ),
 }
-"""The keys that say what they hold, without underscores, from the most telling to the least."""
+"""Keys that name a question or an answer, without underscores, in three tiers from the most telling."""
 VAGUE, NOT_PLAIN = 2, 3
+"""The last tier, and the rank of any other key."""
 _WRAPPER_KEYS = frozenset({"data", "parts", "blocks", "value", "args", "kwargs", "inputs", "outputs", "body"})
 _ASIDE = re.compile(
     r"(?:next)?(?:reasoning|rationale|thinking|thought)\w*|(?:response)?metadata|(?:source)?(?:documents|nodes)"
@@ -52,13 +53,16 @@ class CutText(str):
 
 
 class Leaf(Struct, gc=False):
+    """One text in a dump, with the keys that lead to it."""
+
     text: str
     keys: tuple[str, ...]
     is_spoken: bool = False
     """It is the closing message of a chat in the dump."""
     rank: int = NOT_PLAIN
+    """The best tier of PLAIN_KEYS among its last keys. Lower is more telling."""
     depth: int = 0
-    """Leaves out the plain keys and wrappers that lead to it."""
+    """How deeply it is nested, not counting the plain keys and wrappers just above it."""
 
 
 def closing_message(chat: Value, side: Side) -> ChatMessage | None:

@@ -55,7 +55,7 @@ def is_model_call(span: SpanView) -> bool:
 
 
 def has_all_content(span: SpanView) -> bool:
-    """Whether a model call has its prompt and, unless it failed, its reply: it need wait no longer."""
+    """Whether a model call has its prompt and, unless it failed, its reply, and so awaits no logs."""
     return (span.status_code == "ERROR" or _has_reply(span)) and _has_prompt(span)
 
 

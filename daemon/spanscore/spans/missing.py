@@ -54,7 +54,7 @@ def why_missing(span: SpanView, field: str) -> str | None:
 
 
 def _of_a_call(span: SpanView, field: str) -> str | None:
-    """The reasons that no setting would change."""
+    """Reasons that lie in the call itself, and not in how it was captured."""
     prompt, reply = chat.prompt_of(span), chat.reply_of(span)
     if field in ("input", "messages") and prompt and not _dropped(span):
         message = prompt.last_user_message()

@@ -44,5 +44,5 @@ def holds_mask(value: Value) -> bool:
 
 
 def is_placeholder_id(text: str) -> bool:
-    """Whether strangers would share this as a session id."""
+    """Whether it is an id such as `default` or `null`, which would join unrelated users in one session."""
     return len(text) < 200 and _is_no_id(text) is not None

@@ -101,7 +101,7 @@ AttributeList = _CLASSES["AttributeList"]
 
 
 _SHARED_BYTES = 128 * 2**10
-"""As encoded. One message that is still in use keeps the memory of them all."""
+"""How many encoded bytes share an arena. One message that is still in use keeps the whole arena alive."""
 _MESSAGE_BYTES = 200
 
 

@@ -29,7 +29,7 @@ class Closed(Struct, gc=False):
     at: int
     closed_by: str
     damaged: bool
-    """It may lack items that nothing in it points to."""
+    """A limit or a gap may have cost it items, even if no parent is missing."""
     offset: int = 0
     """Of the record that caused it."""
 
@@ -84,7 +84,7 @@ class Assembler:
         if record.watermarks:
             state.sources = record.sources
             self.slowest = self._slowest_source()
-        state.blind &= not self.slowest[0]  # The gap reaches to the first record of every source.
+        state.blind &= not self.slowest[0]  # The gap lasts until every source has sent a watermark.
         self._advance(self.slowest[0])
         self._evict()
         return self._take_events()
@@ -209,7 +209,7 @@ class Assembler:
         self._events.append(Closed(key, window, at, reason, damaged))
 
     def _remember(self, key: bytes, at: int) -> None:
-        """For at least `max_age`, unless memory runs out sooner."""
+        """Keeps a closed key, to tell its late items, for at least `max_age` unless memory runs out."""
         state, rules = self.state, self.rules
         is_full = 2 * len(state.closed) * KEY_BYTES > rules.max_memory * _SHARE_FOR_CLOSED_KEYS
         if is_full or at - state.closed_since > rules.max_age:
@@ -217,7 +217,8 @@ class Assembler:
         state.closed.add(key)
 
     def _evict(self) -> None:
-        """Pausing instead would deadlock: the watermarks that close windows are further down the same log."""
+        """Closes the oldest windows once the limits are passed."""
+        # Pausing instead would deadlock: the watermarks that close windows are further down the same log.
         if self.fill <= 1:
             return
         for key in list(self.state.open):
@@ -242,4 +243,4 @@ class Assembler:
 def _kind_of_late(item: Item) -> str:
     if item.flags & IS_LOGS:
         return "late_logs"
-    return "repeated" if is_span_key(item.key) else "late"  # Such a key was closed by that very span.
+    return "repeated" if is_span_key(item.key) else "late"  # Only that same span can have closed such a key.

@@ -43,7 +43,7 @@ _decode_turn = msgspec.msgpack.Decoder(StoredTurn | None).decode
 
 
 def in_slices(events: Iterable[_E]) -> Iterator[tuple[list[_E], int]]:
-    """With their sizes. One watermark can close gigabytes of windows, too much to hold in memory."""
+    """The events a few MB at a time, with each slice's size. One watermark can close gigabytes of windows."""
     taken: list[_E] = []
     size = 0
     for event in events:
@@ -62,7 +62,10 @@ def announcement(session: bytes, trace_id: bytes, time: int, offset: int, began:
 
 
 class Closing(Selection):
-    """Tasks of one stage see different subjects, so each share counts its own."""
+    """Selects from one slice of closed windows, and collects the turns that go on to sessions.
+
+    Its tasks see different subjects (windows, or the spans in them), so each counts what it has seen.
+    """
 
     def __init__(
         self,
@@ -158,7 +161,7 @@ class Closing(Selection):
         )
 
     def _spans(self, bodies: list[bytes]) -> list[Span]:
-        """Puts any log records on their spans, in `bodies` too."""
+        """Decodes the spans, with any log records put on them. `bodies` is updated to match."""
         try:
             if any(body.startswith(LOGS_MARK) for body in bodies):
                 bodies[:] = _with_their_logs(bodies)
@@ -223,7 +226,7 @@ def _offer_members(share: TaskSelection, trace: Trace) -> None:
 
 
 def _skip_fragment(share: TaskSelection, closed: Closed, sampling_key: bytes) -> None:
-    """No filter can be trusted on it."""
+    """Counts an incomplete window as skipped, without running the filter, which a part could mislead."""
     if _may_score(share.task, sampling_key):
         share.skipped[Skip.TOO_LARGE if closed.closed_by == TOO_LARGE else Skip.INCOMPLETE] += 1
     else:

@@ -34,7 +34,7 @@ class Dialogue:
         self.sources: dict[Side, Span] = {}
         """The span whose input or output was read for the question or the answer."""
         self.reasons: dict[Side, str] = {}
-        """Why there is none, where the model calls do not say."""
+        """Why the question or the answer is missing, where the cause is not in a model call."""
         self._spoken: dict[Span | None, bool] = {None: True}
 
     @property
@@ -157,7 +157,7 @@ class Dialogue:
         return Evidence(said, lambda text: text in self._produced, explains, arguments)
 
     def _relayed(self, call: Span, outer: Span, side: Side) -> str | None:
-        """What a call that holds no content said, by the nearest span around it that has words."""
+        """For a call with no content, the plain text of the nearest agent or chain around it."""
         between = takewhile(lambda span: span is not outer, islice(self._tree.lineage(call), _NEAREST))
         texts = (span.field(side) for span in between if span_kind(span) in steps.TALKERS)
         return next((text for text in texts if text and not read_dump(text)), None)
@@ -177,7 +177,7 @@ class Dialogue:
         return self._first_and_last.get(span, {}).get(side)
 
     def _inner_talkers(self, call: Span | None) -> list[Span]:
-        """Those around the call, outermost first. Without a call, all of them."""
+        """The agents and chains between the root and the call, outermost first. Without a call, all."""
         spans = reversed(list(self._tree.lineage(call))) if call else self._tree.spans
         return [
             span

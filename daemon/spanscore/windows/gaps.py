@@ -18,7 +18,7 @@ Coverage: TypeAlias = str
 
 NOTHING: Final[Coverage] = "{}"
 NONE_SAMPLED: Final[Coverage] = '{"":0.0}'
-"""Unlike NOTHING, it tells of no loss."""
+"""No key is passed on, because no task samples any. NOTHING, in contrast, stands for a loss."""
 _EVERYTHING: Final[Coverage] = '{"":1.0}'
 _MOST_GAPS = 8
 
@@ -33,6 +33,7 @@ def coverage_of(tasks: Iterable[Task]) -> Coverage:
 
 @lru_cache(maxsize=64)
 def keeper(coverage: Coverage) -> Callable[[bytes], bool]:
+    """The test of whether a key is within the coverage."""
     rates = msgspec.json.decode(coverage, type=dict[str, float])
     if 1 in rates.values():
         return keeps_all
@@ -45,7 +46,7 @@ def keeps_all(_key: bytes) -> bool:
 
 
 def widened(gaps: Gaps, more: Gaps) -> Gaps:
-    """A new mapping. Past a few, the oldest gap is taken to have left out everything."""
+    """Both, merged into a new mapping. To bound its size, the oldest gaps are folded into NOTHING."""
     merged = gaps | {coverage: until for coverage, until in more.items() if until > gaps.get(coverage, -1)}
     while len(merged) > _MOST_GAPS:
         oldest = min(merged.keys() - {NOTHING}, key=lambda coverage: (merged[coverage], coverage))
@@ -54,7 +55,7 @@ def widened(gaps: Gaps, more: Gaps) -> Gaps:
 
 
 def onward(of_traces: Gaps) -> Gaps:
-    """For sessions: whichever traces were left out, they may have been of any session."""
+    """The gaps in traces as gaps in sessions: a trace that was left out may have been of any session."""
     return {NOTHING: max(of_traces.values())} if of_traces else {}
 
 

@@ -34,7 +34,7 @@ def in_parts(item: Item) -> list[Item]:
     return [
         replace(item, id=item.id + number.to_bytes(_NUMBER_BYTES), body=item.body[at : at + PART_BYTES])
         for number, at in enumerate(range(0, len(item.body), PART_BYTES))
-    ] + [replace(item, body=b"")]  # Its children wait for the plain id.
+    ] + [replace(item, body=b"")]  # An empty item has the plain id, which child spans wait for.
 
 
 def joined(parts: Iterable[tuple[bytes, bytes]], id_bytes: int) -> Iterator[bytes]:

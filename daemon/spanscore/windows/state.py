@@ -29,7 +29,7 @@ class OpenWindow(Struct, gc=False):
     awaited: dict[bytes, bool] = {}
     """The parents that have not come, and whether each is remote."""
     awaited_here: int = 0
-    """How many of those are not."""
+    """How many of those are not remote."""
     session: bytes = b""
     cut: bool = False
     """It goes on from a window that a limit closed."""
@@ -38,7 +38,7 @@ class OpenWindow(Struct, gc=False):
 
     @property
     def whole(self) -> bool:
-        """It lacks at most parents that are not expected."""
+        """Its root has come, or the only parents that it lacks are in other processes."""
         return bool(self.flags & IS_TOP) or (not self.awaited_here and (self.rooted or bool(self.awaited)))
 
     def admit(self, item: Item, ref: int, size: int, now: int) -> None:

@@ -87,7 +87,11 @@ class Composite(ABC):
 
 
 class TraceSpan(Span):
-    """A span read with the rest of its trace: a dump gives its text, and a step's second span is a CHAIN."""
+    """A span read with the help of its trace.
+
+    An agent's dump gives the text that the model calls bear out. Where two spans record one step, the
+    second is a CHAIN, so that the step counts once.
+    """
 
     __slots__ = ("dialogue", "original", "tree")
 

@@ -55,7 +55,7 @@ class Tree:
             current = self.parents[current]
 
     def total(self, field: str) -> int | None:
-        """Counts each call once. Parents repeat counts, so theirs stand only if none beneath has one."""
+        """Sums a token count over the calls. Another span's count is added only if none beneath has one."""
         calls = self.steps("LLM")
         counted: set[Span | None] = set()
         total = 0
@@ -84,7 +84,7 @@ class Tree:
 def _stand_in(
     tops: list[Span], spans: list[Span], children: dict[bytes, list[Span]], is_root: Callable[[Span], bool]
 ) -> Span | None:
-    """The earliest and outermost match. Moves beneath it the other top spans that ran within it."""
+    """The earliest and outermost match of `is_root`. Top spans that ran within it become its children."""
     root = min(filter(is_root, spans), key=lambda span: (span.start_ns, -span.end_ns), default=None)
     if root in tops and root and span_kind(root) not in STEP_KINDS:
         within = {
@@ -175,7 +175,7 @@ class Steps(dict[Span, list[Span]]):
             self._drop(outer)
 
     def _join_by_id(self, id_of: Callable[[Span], str | None]) -> None:
-        """A cache or a stand-in model may give one id to calls that one instrumentation records in turn."""
+        """Joins spans with one response id, but not one library's calls in turn: a cache may repeat an id."""
         latest: dict[str, Span] = {}
         for span, found in [(span, id_of(span)) for span in self]:
             twin = latest.get(found) if found else None
@@ -215,7 +215,7 @@ class Steps(dict[Span, list[Span]]):
         return next((each for each in islice(earlier, _MOST_COMPARISONS) if _are_twins(each, span)), None)
 
     def _drop_empty(self) -> None:
-        """A span with no outcome is no call if it has no prompt either, or if the next logs its reply."""
+        """Drops a span with no outcome and no prompt, and joins one whose reply the next span only logs."""
         empty = [span for span in self if not any(map(_has_outcome, self[span]))]
         if not empty or len(empty) == len(self):
             return

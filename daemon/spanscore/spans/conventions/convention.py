@@ -23,12 +23,12 @@ class Convention:
     """How to turn on the capture of content, by some text that only that library's spans hold."""
     input_keys: Keys = ()
     output_keys: Keys = ()
-    """The starts of the attributes that hold content, to tell content that is unreadable from none."""
+    """Prefixes of the attributes that hold content. They tell unreadable content from absent content."""
 
     kinds: Mapping[str, Mapping[str, str] | None] = field(default_factory=dict)
-    """For each key that gives the kind, OpenInference's name for each value. None if they are its own."""
+    """For each attribute that gives the kind, OpenInference's name for each value. None: the same."""
     doubted_kinds: Mapping[str, SpanReader[str]] = field(default_factory=dict)
-    """For kinds that it gives too freely, a reader of the span's true kind."""
+    """For kinds that the library also puts on other spans, a reader of the span's true kind."""
     names: Mapping[str, str] = field(default_factory=dict)
     """The kinds of spans that no attribute marks, by a pattern for their names."""
     llm_keys: Keys = ()
@@ -51,7 +51,7 @@ class Convention:
     documents: SpanReader[Value] | None = None
     own_input: SpanReader[Value] | None = None
     own_output: SpanReader[Value] | None = None
-    """Those of a span that is not a model call."""
+    """The input and the output of a span that is not a model call."""
 
     call_keys: Keys = ()
     """Without one of these, a reply that `quick_output` reads has no tool calls."""

@@ -12,7 +12,7 @@ _TOOL_SPAN = "Function: {name}"
 
 
 def _own(span: SpanView, key: str) -> Value:
-    """Its keys are words that any application might use."""
+    """Only on Logfire's spans, since its keys are words that any application might use."""
     return span.parsed(key) if key in span.raw and _SCHEMA in span.raw else None
 
 

@@ -31,9 +31,9 @@ from spanscore.windows.store import BODIES_IN_MEMORY, Store
 from spanscore.windows.stream.snapshots import Snapshots
 
 SNAPSHOT_BYTES = 16 * 2**20
-"""Of input. A larger state waits for twice its size, so snapshots add at most half to what is written."""
+"""The input between snapshots: this, or twice the state's size, so that they add at most half to writes."""
 SNAPSHOT_SECONDS = 1800
-"""So that retention deletes neither the snapshot nor the records that follow it."""
+"""The longest between snapshots, so that retention deletes neither the last nor the records after it."""
 _CONTENT: Any = RepartitionRecord | Flush
 
 log = structlog.get_logger()
@@ -113,7 +113,7 @@ class PartitionState:
 
     def checkpoint(self) -> Checkpoint:
         start, rules = self._start, self._start.rules
-        if self.assembler.without_call:
+        if self.assembler.without_call:  # For a rollback: see StoredRules.true_quiet.
             start = replace(
                 start, rules=replace(rules, quiet=rules.idle, true_quiet=rules.true_quiet or rules.quiet)
             )

@@ -51,7 +51,7 @@ class RepartitionProducer:
             self._unsent.append((source, items))
 
     def if_new(self, watermarks: Watermarks) -> Watermarks:
-        """The caller must hand the result to `flush`."""
+        """The watermarks, or none if they were sent last time. The caller must hand the result to `flush`."""
         if watermarks == self._last_watermarks:
             return {}
         self._last_watermarks, self._watermarks_due = watermarks, time.monotonic() + WATERMARK_SECONDS

@@ -33,7 +33,7 @@ log = structlog.get_logger()
 
 
 class _Order(NamedTuple):
-    """Each event is set once a batch has sent all its turns to their sessions: the one before, and this."""
+    """Keeps batches' turns in order: set once the previous batch, and once this one, has sent them all."""
 
     previous_done: asyncio.Event
     done: asyncio.Event
