@@ -29,7 +29,7 @@ class Snapshots:
     def write(self, partition: int, state: State, store: Store) -> Coroutine[Any, Any, SnapshotPointer]:
         """Takes the state as it is now, however long the writing takes. The store must be pinned."""
         return self._write(
-            partition, _contents(msgspec.msgpack.encode(_stored_state(state)), state.refs(), store)
+            partition, _contents(msgspec.msgpack.encode(stored_state(state)), state.refs(), store)
         )
 
     async def read(self, pointer: SnapshotPointer, store: Store) -> State:
@@ -47,7 +47,7 @@ class Snapshots:
                         store.put(ref, body)
         if len(pieces) != pointer.chunks:
             raise Gone
-        return _loaded_state(msgspec.msgpack.decode(b"".join(pieces), type=Snapshot))
+        return loaded_state(msgspec.msgpack.decode(b"".join(pieces), type=Snapshot))
 
     async def _write(
         self, partition: int, contents: Iterator[tuple[bytes, list[tuple[int, bytes]]]]
@@ -60,14 +60,14 @@ class Snapshots:
         return SnapshotPointer(name, partition, offsets[0], offsets[-1] + 1, len(offsets))
 
 
-def _stored_state(state: State) -> Snapshot:
+def stored_state(state: State) -> Snapshot:
     windows = {key: _stored_window(window) for key, window in state.open.items()}
     time = state.now, state.watermarks, state.sources, state.fanout, state.gaps, state.blind
     closed = state.closed, state.closed_before, state.closed_since
     return Snapshot(*time, state.waiting, windows, *closed, state.next_ref, state.members, state.size)
 
 
-def _loaded_state(stored: Snapshot) -> State:
+def loaded_state(stored: Snapshot) -> State:
     windows = {key: _loaded_window(window) for key, window in stored.open.items()}
     time = stored.now, stored.marks, stored.sources, stored.fanout, stored.gaps, stored.blind
     closed = stored.closed, stored.closed_before, stored.closed_since
