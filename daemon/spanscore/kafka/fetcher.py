@@ -22,7 +22,7 @@ from spanscore.kafka.clients import IDLE_SECONDS, KafkaClient
 from spanscore.kafka.fetch import FetchConnection, FetchReply
 from spanscore.util.waiting import Load, Throttle
 
-_FETCH_BYTES = 7 * 2**20
+_FETCH_BYTES = 14 * 2**20
 """With its records' overhead, a reply makes one batch of the largest size."""
 _LEAST_SHARE = 256 * 2**10
 _BATCHES_IN_A_SHARE = 4
@@ -293,7 +293,7 @@ class _BrokerFetcher:
         fetcher.held.add(size)
         self._held = size
         if not size <= len(self._buffer) <= 2 * size:
-            self._buffer = bytearray(size)
+            self._buffer = bytearray(size + size // 16)  # The next reply may be a little larger.
         async with fetcher.client.waiting_for(self.node, _REQUEST_SECONDS):
             reply = connection.decode(await connection.receive(memoryview(self._buffer)[:size]), asked)
         self._left_out = self._left_out.difference(asked) | reply.left_out

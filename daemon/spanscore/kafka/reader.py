@@ -15,7 +15,8 @@ from spanscore.kafka.stage import Batch, ConsumerRecord, Unreadable
 if TYPE_CHECKING:
     from spanscore.kafka.consumer import Consumer
 
-MOST_BATCH_BYTES = 8 * 2**20
+MOST_BATCH_BYTES = 16 * 2**20
+"""Each batch costs about a millisecond, whatever it holds."""
 _IDLE_SECONDS = 0.5
 _RECORD_OVERHEAD = 200
 """Roughly what a record costs in memory beyond its key and value, so that empty ones count too."""
