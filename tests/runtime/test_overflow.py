@@ -85,7 +85,7 @@ class World:
         """The spans' numbers, with any repeats."""
         taken = self.sinks[sink].taken
         return sorted(
-            self.sent[t.span_id][0] for _, o, t, _ in taken if o.task == task and name in (None, o.entry)
+            self.sent[t.span_id][0] for _, o, t, _ in taken if o.task == task and name in (None, o.name)
         )
 
     @property

@@ -19,7 +19,7 @@ _numbers = itertools.count()
 
 def origin(scope="span", **fields):
     return Origin(
-        **{"scope": scope, "task": "support", "entry": "policy", "evaluator": "policy", "version": "v1"}
+        **{"scope": scope, "task": "support", "name": "policy", "evaluator": "policy", "version": "v1"}
         | fields
     )
 

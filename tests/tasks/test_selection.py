@@ -127,7 +127,7 @@ async def test_outcomes_are_counted_once_delivered_and_handed_on_when_cancelled(
     delivered = asyncio.Queue()
 
     async def deliver(scores):
-        if scores.origin.entry == "stuck":
+        if scores.origin.name == "stuck":
             await asyncio.Event().wait()
         delivered.put_nowait(scores)
 

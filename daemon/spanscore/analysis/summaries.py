@@ -52,13 +52,13 @@ class Summaries:
                 self._tabulate(calls, name, found)
             if len(cases) > _MAX_NAMES:
                 fix = "put what varies in the label or the metadata"
-                raise Failed(f"{origin.entry} gave its scores over {_MAX_NAMES} different names; {fix}")
+                raise Failed(f"{origin.name} gave its scores over {_MAX_NAMES} different names; {fix}")
 
     def summaries(self, funnels: Funnels) -> Iterator[Summary]:
         """A call that failed or was skipped counts against each score that the evaluator gives."""
         totals = self._table.totals()
         for binding, cases in self._cases.items():
-            own_name = binding.origin.entry
+            own_name = binding.origin.name
             for name in [name for name in cases if _key(binding, name) in totals] or [own_name]:
                 series = totals.get(_key(binding, name)) or SeriesTotals()
                 first_errors = cases.get(own_name, _Cases()).first_errors | cases[name].first_errors
@@ -130,7 +130,7 @@ def where(target: Target, scope: Scope) -> str:
 
 def _key(binding: Binding, name: str) -> SeriesKey:
     """With the binding's name in place of the evaluator's, so that each error finds its own scores."""
-    return SeriesKey(binding.origin.task, name, binding.origin.entry, binding.origin.version)
+    return SeriesKey(binding.origin.task, name, binding.origin.name, binding.origin.version)
 
 
 def _summary(

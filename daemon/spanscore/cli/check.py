@@ -54,7 +54,7 @@ async def _check(path: Path, max_calls: int) -> None:
                 _say(f"      | {line}")
             misses += report.misses
     for task in plan.tasks:
-        bindings = ", ".join(binding.origin.entry for binding in task.bindings)
+        bindings = ", ".join(binding.origin.name for binding in task.bindings)
         _say(f"ok    task {task.name}: {task.sampler.rate * 100:g}% of {task.scope}s, scored by {bindings}")
     for advice in advice_on(plan):
         _say(f"note  {advice}")

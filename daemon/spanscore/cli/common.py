@@ -10,7 +10,7 @@ from typing import Annotated, Any, NoReturn, TypeVar
 
 import typer
 
-from spanscore.util.errors import BadInput, Failed
+from spanscore.util.errors import BadInput, Failed, first_of
 from spanscore.util.wording import printable
 
 _T = TypeVar("_T")
@@ -61,9 +61,7 @@ def reporting_errors() -> Iterator[None]:
     try:
         yield
     except* (BadInput, Failed) as errors:
-        error: BaseException = errors
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = first_of(errors)
     else:
         return
     give_up(error, BAD_INPUT if isinstance(error, BadInput) else FAILED)

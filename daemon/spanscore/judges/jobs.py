@@ -234,7 +234,7 @@ class JobStage:
 
     def _binding(self, origin: Origin, request: JudgeRequest) -> Binding:
         """The current plan's binding for the job, or a bare one if a reload has removed it."""
-        known = self._plans.current.by_name.get((origin.task, origin.entry))
+        known = self._plans.current.by_name.get(origin.key)
         return (
             replace(known, origin=origin) if known else Binding(origin, Judge(request.config, self._executor))
         )

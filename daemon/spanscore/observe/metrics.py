@@ -63,7 +63,7 @@ def _funnels(status: DaemonStatus) -> Iterator[Metric]:
     pending = [(key, funnel.pending) for key, funnel in funnels]
     yield gauge("pending", "Those being evaluated or delivered.", pending, _BINDING)
     bindings = status.plans.current.bindings()
-    silent = [((b.origin.task, b.origin.entry), b in status.silence.silent) for b in bindings]
+    silent = [(b.origin.key, b in status.silence.silent) for b in bindings]
     yield gauge("scoring_nothing", "1 while it has seen traffic and scored none.", silent, _BINDING)
 
 
@@ -105,7 +105,7 @@ def weighted_metrics(tallies: Tallies, plan: Plan) -> Iterator[Metric]:
     labels = [((*key, label), weight) for key, c in sampled for label, weight in c.label_weights.items()]
     yield counter("weighted_labels", "The sum of the weights by label.", labels, [*_MEAN[:-1], "label"])
     signs = [
-        ((b.origin.task, b.origin.entry, measure), sign)
+        ((b.origin.task, b.origin.name, measure), sign)
         for b in plan.bindings()
         for measure, sign in (("score", b.quality.sign), ("bad", -1))
     ]
@@ -200,7 +200,7 @@ def _config(status: DaemonStatus) -> Iterator[Metric]:
     plan, reloads = status.plans.current, status.reloads
     rates = [((task.name, task.scope), task.sampler.rate) for task in plan.tasks]
     yield gauge("task_sample_ratio", "The share that a task samples.", rates, ["task", "scope"])
-    versions = [((b.origin.task, b.origin.entry, b.origin.version), 1) for b in plan.bindings()]
+    versions = [((b.origin.task, b.origin.name, b.origin.version), 1) for b in plan.bindings()]
     yield gauge("evaluator_info", "The version that its scores carry.", versions, [*_BINDING, "version"])
     attempts = [(["succeeded"], reloads.succeeded), (["failed"], reloads.failed)]
     yield counter("reloads", "Attempts to reload the config.", attempts, ["outcome"])

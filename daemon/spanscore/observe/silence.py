@@ -43,7 +43,7 @@ class Silence:
             log.warning(
                 "a task sees traffic but scores none of it; the status page says why",
                 task=binding.origin.task,
-                evaluator=binding.origin.entry,
+                evaluator=binding.origin.name,
                 reason=cause,
                 detail=funnel.last_missing if cause == Skip.MISSING_VARIABLE else None,
             )

@@ -72,7 +72,7 @@ class Tallies:
         return bool((revision and revision.series) or self.revision(binding).series)
 
     def _of(self, binding: Binding) -> "BindingTally":
-        key = binding.origin.task, binding.origin.entry
+        key = binding.origin.key
         return self._bindings.get(key) or self._bindings.setdefault(key, BindingTally(binding, self._clock))
 
 
@@ -80,7 +80,7 @@ class BindingTally:
     """`add` runs for every score, so it only counts equal results. `folded` adds them up for a reader."""
 
     def __init__(self, binding: Binding, clock: Clock) -> None:
-        self.key = binding.origin.task, binding.origin.entry
+        self.key = binding.origin.key
         self.binding = binding
         self.too_large = 0
         self.counters: dict[Series, Counters] = defaultdict(Counters)
@@ -155,7 +155,7 @@ class BindingTally:
     def _series(self, name: str | None, forced: bool, group: str) -> Series:
         origin, name = self.binding.origin, name and self._known(name, self._names)
         sample = "always" if forced else "sampled"
-        return Series(origin.task, origin.entry, origin.score_name(Result(name=name)), sample, group)
+        return Series(origin.task, origin.name, origin.score_name(Result(name=name)), sample, group)
 
     def _label(self, label: str | None) -> str | None:
         return None if label is None else self._known(label, self._labels)

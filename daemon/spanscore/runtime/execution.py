@@ -182,7 +182,7 @@ def _sizes(jobs: Sequence[Job]) -> Counter[Binding]:
 
 
 def _key(calls: Calls) -> Key:
-    return calls.binding.origin.task, calls.binding.origin.entry
+    return calls.binding.origin.key
 
 
 def _needs(calls: Calls) -> set[Key]:

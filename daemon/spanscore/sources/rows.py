@@ -150,7 +150,7 @@ def _on_rows(original: Variable, binding: Binding, mapped_by_hand: bool) -> Vari
 
 def qualified_column(binding: Binding, variable: str) -> str:
     """`EVALUATOR:VARIABLE`, the column for a variable whose value differs between a task's evaluators."""
-    return f"{binding.origin.entry}:{variable}"
+    return f"{binding.origin.name}:{variable}"
 
 
 def _differs_by_spans(variable: Variable, binding: Binding) -> bool:

@@ -30,7 +30,7 @@ def advice_on(plan: Plan) -> Iterator[str]:
         for condition in filter(None, (task.filter, task.always)):
             yield from (f"{task.name}: {doubt}" for doubt in _doubts_about(condition))
     for binding in plan.bindings():
-        title = f"{binding.origin.task}/{binding.origin.entry}"
+        title = binding.origin.title
         for variable in binding.variables:
             yield from (f"{title} {doubt}" for doubt in _doubts_about_variable(variable))
 

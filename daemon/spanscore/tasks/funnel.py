@@ -95,4 +95,4 @@ class Funnels(defaultdict[tuple[str, str], Funnel]):
         super().__init__(Funnel)
 
     def of(self, origin: Origin) -> Funnel:
-        return self[origin.task, origin.entry]
+        return self[origin.key]

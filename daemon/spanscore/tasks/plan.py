@@ -130,7 +130,7 @@ class Plan:
     @cached_property
     def by_name(self) -> Mapping[tuple[str, str], Binding]:
         """Each binding, by its task's name and its own."""
-        return {(binding.origin.task, binding.origin.entry): binding for binding in self.bindings()}
+        return {binding.origin.key: binding for binding in self.bindings()}
 
     @cached_property
     def digest(self) -> str:
@@ -141,7 +141,7 @@ class Plan:
                     task.name,
                     task.sampler.rate,
                     task.filter and task.filter.text,
-                    b.origin.entry,
+                    b.origin.name,
                     b.origin.version,
                 )
             )

@@ -60,13 +60,14 @@ class StoredOrigin(Struct, gc=False):
     scope: Scope
     task: str
     entry: str
+    """The binding's name."""
     evaluator: str
     version: str
     judged: bool
 
     @classmethod
     def of(cls, origin: Origin) -> Self:
-        return cls(origin.scope, origin.task, origin.entry, origin.evaluator, origin.version, origin.judged)
+        return cls(origin.scope, origin.task, origin.name, origin.evaluator, origin.version, origin.judged)
 
     def load(self) -> Origin:
         return Origin(self.scope, self.task, self.entry, self.evaluator, self.version, self.judged)

@@ -20,23 +20,32 @@ class Origin:
 
     scope: Scope
     task: str
-    entry: str
-    """The binding's name."""
+    name: str
+    """The binding's, which is its evaluator's unless the task gives another."""
     evaluator: str
     version: str
     judged: bool = False
     """A model made it, not code."""
 
+    @property
+    def key(self) -> tuple[str, str]:
+        """Stays the same across the binding's versions."""
+        return self.task, self.name
+
+    @property
+    def title(self) -> str:
+        return f"{self.task}/{self.name}"
+
     @cached_property
     def _salts(self) -> tuple[bytes, bytes]:
-        parts = (self.scope, self.task, self.entry, self.version)
+        parts = (self.scope, self.task, self.name, self.version)
         return msgspec.json.encode((*parts, False)), msgspec.json.encode((*parts, True))
 
     def score_name(self, result: Result) -> str:
         if not result.name:
-            return self.entry
+            return self.name
         # A renamed binding keeps its scores apart from those of the same evaluator's other uses.
-        return result.name if self.entry == self.evaluator else f"{self.entry}.{result.name}"
+        return result.name if self.name == self.evaluator else f"{self.name}.{result.name}"
 
     def score_id(self, target: Target, result: Result) -> str:
         return salted_score_id(self.score_salt(result), target)

@@ -173,7 +173,7 @@ async def test_from_in_span_scope_reads_the_spans_that_began_before_this_one_end
         world.send(each)
     world.send(span("LLM", span("AGENT")))
     await asyncio.sleep(70)
-    given = {(o.scope, o.entry, t.span_id): r.metadata["value"] for _, o, t, (r,) in world.sink.taken}
+    given = {(o.scope, o.name, t.span_id): r.metadata["value"] for _, o, t, (r,) in world.sink.taken}
     assert [given.pop(("span", "of", call.span_id)) for call in calls] == ["acme"] * 3
     assert {key: [document["content"] for document in value] for key, value in given.items()} == {
         ("span", "echo", calls[1].span_id): ["2"],

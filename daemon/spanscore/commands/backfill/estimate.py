@@ -8,7 +8,6 @@ from spanscore.config.kafka import Kafka
 from spanscore.sources.period import Period
 from spanscore.sources.topics import OffsetRange, TopicRanges, batch_of, length_of
 from spanscore.tasks.funnel import Skip
-from spanscore.tasks.plan import Binding
 
 _SAMPLED_RECORDS = 2000
 _SLICES = 5
@@ -41,13 +40,9 @@ async def estimate_work(
             funnel = replay.funnels.of(binding.origin)
             # A slice of the spans need not meet the slice of the logs that has their content.
             unmet = funnel.skipped[Skip.MISSING_VARIABLE] if scale > 1 and task.awaits_logs else 0
-            evaluations[title_of(binding)] = round((funnel.pending + unmet) * scale)
+            evaluations[binding.origin.title] = round((funnel.pending + unmet) * scale)
     is_exact = scale <= 1 and not windows
     return WorkEstimate(period, round(records * scale), round(replay.spans * scale), evaluations, is_exact)
-
-
-def title_of(binding: Binding) -> str:
-    return f"{binding.origin.task}/{binding.origin.entry}"
 
 
 def _samples_of(ranges: list[OffsetRange]) -> list[list[OffsetRange]]:

@@ -14,7 +14,7 @@ from spanscore.analysis.gates import nothing_scored
 from spanscore.analysis.results import Evaluation
 from spanscore.analysis.summaries import Summaries
 from spanscore.commands.backfill.bookmark import Bookmark, StoredPeriod, StoredRange, digest_of, read_bookmark
-from spanscore.commands.backfill.estimate import WorkEstimate, estimate_work, title_of
+from spanscore.commands.backfill.estimate import WorkEstimate, estimate_work
 from spanscore.commands.backfill.reading import RangeReplay
 from spanscore.commands.options import PlanOptions
 from spanscore.commands.pipeline import Listener, Pipeline, Results, has_sinks, open_sinks
@@ -130,7 +130,7 @@ class Backfill:
                 await pipeline.add(work, partial(self._record, replay, reached, reading.share_read))
                 if _is_out_of_calls(replay):
                     return
-                if all(taken[title_of(binding)] == limit for binding in self._plan.bindings()):
+                if all(taken[binding.origin.title] == limit for binding in self._plan.bindings()):
                     self._listener.noted(f"stopped at --limit {limit}")
                     return
         for scope, count in reading.still_open().items():
@@ -138,8 +138,8 @@ class Backfill:
                 self._listener.noted(f"{scope}s that are still open, and so are not scored: {count:,}")
 
     def _trim(self, calls: Calls, taken: Counter[str]) -> Calls:
-        count = self._within_limit(len(calls.targets), taken[title_of(calls.binding)])
-        taken[title_of(calls.binding)] += count
+        count = self._within_limit(len(calls.targets), taken[calls.binding.origin.title])
+        taken[calls.binding.origin.title] += count
         del calls.targets[count:], calls.arguments[count:]
         return calls
 

@@ -55,7 +55,7 @@ class Ticker:
         self._notices = Throttle(per_second=1, burst=1)
 
     def make_room_for(self, bindings: Sequence[Binding]) -> None:
-        names = (f"{binding.origin.task}/{binding.origin.entry}" for binding in bindings)
+        names = (binding.origin.title for binding in bindings)
         self._name_width = max(map(len, names), default=0)
 
     def evaluated(self, evaluator: str, evaluated: Evaluated) -> None:

@@ -76,7 +76,7 @@ def _taking_everything(plan: Plan) -> Plan:
 
 
 def _binding_of(score: Score, plan: Plan, noted: Callable[[str], None]) -> Binding:
-    own = {each.origin.entry: each for each in plan.bindings() if each.origin.evaluator == score.evaluator}
+    own = {each.origin.name: each for each in plan.bindings() if each.origin.evaluator == score.evaluator}
     binding = own.get(score.name) or own.get(score.name.partition(".")[0]) or own.get(score.evaluator)
     if binding is None or binding.origin.scope != score.scope:
         raise BadInput(

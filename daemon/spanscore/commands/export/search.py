@@ -170,7 +170,7 @@ class SpanSearch:
 
     def _starts(self, trace_id: bytes, score: Score) -> bool:
         origin = replace(self._origin, version=score.version)
-        name = None if score.name == origin.entry else score.name.removeprefix(f"{origin.entry}.")
+        name = None if score.name == origin.name else score.name.removeprefix(f"{origin.name}.")
         item = b"" if score.item is None else score.item.to_bytes(2)
         target = Target(trace_id + session_key(score.session_id) + item)
         return origin.score_id(target, Result(name=name)) == score.id

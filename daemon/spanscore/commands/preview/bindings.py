@@ -59,7 +59,7 @@ class BindingProbe:
 
     def report(self) -> BindingReport:
         return BindingReport(
-            self._binding.origin.entry,
+            self._binding.origin.name,
             self._binding.origin.evaluator,
             {variable.name: [path.text for path in variable.paths] for variable in self._binding.variables},
             self._ready,
@@ -84,7 +84,7 @@ class BindingProbe:
         return Match(
             origin.task,
             origin.evaluator,
-            origin.entry,
+            origin.name,
             *ids,
             variables,
             skipped,

@@ -93,7 +93,7 @@ def _explanation(task: Task, subject: Subject) -> Explanation:
         return explained("filtered", failed)
     if subject.sampling_key.startswith(OWN_TRACE_PREFIX):
         return explained("skipped", ["it is a judge's own call"])
-    filled = {binding.origin.entry: fill(binding.variables, subject) for binding in task.bindings}
+    filled = {binding.origin.name: fill(binding.variables, subject) for binding in task.bindings}
     lacks = [
         f"{name}: {each.why_missing(subject)}" for name, each in filled.items() if isinstance(each, Variable)
     ]

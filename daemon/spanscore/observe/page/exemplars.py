@@ -63,20 +63,17 @@ class Exemplars:
         """Runs for every batch, so a flood of bad results is only sampled."""
         origin, is_bad = calls.binding.origin, calls.binding.quality.is_bad
         distinct = {(result.score, result.label) for outcome in outcomes for result in outcome}
-        if (
-            any(starmap(is_bad, distinct))
-            and (buffer := self.bad[origin.task, origin.entry]).throttle.allows()
-        ):
+        if any(starmap(is_bad, distinct)) and (buffer := self.bad[origin.key]).throttle.allows():
             self._keep(
                 buffer, calls, ((i, r) for i, r in _newest_first(outcomes) if is_bad(r.score, r.label))
             )
-        if (None, None) in distinct and (buffer := self.errors[origin.task, origin.entry]).throttle.allows():
+        if (None, None) in distinct and (buffer := self.errors[origin.key]).throttle.allows():
             self._keep(buffer, calls, ((i, r) for i, r in _newest_first(outcomes) if r.error))
         if origin.judged:
             self._note_queued(calls, outcomes)
 
     def keep_only(self, bindings: Collection[Binding]) -> None:
-        keys = {(binding.origin.task, binding.origin.entry) for binding in bindings}
+        keys = {binding.origin.key for binding in bindings}
         for buffers in (self.bad, self.errors):
             for key in buffers.keys() - keys:
                 del buffers[key]

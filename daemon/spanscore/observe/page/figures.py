@@ -28,7 +28,7 @@ class BindingFigures:
     """One binding's figures on the page, since a reload last changed it or its task."""
 
     def __init__(self, status: DaemonStatus, binding: Binding) -> None:
-        self.binding, self.name = binding, binding.origin.entry
+        self.binding, self.name = binding, binding.origin.name
         self.revision = status.tallies.revision(binding)
         self.funnel = self.revision.funnel
         self.is_silent = binding in status.silence.silent

@@ -27,7 +27,7 @@ def _of_binding(
 ) -> list[tuple[Exemplar, bool]]:
     """A binding's exemplars, each with whether it is from before a reload changed the binding."""
     origin, changed_at = figures.binding.origin, figures.revision.changed_at or 0
-    buffer = buffers.get((origin.task, origin.entry))
+    buffer = buffers.get(origin.key)
     return [
         (e, e.version != origin.version or e.time < changed_at) for e in (buffer.exemplars if buffer else ())
     ]

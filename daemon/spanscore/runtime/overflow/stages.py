@@ -88,7 +88,7 @@ class CallStage(QueueStage):
 def _under(plan: Plan, stored: StoredCalls) -> Calls | Skip:
     """An evaluator that was mended meanwhile scores its backlog, under its new version."""
     origin = stored.origin.load()
-    candidates = (plan.by_name.get((origin.task, origin.entry)), *plan.by_name.values())
+    candidates = (plan.by_name.get(origin.key), *plan.by_name.values())
     if not (like := next((b for b in candidates if b and b.origin.evaluator == origin.evaluator), None)):
         return Skip.REMOVED
     signature, arguments = like.evaluator.signature, stored.arguments

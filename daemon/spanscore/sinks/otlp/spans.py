@@ -75,7 +75,7 @@ def _template(origin: Origin, outcome: Outcome) -> _Template:
 @lru_cache(maxsize=1024)
 def _shared_fields(origin: Origin) -> bytes:
     return (
-        _NAME(f"evaluate {origin.entry}".encode())
+        _NAME(f"evaluate {origin.name}".encode())
         + _KIND_INTERNAL
         + text_attribute(SPAN_ATTRIBUTES, "openinference.span.kind", "EVALUATOR")
         + _on_span.of_origin(origin)
