@@ -185,6 +185,7 @@ def test_tools_are_whole_or_missing(definitions, names):
             "00000000-0000-0000-0000-000000000000",
             "${sessionId}",
             "[object Object]",
+            "<Session object at 0x7f3a40012345>",
         ),
     ],
 )
@@ -193,6 +194,11 @@ def test_a_placeholder_is_no_session_id(placeholder):
     assert (span.field("session_id"), span.target().session_id) == (None, None)
     assert "placeholder" in span.why_missing("session_id")
     assert make_view({"session.id": placeholder, "gen_ai.conversation.id": 1}).field("session_id") == "1"
+
+
+@pytest.mark.parametrize("real", ["{3F2504E0-4F89-11D3-9A0C-0305E82C3301}", "<20270104.81@mail.example>"])
+def test_an_id_in_brackets_is_one(real):
+    assert make_view({"session.id": real}).field("session_id") == real
 
 
 def test_no_tokens_either_way_is_no_count():

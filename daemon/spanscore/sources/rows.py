@@ -10,6 +10,7 @@ import msgspec
 from xxhash import xxh3_64_digest
 
 from spanscore.sources.platforms import CellReader, reader_for, unwrapper_for
+from spanscore.spans.span import LONGEST_NAME
 from spanscore.spans.subject import Subject, Target, Value
 from spanscore.tasks.paths import parse_path
 from spanscore.tasks.plan import Binding, Plan
@@ -19,7 +20,6 @@ from spanscore.util.errors import BadInput
 Cells: TypeAlias = dict[str, Value]
 
 _COLUMNS_SHOWN = 12
-_LONGEST_SESSION_ID = 256
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -108,7 +108,7 @@ class Row:
         is_session = type(session) in (str, int) and not self.has_column("run_type")
         return Target(
             self._identity,
-            session_id=str(session)[:_LONGEST_SESSION_ID] if is_session else None,
+            session_id=str(session)[:LONGEST_NAME] if is_session else None,
             row=self.number,
         )
 

@@ -22,9 +22,11 @@ _NO_ID_WORDS = (
     "default|unknown|unset|undefined|no|none|null|nil|nan|n/?a|string|anonymous|guest|true|false"
     "|session|conversation|thread|chat|user|id"
 )
+_NUMBERED = r"(?:[^\s\d]*+\d){4}\S*$"
+"""Brackets hold a template's slot or an object's repr, but also a GUID or an email's Message-ID."""
 _is_no_id = re.compile(
     rf"[-_ ]*+(?:(?:{_NO_ID_WORDS})[-_ :]*+){{0,4}}|-1|{MASK}"
-    rf"|0[0-]{{7,}}|\[object \w+\]|\$?\{{.*\}}|<.*>|\s+",
+    rf"|0[0-]{{7,}}|\[object \w+\]|(?!{_NUMBERED})(?:\$?\{{.*\}}|<.*>)|\s+",
     re.IGNORECASE,
 ).fullmatch
 
