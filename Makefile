@@ -31,6 +31,7 @@ bench: $(VENV)/.tools
 
 chaos: $(VENV)/.tools
 	$(BIN)/python -m tests.chaos $(ARGS)
+	$(if $(ARGS),,$(BIN)/pytest -m interop tests/chaos)
 
 fuzz: $(VENV)/.tools
 	FUZZ=60 $(BIN)/pytest --timeout=0 tests/fuzz $(ARGS)
