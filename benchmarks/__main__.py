@@ -13,6 +13,7 @@ PARTS = (
     "judges",
     "commands",
     "decisions",
+    "reports",
     "sandbox",
     "offline",
 )
