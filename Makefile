@@ -34,7 +34,7 @@ chaos: $(VENV)/.tools
 	$(if $(ARGS),,$(BIN)/pytest -m interop tests/chaos)
 
 fuzz: $(VENV)/.tools
-	FUZZ=60 $(BIN)/pytest --timeout=0 tests/fuzz $(ARGS)
+	FUZZ=60 $(BIN)/pytest --timeout=0 tests/fuzz tests/judges/test_student.py $(ARGS)
 
 # With no path of its own, so that one in ARGS narrows the run.
 interop: $(VENV)/.tools

@@ -4,7 +4,7 @@ from collections import Counter
 
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from spanscore.judges.audit import Audits, Drift
@@ -12,6 +12,7 @@ from spanscore.judges.budget import MemoryLog
 from spanscore.judges.student import load_student
 from spanscore.judges.training import train
 from spanscore.tasks.evaluator import CannotLoad
+from tests.fuzz.runs import fuzzed
 from tests.judges.teaching import QUESTION, cases, student_file, teacher
 from tests.support.provider import Answer, ask
 
@@ -149,7 +150,7 @@ FIELDS = st.sampled_from(
 )
 
 
-@settings(max_examples=200, deadline=None)
+@fuzzed(200)
 @given(st.dictionaries(FIELDS, JSON, max_size=2), st.integers(0, 300), st.binary(max_size=2), st.text())
 def test_any_file_is_refused_or_gives_one_of_the_choices(tmp_path_factory, changes, place, junk, text):
     content = json.dumps(json.loads(student_file()) | changes).encode()
