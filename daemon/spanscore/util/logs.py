@@ -25,6 +25,7 @@ def configure_logs(level: str = "info", style: str = "plain") -> None:
         logger_factory=structlog.stdlib.LoggerFactory(),
     )
     handler = logging.StreamHandler()
+    handler.addFilter(_is_not_abandoned_request)
     handler.addFilter(_WithoutRepeats())
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
@@ -48,6 +49,12 @@ def _as_sentence(_logger: object, _method: str, event: EventDict) -> str:
     sentence, traceback = f"{event.pop('level')}: {event.pop('event')}", event.pop("exception", None)
     details = ", ".join(f"{key}: {value}" for key, value in event.items() if value is not None)
     return sentence + (f" ({details})" if details else "") + (f"\n{traceback}" if traceback else "")
+
+
+def _is_not_abandoned_request(record: logging.LogRecord) -> bool:
+    """aiokafka goes on with a commit that we gave up on. Its failure is already counted, and is no news."""
+    error = record.exc_info and record.exc_info[1]
+    return not (record.name == "asyncio" and type(error).__module__ == "aiokafka.errors")
 
 
 class _WithoutRepeats(logging.Filter):
