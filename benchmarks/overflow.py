@@ -158,7 +158,7 @@ def beside(kafka, trouble: Trouble, ending: str, seconds: float) -> str:
     with _trial(kafka, trouble) as trial, ThreadPoolExecutor() as pool:
         daemon = trial.project.start()
         sending = pool.submit(trial.send, seconds + 2)
-        wait_until(lambda: trial.healthy.requests)
+        wait_until(lambda: trial.healthy.requests, 30 + seconds)  # The spans are made first.
         time.sleep(seconds)
         lags = (sample.value for sample in daemon.samples() if sample.name.endswith("_lag_seconds"))
         peak, lag = peak_megabytes(daemon.process.pid), max(lags)
