@@ -244,7 +244,7 @@ def main():
             for spans in (20_000, 200_000):
                 say(f"{spans:,} {name}: {catching_up(kafka, trouble, spans)}")
         if "cost" in options.only:
-            cost(kafka, [COMMAND, *([[options.against]] if options.against else [])], repeats=5)
+            cost(kafka, [COMMAND, *([[options.against]] if options.against else [])], repeats=3)
 
 
 if __name__ == "__main__":
