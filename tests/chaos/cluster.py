@@ -54,6 +54,7 @@ class Cluster:
         )
         self.kafka_fault = threading.Lock()
         """Kafka itself bears only one at a time."""
+        self.rollout = threading.Lock()
         self._starting = threading.Lock()
 
     @property
@@ -68,6 +69,7 @@ class Cluster:
         with self._starting:
             name = f"replica {len(self.replicas)}{'' if command is COMMAND else ' (released)'}"
             self.replicas.append(Replica(self.project.start(ready=False, command=command), name, command))
+            return self.replicas[-1]
 
     def queues(self):
         """The overflow topics that have been made, those of evaluators first."""

@@ -20,11 +20,14 @@ def kill(cluster, victim, rng):
 
 
 def replace(cluster, victim, _rng):
-    """As a rolling update does, with the current code."""
-    began = time.monotonic()
-    victim.stop()
-    cluster.start_replica(COMMAND)
-    return f"SIGTERM ended {victim.name} in {time.monotonic() - began:.1f} s"
+    """As a rolling update does: with the current code, and one at a time."""
+    with cluster.rollout:
+        began = time.monotonic()
+        victim.stop()
+        seconds = time.monotonic() - began
+        successor = cluster.start_replica(COMMAND)
+        cluster.wait("its successor", lambda: successor.scrapes or successor.ended_by_us)
+    return f"SIGTERM ended {victim.name} in {seconds:.1f} s"
 
 
 def freeze(cluster, victim, rng):

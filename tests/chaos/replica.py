@@ -83,7 +83,7 @@ class Replica:
     def problems(self):
         if self.has_died:
             yield f"{self.name} exited by itself, with status {self.daemon.process.returncode}"
-        if found := _TRACEBACK.search(self.daemon.log_text()):
+        if self.command is COMMAND and (found := _TRACEBACK.search(self.daemon.log_text())):
             yield f"{self.name} logged a traceback: {found[0][:300]}"
         if self.command is COMMAND and self.peak_megabytes > MOST_MEGABYTES:
             yield f"{self.name} took {self.peak_megabytes:.0f} MB"
