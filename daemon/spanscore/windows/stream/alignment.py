@@ -43,6 +43,7 @@ class WatermarkAligner:
         self._time_in = time_in
         self._leads: dict[TopicPartition, _Lead] = defaultdict(_Lead)
         self._may_be_ahead = asyncio.Event()
+        self._consumer: Consumer | None = None
 
     def sent(self, partition: TopicPartition, time: int, items: Sequence[Item]) -> None:
         if items:
@@ -51,8 +52,11 @@ class WatermarkAligner:
             lead.sent.append((time, share))
             lead.share += share
             self._may_be_ahead.set()
+            if lead.share > _SHARE_AHEAD and self._consumer:  # A backlog reads far before the next check.
+                self._consumer.pause_only(self._consumer.paused() | {partition})
 
     async def run(self, consumer: Consumer) -> None:
+        self._consumer = consumer
         while True:
             await self._may_be_ahead.wait()
             await asyncio.sleep(_CHECK_SECONDS)
