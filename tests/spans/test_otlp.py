@@ -40,7 +40,7 @@ BAD_PAYLOADS = {
     "no spans in JSON": (b'{"resourceSpans": []}', "empty"),
     "cut protobuf": (REQUEST[:-5], "cut_short"),
     "cut JSON": (as_json(REQUEST)[:-9], "cut_short"),
-    "deep JSON": (b'{"x":' + b"[" * 200_000, "too_deep"),
+    "deep JSON": (b'{"x":' + b"[" * 2_000_000, "too_deep"),
     "text": (b"SECRET words", "not_otlp"),
     "unknown fields": (b"\x10\x01\x1a\x06SECRET", "not_otlp"),
     "gzip": (gzip.compress(REQUEST), "not_otlp"),
