@@ -42,7 +42,7 @@ def memory(kafka):
         project.configure(sinks={"otlp": {"endpoint": server.http_url}})
         daemon = project.start()
         time.sleep(30)
-        assert daemon.metric("lag_records") > 20_000
+        assert daemon.metric("sink_lag_seconds", sink="otlp") > 10
         print(f"a 5 GB backlog and a stalled sink: peak RSS {peak_megabytes(daemon.process.pid):.0f} MB")
 
 

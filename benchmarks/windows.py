@@ -73,11 +73,11 @@ def memory(kafka, _options):
 
     def requests():
         for at in range(0, _OPEN, 50):
-            turns = [make_trace(text, text, children=1, session=f"session-{at + n}")[0] for n in range(50)]
+            turns = [make_trace(text, text, children=1, session=f"session-{at + n}") for n in range(50)]
             rootless = [span for _ in range(50) for span in make_trace(children=3)[:-1]]
             for span in rootless:
                 span.name = text * 2
-            yield make_request(turns)
+            yield make_request([span for turn in turns for span in turn])
             yield make_request(rootless)
 
     with new_project(kafka) as project:
