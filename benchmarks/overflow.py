@@ -220,8 +220,7 @@ def cost(kafka, commands: list[list[str]], repeats: int) -> None:
                     project.configure(sinks={"kafka": {"topic": kafka.create_topic(partitions=1)}})
                     run = [*command, "run", "-c", project.path]
                     taken.append(consume(run, kafka, topic, project.group).cpu_seconds)
-                    topics = kafka._admin().list_topics(timeout=30).topics
-                    made = [name for name in topics if name.startswith(project.group)]
+                    made = kafka.topics(project.group)
                     assert not made, f"it overflowed: {made}"
         medians = ", against ".join(f"{statistics.median(taken):.2f}" for taken in seconds)
         print(f"CPU-seconds for {spans:,} spans at {percent}%: {medians}", flush=True)

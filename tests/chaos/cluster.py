@@ -11,7 +11,6 @@ from contextlib import ExitStack, contextmanager
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
-from confluent_kafka.admin import AdminClient
 
 from tests.chaos.receiver import Receiver, scores_in
 from tests.chaos.replica import Replica
@@ -73,9 +72,7 @@ class Cluster:
 
     def queues(self):
         """The overflow topics that have been made, those of evaluators first."""
-        return sorted(
-            name for name in _topics(self.broker) if name.startswith(f"{self.project.group}.overflow.")
-        )
+        return sorted(self.broker.topics(f"{self.project.group}.overflow."))
 
     def wait(self, what, condition, timeout=120):
         """Gives up at once if a replica dies, or the run ends."""
@@ -186,18 +183,10 @@ def open_cluster(folder, broker, topics, spans, command=COMMAND, *, suits_releas
         yield cluster
 
 
-def _admin(broker):
-    return AdminClient({"bootstrap.servers": broker.address, "log_level": 0})
-
-
-def _topics(broker):
-    return list(_admin(broker).list_topics(timeout=30).topics)
-
-
 def _delete_topics(project):
     """Or each seed would leave the broker more to recover after a crash."""
     project.broker.start()
-    admin = _admin(project.broker)
-    own = [topic for topic in _topics(project.broker) if topic.startswith(project.group)]
+    admin = project.broker.admin()
+    own = project.broker.topics(project.group)
     for deleted in admin.delete_topics([*own, project.topic]).values():
         deleted.result(30)

@@ -36,7 +36,7 @@ def allow(project, *rights, pattern="prefixed"):
         AclBinding(kind, name, pattern, f"User:{USERNAME}", "*", operation, "allow")
         for kind, name, operation in rights
     ]
-    admin = project.broker._admin()
+    admin = project.broker.admin()
     for made in admin.create_acls(bindings).values():
         made.result(30)
 

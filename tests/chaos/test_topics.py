@@ -89,7 +89,7 @@ def test_a_topic_with_one_replica_is_told_of_and_readiness_follows_its_broker(pr
 @pytest.mark.parametrize("how", ["deleted", "recreated", "deleted while down", "recreated while down"])
 def test_the_loss_of_each_topic_is_counted_and_no_fragment_passes_for_whole(every, cluster, how):
     def lose(name):
-        admin = cluster._admin()
+        admin = cluster.admin()
         admin.delete_topics([name])[name].result(30)
         if "recreated" in how:
             with suppress(KafkaException):  # The daemon may come first.

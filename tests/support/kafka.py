@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from confluent_kafka import KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic, OffsetSpec
 
 from spanscore.commands.dev.broker import EmbeddedBroker
 from tests.support.certificates import Certificates
@@ -59,7 +59,7 @@ class _Administered(Topics):
 
     def create_topic(self, name=None, partitions=4, config=None, replication_factor=None):
         name = name or unique_name("topic")
-        admin = self._admin()
+        admin = self.admin()
         topic = NewTopic(name, partitions, replication_factor or self.replication_factor, config=config or {})
         admin.create_topics([topic])[name].result(TIMEOUT)
         self._wait_for_leaders(name, partitions)
@@ -67,26 +67,30 @@ class _Administered(Topics):
 
     def add_partitions(self, topic, total):
         """Grows the topic to `total` partitions."""
-        admin = self._admin()
+        admin = self.admin()
         admin.create_partitions([NewPartitions(topic, total)])[topic].result(TIMEOUT)
         self._wait_for_leaders(topic, total)
 
     def delete_records(self, topic, partition, before):
         """Drops the records below offset `before`, as retention would."""
-        admin = self._admin()
+        admin = self.admin()
         for deleted in admin.delete_records([TopicPartition(topic, partition, before)]).values():
             deleted.result(TIMEOUT)
 
     def delete_topic(self, topic):
-        admin = self._admin()
+        admin = self.admin()
         admin.delete_topics([topic])[topic].result(TIMEOUT)
         wait_until(lambda: topic not in admin.list_topics(timeout=TIMEOUT).topics)
 
+    def topics(self, prefix):
+        """The names that begin with it."""
+        return [name for name in self.admin().list_topics(timeout=TIMEOUT).topics if name.startswith(prefix)]
+
     def partitions(self, topic):
         """{number: its metadata}, which gives node ids as `leader`, `replicas` and `isrs`."""
-        return self._admin().list_topics(topic, TIMEOUT).topics[topic].partitions
+        return self.admin().list_topics(topic, TIMEOUT).topics[topic].partitions
 
-    def _admin(self):
+    def admin(self):
         return AdminClient(self._client_settings())
 
     def _wait_for_leaders(self, topic, partitions):
@@ -186,9 +190,16 @@ class ApacheKafka(_Administered):
 
     def _serves(self):
         with suppress(KafkaException):
-            cluster = self._admin().list_topics(timeout=2)
-            partitions = [p for topic in cluster.topics.values() for p in topic.partitions.values()]
-            return cluster.brokers and all(partition.leader >= 0 for partition in partitions)
+            cluster = (admin := self.admin()).list_topics(timeout=2)
+            ends = {
+                TopicPartition(name, number): OffsetSpec.latest()
+                for name, topic in cluster.topics.items()
+                for number in topic.partitions
+            }
+            # Only an answer shows that a partition is served: metadata names its leader sooner.
+            for answer in admin.list_offsets(ends, request_timeout=5).values() if ends else ():
+                answer.result()
+            return cluster.brokers
 
     def _format(self):
         self.folder = Path(tempfile.mkdtemp(prefix="spanscore-kafka-"))
@@ -240,7 +251,7 @@ class _Broker(ApacheKafka):
     def _serves(self):
         """Other brokers may be down, so some partitions may have no leader."""
         with suppress(KafkaException):
-            return self.node_id in self._admin().list_topics(timeout=2).brokers
+            return self.node_id in self.admin().list_topics(timeout=2).brokers
 
 
 class _Controller(ApacheKafka):
@@ -300,7 +311,7 @@ class KafkaCluster(_Administered):
 
     def _in_sync(self):
         with suppress(KafkaException):
-            cluster = self._admin().list_topics(timeout=2)
+            cluster = self.admin().list_topics(timeout=2)
             partitions = [p for topic in cluster.topics.values() for p in topic.partitions.values()]
             return len(cluster.brokers) == 3 and all(len(p.isrs) == len(p.replicas) for p in partitions)
 

@@ -4,9 +4,20 @@ import time
 import uuid
 from contextlib import closing
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
+
+from tests.support.wait import wait_until
 
 TIMEOUT = 30
+_NO_LEADER_YET = {
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError._TRANSPORT,
+    KafkaError._ALL_BROKERS_DOWN,
+}
 
 
 def unique_name(prefix):
@@ -77,7 +88,18 @@ def _partitions(consumer, topic):
 
 
 def _watermarks(consumer, topic):
-    return {
-        partition: consumer.get_watermark_offsets(TopicPartition(topic, partition), TIMEOUT)
-        for partition in _partitions(consumer, topic)
-    }
+    return {p: _watermarks_of(consumer, TopicPartition(topic, p)) for p in _partitions(consumer, topic)}
+
+
+def _watermarks_of(consumer, partition):
+    """After a restart or an election, metadata names a leader before that broker serves the partition."""
+
+    def from_its_leader():
+        try:
+            return consumer.get_watermark_offsets(partition, TIMEOUT)
+        except KafkaException as error:
+            if error.args[0].code() not in _NO_LEADER_YET:
+                raise
+            consumer.list_topics(partition.topic, TIMEOUT)
+
+    return wait_until(from_its_leader, 2 * TIMEOUT)
