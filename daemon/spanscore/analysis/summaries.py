@@ -16,6 +16,7 @@ from spanscore.analysis.totals import SeriesKey, SeriesTotals
 from spanscore.spans.subject import Scope, Target
 from spanscore.tasks.funnel import Funnel, Funnels, Skip
 from spanscore.tasks.plan import Binding, Plan
+from spanscore.tasks.scores import is_by_student
 from spanscore.tasks.selection import Calls, subject_identity
 from spanscore.util.errors import Failed
 from spanscore_sandbox.results import Outcome, Result
@@ -80,7 +81,7 @@ class Summaries:
                 "session" if t.session_id else "trace" if t.trace_id else "row",
                 r.score is not None,
                 is_bad(r.score, r.label),
-                bool(r.metadata and r.metadata.get("answered_by") == "student"),
+                is_by_student(r.metadata),
             )
             for t, r in zip(targets, results, strict=True)
         ]

@@ -19,6 +19,7 @@ from xxhash import xxh3_64_intdigest
 from spanscore.analysis.score_lines import Score, group_text
 from spanscore.analysis.totals import Cell, SeriesKey, SeriesTotals, TotalsBuilder, is_verdict
 from spanscore.tasks.quality import Quality
+from spanscore.tasks.scores import is_by_student
 from spanscore.util.errors import Failed
 
 _OTHER_GROUPS, _OTHER_LABELS = "other", "(others)"
@@ -70,7 +71,7 @@ class ScoreTable:
                 "session" if s.session_id else "trace" if s.trace_id else "row",
                 s.score is not None,
                 is_bad[s.evaluator](s.score, s.label),
-                s.metadata.get("answered_by") == "student",
+                is_by_student(s.metadata),
             )
             for s in lines
         ]

@@ -48,6 +48,6 @@ app.command()(schema.schema)
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # Imports make many objects and little garbage.
+    gc.set_threshold(50_000)  # Imports and batches make many objects and few cycles to collect.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Importing numpy would start a thread for each core.
     app(prog_name="spanscore")

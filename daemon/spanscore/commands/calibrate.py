@@ -34,6 +34,7 @@ from spanscore.sources.rows import Row
 from spanscore.spans.values import as_text
 from spanscore.tasks.plan import Binding
 from spanscore.tasks.quality import Quality
+from spanscore.tasks.scores import is_by_student
 from spanscore.util.errors import BadInput, Failed
 from spanscore.util.wording import choose_from, plural
 from spanscore_sandbox.results import Outcome, Result
@@ -105,7 +106,7 @@ async def run_calibration(
     why = next((f"row {r.number}: {why_unscored(plan, r, outcomes.get(r.number))}" for r in unscored), None)
     if not results:
         raise Failed(f"no row was scored; {why}")
-    if local := sum((r.metadata or {}).get("answered_by") == "student" for r in results.values()):
+    if local := sum(is_by_student(r.metadata) for r in results.values()):
         listener.noted(
             f"the judge's student answered {plural(local, 'row')}; use rows that it did not train on"
         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from spanscore.tasks.scores import Judged
+from spanscore.tasks.scores import BY_STUDENT, Judged
 
 _CLEAR = 7.0
 """The log-likelihood ratio at which a student stops: odds of about 1,000 to 1."""
@@ -24,11 +24,8 @@ class Guess(Struct, frozen=True):
     """The probability with which it was audited. None while the student is stopped."""
 
 
-_BY_STUDENT = {"answered_by": "student"}
-
-
 def students_answer(label: str, score: float) -> Judged:
-    return Judged(score, label, metadata=_BY_STUDENT)
+    return Judged(score, label, metadata=BY_STUDENT)
 
 
 class Audits(NamedTuple):

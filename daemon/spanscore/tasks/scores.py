@@ -1,6 +1,6 @@
 """Scores as they travel to the sinks, and their stable ids."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
@@ -12,6 +12,13 @@ from xxhash import xxh3_128_hexdigest
 from spanscore.spans.subject import Scope, Target
 from spanscore.tasks.quality import Quality
 from spanscore_sandbox.results import Outcome, Result
+
+BY_STUDENT = {"answered_by": "student"}
+"""The metadata of a score that a judge's student gave in its model's place."""
+
+
+def is_by_student(metadata: Mapping[str, object] | None) -> bool:
+    return metadata is not None and metadata.get("answered_by") == "student"
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,4 @@ def tune_for_throughput() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
-    # A batch makes thousands of objects and no cycles, so frequent collections find nothing.
-    gc.freeze()
-    gc.set_threshold(50_000)
+    gc.freeze()  # What start-up made stays for good, so no collection need look at it.

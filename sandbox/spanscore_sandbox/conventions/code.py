@@ -124,8 +124,8 @@ def texts(entry: Any) -> set[str]:
 
 def vocabulary(function: Any) -> set[str]:
     """The names and texts in its code, and in all that this reaches within its own package."""
-    texts = {value for value in _reachable(function) if isinstance(value, str)}
-    return texts.union(*(body.co_names for body in reachable_code(function)))
+    found = ({value} if isinstance(value, str) else mentions(value) for value in _reachable(function))
+    return set().union(*found)
 
 
 def reachable_code(function: Any) -> list[CodeType]:

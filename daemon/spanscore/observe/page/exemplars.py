@@ -12,6 +12,7 @@ from spanscore.spans.subject import Target
 from spanscore.tasks.evaluator import Evaluated
 from spanscore.tasks.funnel import HANDED_ON
 from spanscore.tasks.plan import Binding
+from spanscore.tasks.scores import is_by_student
 from spanscore.tasks.selection import Calls
 from spanscore.util.waiting import Throttle
 from spanscore_sandbox.results import Outcome, Result
@@ -97,7 +98,7 @@ class Exemplars:
 
     def _exemplar(self, calls: Calls, index: int, result: Result) -> Exemplar:
         origin, target, error = calls.binding.origin, calls.targets[index], result.error
-        by_student = origin.judged and (result.metadata or {}).get("answered_by") == "student"
+        by_student = origin.judged and is_by_student(result.metadata)
         return Exemplar(
             number=next(self._numbers),
             time=time.time(),
