@@ -154,6 +154,7 @@ def test_open_traces_that_retention_deleted_are_reported_and_their_rest_is_not_s
 
 def test_a_partition_that_runs_ahead_in_a_backlog_is_paused_instead_of_filling_the_assembler(project):
     with_window_tasks(project, "trace", trace_quiet="100ms", max_disk="64MB")
+    project.configure(kafka={"buffer": "4MB"})  # So that a batch is small beside that limit, as by default.
     traces = [make_trace(answer="x" * 400_000, children=1) for _ in range(250)]
     producer, began = Producer({"bootstrap.servers": project.broker.address}), time.time_ns() // 10**6 - 10**6
     for _ in traces:

@@ -15,8 +15,11 @@ from spanscore.kafka.consumer import Consumer
 from spanscore.windows.records import Item
 from spanscore.windows.state import WAITING_BYTES
 
-_SHARE_AHEAD = 0.3
-"""Of the assemblers' limits, for all partitions together."""
+_SHARE_AHEAD = 0.2
+"""Of the assemblers' limits, for all partitions together.
+
+They may hold twice this, and a batch for each: a time can be committed before its watermark is sent.
+"""
 _CHECK_SECONDS = 0.1
 
 
