@@ -14,7 +14,7 @@ from msgspec import Struct
 from spanscore.config.windows import Rules
 from spanscore.windows.gaps import NOTHING, may_have_lost, widened
 from spanscore.windows.items import is_span_key, source_name
-from spanscore.windows.records import IS_LOGS, IS_NO_CALL, Item, RepartitionRecord
+from spanscore.windows.records import IS_LEFT_OUT, IS_LOGS, IS_NO_CALL, Item, RepartitionRecord
 from spanscore.windows.state import KEY_BYTES, OpenWindow, State
 from spanscore.windows.store import Store
 
@@ -205,7 +205,8 @@ class Assembler:
         # A span and its logs are sampled apart from traces, so only a loss can have taken any.
         is_span = not self.rules.resumes and is_span_key(key)
         gaps = {NOTHING: state.gaps.get(NOTHING, -1)} if is_span else state.gaps
-        damaged = by_limit or window.cut or may_have_lost(gaps, key, window.began)
+        is_part = by_limit or window.cut or bool(window.flags & IS_LEFT_OUT)
+        damaged = is_part or may_have_lost(gaps, key, window.began)
         self._events.append(Closed(key, window, at, reason, damaged))
 
     def _remember(self, key: bytes, at: int) -> None:

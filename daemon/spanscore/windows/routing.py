@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import msgspec
@@ -12,12 +12,12 @@ from xxhash import xxh3_64_digest
 from spanscore.spans.fields import session_id
 from spanscore.spans.logs import content_records, is_model_call
 from spanscore.spans.otlp import SpanGroup
-from spanscore.spans.span import BadSpan, Span, UnfinishedSpan, trace_id_of
+from spanscore.spans.span import BadSpan, Span, UnfinishedSpan, may_be_roots, trace_id_of
 from spanscore.tasks.plan import Plan, widest_sampler
 from spanscore.tasks.span_selection import awaits_logs
-from spanscore.windows.gaps import NONE_SAMPLED, coverage_of, keeper, wanted_traces
+from spanscore.windows.gaps import NONE_SAMPLED, coverage_of, keeper, keeps_all, wanted_traces
 from spanscore.windows.items import in_parts
-from spanscore.windows.records import IS_LOGS, IS_NO_CALL, IS_TOP, LOGS_MARK, Item
+from spanscore.windows.records import IS_LEFT_OUT, IS_LOGS, IS_NO_CALL, IS_TOP, LOGS_MARK, Item
 from spanscore.windows.session import session_key
 
 _LONGEST_EXPORT_MS = 300_000
@@ -51,7 +51,8 @@ def decode_logs(
 class Routing:
     """Routes one batch under one plan."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, *, only_sampled: bool = False) -> None:
+        """A session task may want any trace. With `only_sampled`, a root can show that it does not."""
         of_windows = [task for task in plan.tasks if task.stage != "span"]
         awaiting = [task for task in plan.tasks if task.awaits_logs]
         self.coverage = wanted_traces(of_windows) if of_windows else NONE_SAMPLED
@@ -62,20 +63,63 @@ class Routing:
         self._keeps_call = keeper(coverage_of(awaiting)) if awaiting else None
         self._sampler = None if self._has_sessions else widest_sampler([*of_windows, *awaiting])
         self._last_left_out = 0
+        self._keeps_session = keeper(coverage_of(plan.in_scope("session")))
+        self._keeps_for_itself = keeper(coverage_of([*plan.in_scope("trace"), *awaiting]))
+        keeps_every = keeps_all in (self._keeps_session, self._keeps_for_itself)
+        self._asks_roots = only_sampled and self._has_sessions and not keeps_every
 
     def items_of(self, decoded: Iterable[SpanGroup | SpanLogs], time: int, offset: int) -> list[Item]:
+        """Of one record."""
         items: list[Item] = []
+        groups: list[SpanGroup] = []
         for part in decoded:
             if isinstance(part, SpanLogs):
                 items += self._of_logs(part, time, offset)
             elif not part.own:
-                items += self._of_spans(part, time, offset)
+                groups.append(part)
+        if self._asks_roots and (roots := self._unsampled_roots(groups, time, offset)):
+            groups = [self._without(roots, group) for group in groups]
+            items += [part for root in roots.values() for part in in_parts(root)]
+        for group in groups:
+            items += self._of_spans(group, time, offset)
         return items
 
     def take_last_left_out(self) -> int:
         """The time of the latest span that sampling has left out since the last call, or 0."""
         time, self._last_left_out = self._last_left_out, 0
         return time
+
+    def _unsampled_roots(self, groups: Sequence[SpanGroup], time: int, offset: int) -> dict[bytes, Item]:
+        """By trace id. Each is still sent, to close any window that its trace's earlier spans have opened."""
+        roots: dict[bytes, Item] = {}
+        for group in groups:
+            for encoded in may_be_roots(group.spans):
+                span = None if self._keeps_for_itself(encoded[2:18]) else self._decoded(encoded, group)
+                if span and not span.parent_id and span.trace_id == encoded[2:18]:
+                    item = self._item(span, _encode((group.encoded_resource, encoded)), time, offset)
+                    if item.session and not self._keeps_session(item.session):
+                        item.flags |= IS_LEFT_OUT
+                        roots.setdefault(item.key, item)
+        self.routed += len(roots)
+        self.not_sampled -= len(roots)
+        return roots
+
+    def _without(self, roots: dict[bytes, Item], group: SpanGroup) -> SpanGroup:
+        """The spans of other traces. A root takes on whether its own had a model call, for its deadline."""
+        kept = []
+        for encoded in group.spans:
+            if (root := roots.get(encoded[2:18])) is None:
+                kept.append(encoded)
+            elif root.flags & IS_NO_CALL and (span := self._decoded(encoded, group)) and is_model_call(span):
+                root.flags &= ~IS_NO_CALL
+        self.not_sampled += len(group.spans) - len(kept)
+        return replace(group, spans=kept)
+
+    def _decoded(self, encoded: bytes, group: SpanGroup) -> Span | None:
+        try:
+            return Span(encoded, group.resource, self._plan.fields)
+        except BadSpan:
+            return None
 
     def _of_spans(self, group: SpanGroup, time: int, offset: int) -> list[Item]:
         items: list[Item] = []

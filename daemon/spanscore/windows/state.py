@@ -5,10 +5,11 @@ from typing import TypeAlias
 from msgspec import Struct, field
 
 from spanscore.config.windows import Rules
-from spanscore.windows.records import IS_LOGS, IS_NO_CALL, IS_ONE_SESSION, IS_TOP, Gaps, Item
+from spanscore.windows.records import IS_LEFT_OUT, IS_LOGS, IS_NO_CALL, IS_ONE_SESSION, IS_TOP, Gaps, Item
 
 # What each costs in memory, as measured.
 _WINDOW_BYTES, _MEMBER_BYTES, WAITING_BYTES, KEY_BYTES = 850, 130, 500, 100
+_OF_ANY_ITEM = IS_TOP | IS_LEFT_OUT
 
 
 class OpenWindow(Struct, gc=False):
@@ -34,7 +35,7 @@ class OpenWindow(Struct, gc=False):
     cut: bool = False
     """It goes on from a window that a limit closed."""
     flags: int = IS_LOGS | IS_NO_CALL | IS_ONE_SESSION
-    """It has IS_LOGS and IS_NO_CALL if every item has them, and IS_TOP if any has."""
+    """It has IS_LOGS and IS_NO_CALL if every item has them, and IS_TOP and IS_LEFT_OUT if any has."""
 
     @property
     def whole(self) -> bool:
@@ -45,13 +46,15 @@ class OpenWindow(Struct, gc=False):
         self.refs[item.id] = ref
         self.size += size
         agrees = not (item.session and self.session) or item.session == self.session
-        self.flags = self.flags & (item.flags | IS_TOP | IS_ONE_SESSION * agrees) | item.flags & IS_TOP
+        self.flags &= item.flags | _OF_ANY_ITEM | IS_ONE_SESSION * agrees
+        self.flags |= item.flags & _OF_ANY_ITEM
         self.last, self.began = now, min(self.began, item.began)
         if self.awaited.pop(item.id, True) is False:
             self.awaited_here -= 1
-        if not self.awaited:
-            self.awaited.clear()  # Frees its table.
-        if not item.parent:
+        if self.flags & IS_LEFT_OUT or not self.awaited:  # Parents that were left out never come.
+            self.awaited.clear()  # Also frees its table.
+            self.awaited_here = 0
+        if not item.parent or self.flags & IS_LEFT_OUT:
             self.rooted = True
         elif item.parent not in self.refs and self.awaited.get(item.parent, True):
             self.awaited[item.parent] = item.remote

@@ -85,7 +85,7 @@ class Router:
         self, batch: Batch, decoded: Mapping[TopicPartition, Sequence[Decoded]], plan: Plan
     ) -> Work | None:
         """`decoded` has the spans of each of the batch's records."""
-        routing, producer, has_items = Routing(plan), self._producer, False
+        routing, producer, has_items = Routing(plan, only_sampled=True), self._producer, False
         self.routed_bytes = 0
         for partition, groups in decoded.items():
             progress = self._progress[partition]
