@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from itertools import groupby
+from socket import SO_RCVBUF, SO_RCVLOWAT, SOL_SOCKET
 from struct import Struct
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ _REQUEST = Struct(f">hhih{len(CLIENT_ID)}siiiib")
 """The API and its version, correlation id, client id, replica, wait, least and most bytes, isolation."""
 _NO_SESSION = Struct(">ii").pack(0, -1)
 _ABORTED = Struct(">qq")
+_SHARE_GATHERED = 4
+"""One in this many bytes of the socket's buffer. A sender could wait for ever for room for nearly all."""
 
 
 class FetchReply(NamedTuple):
@@ -46,6 +49,10 @@ class FetchConnection(asyncio.BufferedProtocol):
         self._transport.pause_reading()
         self._unfilled = memoryview(b"")
         self._filled: asyncio.Future[None] | None = None
+        info = self._transport.get_extra_info
+        # Under TLS, some of the bytes that we await may have left the socket already.
+        self._socket = None if info("sslcontext") else info("socket")
+        self._low_water = 1
 
     @property
     def is_open(self) -> bool:
@@ -90,6 +97,7 @@ class FetchConnection(asyncio.BufferedProtocol):
         self._unfilled = buffer
         if buffer and self.is_open:
             self._filled = asyncio.get_running_loop().create_future()
+            self._set_low_water()
             self._transport.resume_reading()
             await self._filled
         if self._unfilled:
@@ -133,12 +141,22 @@ class FetchConnection(asyncio.BufferedProtocol):
 
     def buffer_updated(self, nbytes: int) -> None:
         self._unfilled = self._unfilled[nbytes:]
-        if not self._unfilled:
+        if self._unfilled:
+            self._set_low_water()
+        else:
             self._transport.pause_reading()
             self._wake()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._wake()
+
+    def _set_low_water(self) -> None:
+        """The kernel gathers that much before it wakes us, since each waking costs as much as a long copy."""
+        if self._socket:
+            most = self._socket.getsockopt(SOL_SOCKET, SO_RCVBUF) // _SHARE_GATHERED
+            if (wanted := min(len(self._unfilled), most)) != self._low_water:
+                self._socket.setsockopt(SOL_SOCKET, SO_RCVLOWAT, wanted)
+                self._low_water = wanted
 
     def _wake(self) -> None:
         if self._filled and not self._filled.done():

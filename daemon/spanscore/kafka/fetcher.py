@@ -292,7 +292,7 @@ class _BrokerFetcher:
         await fetcher.held.room()  # Meanwhile the reply waits in the socket and in the broker.
         fetcher.held.add(size)
         self._held = size
-        if not size <= len(self._buffer) <= 2 * size:
+        if size > len(self._buffer):
             self._buffer = bytearray(size + size // 16)  # The next reply may be a little larger.
         async with fetcher.client.waiting_for(self.node, _REQUEST_SECONDS):
             reply = connection.decode(await connection.receive(memoryview(self._buffer)[:size]), asked)
