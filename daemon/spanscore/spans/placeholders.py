@@ -24,9 +24,11 @@ _NO_ID_WORDS = (
 )
 _NUMBERED = r"(?:[^\s\d]*+\d){4}\S*$"
 """Brackets hold a template's slot or an object's repr, but also a GUID or an email's Message-ID."""
+_PLAINLY_AN_ID = r"(?-i:[a-zA-Z0-9][^1-9]*+[1-9])"
+"""None of the other patterns matches this, and it spares most ids from being tried against each."""
 _is_no_id = re.compile(
-    rf"[-_ ]*+(?:(?:{_NO_ID_WORDS})[-_ :]*+){{0,4}}|-1|{MASK}"
-    rf"|0[0-]{{7,}}|\[object \w+\]|(?!{_NUMBERED})(?:\$?\{{.*\}}|<.*>)|\s+",
+    rf"(?!{_PLAINLY_AN_ID})(?:[-_ ]*+(?:(?:{_NO_ID_WORDS})[-_ :]*+){{0,4}}|-1|{MASK}"
+    rf"|0[0-]{{7,}}|\[object \w+\]|(?!{_NUMBERED})(?:\$?\{{.*\}}|<.*>)|\s+)",
     re.IGNORECASE,
 ).fullmatch
 
