@@ -22,7 +22,7 @@ def latency(kafka):
     backlog = kafka.create_topic()
     kafka.produce(backlog, traffic.requests(300_000))
     full_load = 300_000 / run_daemon(kafka, Job(backlog, 300_000, sink="http"))[0].wall_seconds
-    for rate in (full_load / 2, 100):
+    for rate in (*[full_load / 2] * 3, 100):
         job = Job(kafka.create_topic(), int(rate * 15))
         records = list(traffic.requests(job.spans, _SPANS_IN_A_RECORD))
         with new_project(kafka, job) as project, OtlpServer() as server:

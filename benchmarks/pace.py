@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from functools import partial
 
 from confluent_kafka import Producer
 
@@ -9,14 +10,20 @@ from tests.support.otlp_server import spans_of
 
 
 def send_steadily(kafka, topic: str, records: list[bytes], per_second: float) -> list[float]:
-    """Returns when each was handed to the producer, on the monotonic clock."""
+    """Returns when the broker acknowledged each, on the monotonic clock."""
     producer = Producer({"bootstrap.servers": kafka.address, "linger.ms": 1, "log_level": 0})
     partitions = len(producer.list_topics(topic, 30).topics[topic].partitions)
     began, times = time.monotonic(), []
+
+    def acknowledged(number, _error, message):
+        times[number] += message.latency()
+
     for number, record in enumerate(records):
         time.sleep(max(0, began + number / per_second - time.monotonic()))
         times.append(time.monotonic())
-        producer.produce(topic, record, partition=number % partitions)
+        producer.produce(
+            topic, record, partition=number % partitions, on_delivery=partial(acknowledged, number)
+        )
         producer.poll(0)
     assert producer.flush(30) == 0
     return times

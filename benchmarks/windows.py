@@ -100,7 +100,7 @@ def size(kafka, options):
     for spans in (1000, 10_000):
         topic, traces = (
             kafka.create_topic(),
-            [make_trace(children=spans - 1) for _ in range(100_000 // spans)],
+            [make_trace(children=spans - 1) for _ in range(options.spans // spans)],
         )
         kafka.produce(topic, [make_request(t[at : at + 500]) for t in traces for at in range(0, spans, 500)])
         runs = [drain(kafka, [topic], tasks={"trace": task("trace", "100%")}) for _ in range(options.repeats)]
