@@ -1,7 +1,7 @@
 """With a session task, a root can show that its trace is in no sample."""
 
-import os
 import random
+from itertools import pairwise
 
 import pytest
 
@@ -15,7 +15,7 @@ from spanscore.windows.items import lone_record
 from spanscore.windows.records import Watermark
 from spanscore.windows.routing import Routing
 from spanscore.windows.store import Store
-from tests.support.otlp import make_request, make_span
+from tests.support.otlp import make_request
 from tests.support.plans import plan_from
 from tests.support.traces import make_trace
 
@@ -36,10 +36,10 @@ def unsampled_trace():
 
 
 def assembled(routing, records, until):
-    """The records come a millisecond apart."""
+    """The records come six seconds apart."""
     assembler, items = Assembler(RULES, Store(10**7)), []
-    for time, spans in enumerate(records, 1):
-        items += routing.items_of(shallow_decode(make_request(spans)), time, time)
+    for offset, spans in enumerate(records):
+        items += routing.items_of(shallow_decode(make_request(spans)), offset * 6000, offset)
     return assembler, assembler.add(lone_record(items, Watermark(until, 0, {})))
 
 
@@ -50,37 +50,30 @@ def closed(plan, assembler, events):
     return closing
 
 
+def with_bodies(plan, *requests):
+    items = Routing(plan, only_sampled=True).items_of(shallow_decode(b"".join(requests)), 1, 0)
+    return [item.id for item in items if item.body]
+
+
 @pytest.mark.parametrize("by_trace", [False, True])
 @pytest.mark.parametrize("by_session", [False, True])
-def test_only_the_root_is_sent_of_a_trace_that_neither_sample_holds(tmp_path, by_trace, by_session):
+def test_only_the_roots_body_is_sent_of_a_trace_that_neither_sample_holds(tmp_path, by_trace, by_session):
     trace = make_trace(session=SESSIONS[by_session], trace_id=TRACES[by_trace])
-    routing = Routing(plan_at(tmp_path), only_sampled=True)
-    items = routing.items_of(shallow_decode(make_request(trace[:1]) + make_request(trace[1:])), 1, 0)
-    sent = trace if by_trace or by_session else trace[-1:]
-    assert [item.id for item in items] == [span.span_id for span in sent]
-    assert (routing.routed, routing.not_sampled) == (len(sent), len(trace) - len(sent))
+    sent = with_bodies(plan_at(tmp_path), make_request(trace[:1]), make_request(trace[1:]))
+    assert sent == [span.span_id for span in (trace if by_trace or by_session else trace[-1:])]
 
 
-@pytest.mark.parametrize("top", [{"session": None}, {"parent_id": os.urandom(8), "trace_state": "a=b"}])
-def test_no_span_but_a_root_that_names_its_session_rules_a_trace_out(tmp_path, top):
-    trace = make_trace(**{"session": SESSIONS[False], "trace_id": TRACES[False]} | top)
-    routing = Routing(plan_at(tmp_path), only_sampled=True)
-    assert len(routing.items_of(shallow_decode(make_request(trace)), 1, 0)) == len(trace)
-
-
-def test_spans_that_came_before_their_left_out_parents_are_not_held_for_them(tmp_path):
-    trace = unsampled_trace()
-    early = make_span(trace_id=TRACES[False], parent_id=trace[0].span_id)
-    routing = Routing(plan_at(tmp_path), only_sampled=True)
-    assembler, events = assembled(routing, [[early], trace], until=RULES.quiet + 3)
-    assert [event.closed_by for event in events if isinstance(event, Closed)] == ["root"]
-    assert not assembler.state.open
-
-
-def test_a_left_out_trace_with_no_model_call_yet_still_waits_for_one(tmp_path):
-    routing = Routing(plan_at(tmp_path), only_sampled=True)
-    assembler, _ = assembled(routing, [unsampled_trace()[1:]], until=RULES.idle)
-    assert list(assembler.state.open) == [TRACES[False]]
+@pytest.mark.parametrize(
+    "spans",
+    [
+        make_trace(trace_id=TRACES[False]),
+        make_trace(session=SESSIONS[False], trace_id=TRACES[False], parent_id=b"a parent"),
+        make_trace(session=SESSIONS[True], trace_id=TRACES[False]) + unsampled_trace(),
+        unsampled_trace() + make_trace(trace_id=TRACES[False]),
+    ],
+)
+def test_no_span_but_a_lone_root_that_names_its_session_rules_a_trace_out(tmp_path, spans):
+    assert with_bodies(plan_at(tmp_path), make_request(spans)) == [span.span_id for span in spans]
 
 
 def test_a_left_out_trace_is_incomplete_if_a_reload_comes_to_want_it(tmp_path):
@@ -92,19 +85,22 @@ def test_a_left_out_trace_is_incomplete_if_a_reload_comes_to_want_it(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_leaving_spans_out_changes_no_call_and_no_turn(tmp_path, seed):
+def test_leaving_bodies_out_changes_no_call_no_turn_and_no_time_of_closing(tmp_path, seed):
     rng, plan, spans = random.Random(seed), plan_at(tmp_path), []
     for _ in range(60):
         session = rng.choice([None, *"abcdefgh"])
-        spans += make_trace(children=rng.randrange(1, 6), session=session, trace_id=rng.randbytes(16))
+        trace = make_trace(children=rng.randrange(1, 6), session=session, trace_id=rng.randbytes(16))
+        for child, parent in pairwise(trace):
+            child.parent_span_id = rng.choice([parent, trace[-1]]).span_id
+        spans += trace
     spans = [spans[at] for at in sorted(range(len(spans)), key=lambda at: at + rng.gauss(0, 3))]
-    records, results, routed = [spans[at : at + 7] for at in range(0, len(spans), 7)], [], []
+    records, results, sizes = [spans[at : at + 7] for at in range(0, len(spans), 7)], [], []
     for only_sampled in (False, True):
-        routing = Routing(plan, only_sampled=only_sampled)
-        closing = closed(plan, *assembled(routing, records, until=2 * RULES.idle))
+        assembler, events = assembled(Routing(plan, only_sampled=only_sampled), records, until=RULES.max_age)
+        closing = closed(plan, assembler, events)
         [calls] = closing.finish(funnels := Funnels())
-        ids = [target.identity for target in calls.targets]
-        results.append((ids, calls.arguments, closing.for_sessions, funnels))
-        routed.append(routing.routed)
+        ids, times = [t.identity for t in calls.targets], [(event.key, event.at) for event in events]
+        results.append((ids, calls.arguments, closing.for_sessions, funnels, times, assembler.counts))
+        sizes.append(sum(event.window.size for event in events if isinstance(event, Closed)))
     assert results[0] == results[1]
-    assert routed[1] < routed[0] == len(spans)
+    assert sizes[1] < sizes[0]

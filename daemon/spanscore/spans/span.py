@@ -1,7 +1,5 @@
 """The span as a subject."""
 
-from collections.abc import Iterable
-
 from google.protobuf.message import DecodeError
 
 from spanscore.spans import wire
@@ -11,30 +9,14 @@ from spanscore.spans.missing import WRONG_PATH, why_missing
 from spanscore.spans.subject import Target, Value
 from spanscore.spans.view import FieldRules, SpanView
 
-__all__ = [
-    "LONGEST_NAME",
-    "TRACE_ID_FIRST",
-    "BadSpan",
-    "FieldRules",
-    "Span",
-    "UnfinishedSpan",
-    "may_be_roots",
-    "trace_id_of",
-]
+__all__ = ["LONGEST_NAME", "TRACE_ID_FIRST", "BadSpan", "FieldRules", "Span", "UnfinishedSpan", "trace_id_of"]
 
 TRACE_ID_FIRST = b"\x0a\x10"
 """How a span begins whose next 16 bytes are its trace id."""
-_PARENT_THIRD = b"\x22\x08"
-"""What follows the two ids of a span that has a parent and no trace state."""
 
 _PROJECT = "openinference.project.name"
 LONGEST_NAME = 4096
 """Of a project or a session id. Every score repeats them, so a huge one would outgrow requests and memory."""
-
-
-def may_be_roots(spans: Iterable[bytes]) -> list[bytes]:
-    """The encoded spans, less those whose first bytes show a parent."""
-    return [span for span in spans if span[28:30] != _PARENT_THIRD]
 
 
 def trace_id_of(encoded: bytes) -> bytes:

@@ -161,7 +161,7 @@ class Assembler:
 
     def _admit_next(self) -> None:
         state, rules = self.state, self.rules
-        *_, ref, size, item = heappop(state.waiting)
+        _, _, _, ref, size, item = heappop(state.waiting)
         window = state.open.get(item.key) or self._open(item)
         if window is None or item.id in window.refs:
             self.counts["repeated" if window else _kind_of_late(item)] += 1

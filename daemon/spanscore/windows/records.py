@@ -21,7 +21,7 @@ IS_LOGS, IS_NO_CALL, IS_TOP = 1, 2, 4
 IS_ONE_SESSION = 8
 """A window's flag: no two of its items name different sessions."""
 IS_LEFT_OUT = 16
-"""An item's flag: it is a root that no task samples, and the spans that came with it were not sent."""
+"""An item's flag: its body was left out, since no task samples its trace or its session."""
 LOGS_MARK = b"\xc1"
 """Starts the body of an item of log records. No MessagePack, and so no span's body, starts with it."""
 

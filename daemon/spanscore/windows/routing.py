@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeAlias
 
 import msgspec
@@ -12,7 +12,7 @@ from xxhash import xxh3_64_digest
 from spanscore.spans.fields import session_id
 from spanscore.spans.logs import content_records, is_model_call
 from spanscore.spans.otlp import SpanGroup
-from spanscore.spans.span import BadSpan, Span, UnfinishedSpan, may_be_roots, trace_id_of
+from spanscore.spans.span import BadSpan, Span, UnfinishedSpan, trace_id_of
 from spanscore.tasks.plan import Plan, widest_sampler
 from spanscore.tasks.span_selection import awaits_logs
 from spanscore.windows.gaps import NONE_SAMPLED, coverage_of, keeper, keeps_all, wanted_traces
@@ -64,62 +64,42 @@ class Routing:
         self._sampler = None if self._has_sessions else widest_sampler([*of_windows, *awaiting])
         self._last_left_out = 0
         self._keeps_session = keeper(coverage_of(plan.in_scope("session")))
-        self._keeps_for_itself = keeper(coverage_of([*plan.in_scope("trace"), *awaiting]))
+        self._keeps_for_itself = keeper(coverage_of(plan.in_scope("trace")))
         keeps_every = keeps_all in (self._keeps_session, self._keeps_for_itself)
         self._asks_roots = only_sampled and self._has_sessions and not keeps_every
 
     def items_of(self, decoded: Iterable[SpanGroup | SpanLogs], time: int, offset: int) -> list[Item]:
         """Of one record."""
         items: list[Item] = []
-        groups: list[SpanGroup] = []
         for part in decoded:
             if isinstance(part, SpanLogs):
                 items += self._of_logs(part, time, offset)
             elif not part.own:
-                groups.append(part)
-        if self._asks_roots and (roots := self._unsampled_roots(groups, time, offset)):
-            groups = [self._without(roots, group) for group in groups]
-            items += [part for root in roots.values() for part in in_parts(root)]
-        for group in groups:
-            items += self._of_spans(group, time, offset)
-        return items
+                items += self._of_spans(part, time, offset)
+        if self._asks_roots:
+            self._leave_out_bodies(items)
+        return [part for item in items for part in in_parts(item)]
 
     def take_last_left_out(self) -> int:
         """The time of the latest span that sampling has left out since the last call, or 0."""
         time, self._last_left_out = self._last_left_out, 0
         return time
 
-    def _unsampled_roots(self, groups: Sequence[SpanGroup], time: int, offset: int) -> dict[bytes, Item]:
-        """By trace id. Each is still sent, to close any window that its trace's earlier spans have opened."""
-        roots: dict[bytes, Item] = {}
-        for group in groups:
-            for encoded in may_be_roots(group.spans):
-                span = None if self._keeps_for_itself(encoded[2:18]) else self._decoded(encoded, group)
-                if span and not span.parent_id and span.trace_id == encoded[2:18]:
-                    item = self._item(span, _encode((group.encoded_resource, encoded)), time, offset)
-                    if item.session and not self._keeps_session(item.session):
-                        item.flags |= IS_LEFT_OUT
-                        roots.setdefault(item.key, item)
-        self.routed += len(roots)
-        self.not_sampled -= len(roots)
-        return roots
+    def _leave_out_bodies(self, items: list[Item]) -> None:
+        """Of the traces whose root names a session that is not sampled.
 
-    def _without(self, roots: dict[bytes, Item], group: SpanGroup) -> SpanGroup:
-        """The spans of other traces. A root takes on whether its own had a model call, for its deadline."""
-        kept = []
-        for encoded in group.spans:
-            if (root := roots.get(encoded[2:18])) is None:
-                kept.append(encoded)
-            elif root.flags & IS_NO_CALL and (span := self._decoded(encoded, group)) and is_model_call(span):
-                root.flags &= ~IS_NO_CALL
-        self.not_sampled += len(group.spans) - len(kept)
-        return replace(group, spans=kept)
-
-    def _decoded(self, encoded: bytes, group: SpanGroup) -> Span | None:
-        try:
-            return Span(encoded, group.resource, self._plan.fields)
-        except BadSpan:
-            return None
+        Their items are still sent, so that their windows close when they otherwise would. A root keeps its
+        body, which settles the session where an earlier span has named another.
+        """
+        is_wanted: dict[bytes, bool] = {}
+        for item in items:
+            if not item.parent:
+                by_session = not item.session or self._keeps_session(item.session)
+                is_wanted[item.key] = by_session or item.key in is_wanted or self._keeps_for_itself(item.key)
+        for item in items:
+            if item.parent and not is_wanted.get(item.key, True):
+                item.body = b""
+                item.flags |= IS_LEFT_OUT
 
     def _of_spans(self, group: SpanGroup, time: int, offset: int) -> list[Item]:
         items: list[Item] = []
@@ -135,13 +115,13 @@ class Routing:
                 self.bad += not isinstance(error, UnfinishedSpan)  # That one comes again once it has ended.
                 continue
             if span and is_kept:
-                items += in_parts(self._item(span, _encode((group.encoded_resource, encoded)), time, offset))
+                items.append(self._item(span, _encode((group.encoded_resource, encoded)), time, offset))
                 self.routed += 1
             else:
                 left_out += 1
             if span and may_wait and awaits_logs(span):
                 key, body = trace_id + span.span_id, _encode((group.encoded_resource, encoded))
-                items += in_parts(Item(key, span.span_id, time, offset, _began(span, time), body=body))
+                items.append(Item(key, span.span_id, time, offset, _began(span, time), body=body))
         if left_out:
             self.not_sampled += left_out
             self._last_left_out = max(self._last_left_out, time)
@@ -162,7 +142,7 @@ class Routing:
         item = Item(trace_id, xxh3_64_digest(body), time, offset, time, span_id, True, b"", body, IS_LOGS)
         keys = [trace_id] if self._keeps_trace(trace_id) else []
         keys += [trace_id + span_id] if self._keeps_call and self._keeps_call(trace_id) else []
-        return [part for key in keys for part in in_parts(replace(item, key=key))]
+        return [replace(item, key=key) for key in keys]
 
 
 def _began(span: Span, time: int) -> int:

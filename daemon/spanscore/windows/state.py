@@ -51,10 +51,9 @@ class OpenWindow(Struct, gc=False):
         self.last, self.began = now, min(self.began, item.began)
         if self.awaited.pop(item.id, True) is False:
             self.awaited_here -= 1
-        if self.flags & IS_LEFT_OUT or not self.awaited:  # Parents that were left out never come.
-            self.awaited.clear()  # Also frees its table.
-            self.awaited_here = 0
-        if not item.parent or self.flags & IS_LEFT_OUT:
+        if not self.awaited:
+            self.awaited.clear()  # Frees its table.
+        if not item.parent:
             self.rooted = True
         elif item.parent not in self.refs and self.awaited.get(item.parent, True):
             self.awaited[item.parent] = item.remote
