@@ -49,18 +49,24 @@ def speed(kafka, options):
 
 
 def features(kafka, options):
-    size = options.spans
-    recorded, plain = agents(kafka, size), {"calls": task()}
-    minimum = task(at_least={"per": "model", "count": 10})
-    compare(kafka, *recorded, options.repeats, plain=plain, at_least={"calls": minimum})
-    from_root = task(variable={"path": "input", "from": "span_kind = 'AGENT'"})
-    compare(kafka, *recorded, options.repeats, **{"from": {"calls": from_root}})
+    """Each on a tenth of the spans too, to show how its cost grows."""
+    for size in (options.spans // 10, options.spans):
+        print(f"{size:,} spans")
+        recorded, plain = agents(kafka, size), {"calls": task()}
+        minimum = task(at_least={"per": "model", "count": 10})
+        compare(kafka, *recorded, options.repeats, plain=plain, at_least={"calls": minimum})
+        from_root = task(variable={"path": "input", "from": "span_kind = 'AGENT'"})
+        compare(kafka, *recorded, options.repeats, **{"from": {"calls": from_root}})
+        compare(kafka, with_logs(kafka, size), size, options.repeats, **{"joined logs": plain})
+
+
+def with_logs(kafka, size):
     spans, logs = recorded_requests("otel-openai-logs"), recorded_logs("otel-openai-logs")
     rounds = size // sum(len(views_of(payload)) for payload in spans)
     topics = [kafka.create_topic(), kafka.create_topic()]
     for topic, payloads in zip(topics, (spans, logs), strict=True):
         kafka.produce(topic, traffic.repeated(payloads, rounds, ids_from=spans))
-    compare(kafka, topics, size, options.repeats, **{"joined logs": plain})
+    return topics
 
 
 def slowly(condition):
