@@ -54,9 +54,9 @@ def is_model_call(span: SpanView) -> bool:
     return span_kind(span) == "LLM"
 
 
-def has_all_content(span: SpanView) -> bool:
+def has_all_content(span: SpanView, needs_prompt: bool = True) -> bool:
     """Whether a model call has its prompt and, unless it failed, its reply, and so awaits no logs."""
-    return (span.status_code == "ERROR" or _has_reply(span)) and _has_prompt(span)
+    return (span.status_code == "ERROR" or _has_reply(span)) and (not needs_prompt or _has_prompt(span))
 
 
 def _has_prompt(span: SpanView) -> bool:

@@ -24,16 +24,8 @@ from spanscore_sandbox.results import Result
 
 DEFAULT_BUCKETS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 DEFAULT_MAX_GROUPS = 20
-_IN_LOGS = {
-    *RECORDED,
-    *RECORDED.values(),
-    "messages",
-    "tool_calls",
-    "tools",
-    "finish_reason",
-    "refusal",
-    "events",
-}
+_OF_THE_PROMPT = {"input", RECORDED["input"], "messages", "tools", "events"}
+_IN_LOGS = {*_OF_THE_PROMPT, "output", RECORDED["output"], "tool_calls", "finish_reason", "refusal"}
 
 
 class CallBudget(Protocol):
@@ -106,6 +98,11 @@ class Task:
     def reads_unsampled(self) -> bool:
         """Whether a subject outside the sample may still be scored."""
         return self.sampler.rate < 1 and bool(self.always or self.at_least)
+
+
+def awaits_prompts(tasks: Iterable[Task]) -> bool:
+    """If not, a model call that holds its reply need not wait for log records."""
+    return any(path.root in _OF_THE_PROMPT for task in tasks if task.awaits_logs for path in task.paths)
 
 
 def widest_sampler(tasks: Collection[Task]) -> Sampler | None:

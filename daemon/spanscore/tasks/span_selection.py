@@ -10,7 +10,7 @@ from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.span import BadSpan, FieldRules, Span, UnfinishedSpan, trace_id_of
 from spanscore.spans.subject import Value
 from spanscore.tasks.funnel import Funnels, Skip
-from spanscore.tasks.plan import Task, widest_sampler
+from spanscore.tasks.plan import Task, awaits_prompts, widest_sampler
 from spanscore.tasks.sampling import Sampler
 from spanscore.tasks.selection import Calls, Observer, Selection, TaskSelection
 
@@ -29,14 +29,16 @@ class _Producer:
     ruled_out_by: list[TaskSelection] = field(default_factory=list)
 
 
-def awaits_logs(span: Span) -> bool:
-    return is_model_call(span) and not has_all_content(span)
+def awaits_logs(span: Span, needs_prompt: bool) -> bool:
+    return is_model_call(span) and not has_all_content(span, needs_prompt)
 
 
 class RecentSpans:
     """Remembers the latest spans by their hash, so that one which an exporter sends again counts once."""
 
-    def __init__(self) -> None:
+    def __init__(self, tasks: str = "") -> None:
+        self.tasks = tasks
+        """The digest of the plan that scored them."""
         self._newer: set[int] = set()
         self._older: set[int] = set()
 
@@ -60,6 +62,7 @@ class SpanSelection(Selection):
         super().__init__(tasks, observer)
         self._rules = rules
         self._recent = recent
+        self._needs_prompt = awaits_prompts(share.task for share in self.shares)
         self.own = 0
         """Our own evaluation spans, which a Collector has sent back."""
         self.bad = 0
@@ -103,7 +106,7 @@ class SpanSelection(Selection):
         return producer
 
     def _offer_encoded(self, spans: Sequence[bytes], producer: _Producer) -> int:
-        bad, recent = 0, self._recent
+        bad, recent, needs_prompt = 0, self._recent, self._needs_prompt
         for encoded in spans:
             span, waits, is_bad, is_repeat = None, None, False, False
             for share in producer.wanted_by:
@@ -125,7 +128,9 @@ class SpanSelection(Selection):
                     continue
                 if is_repeat:
                     share.skipped[Skip.DUPLICATE] += 1
-                elif task.awaits_logs and (waits := awaits_logs(span) if waits is None else waits):
+                elif task.awaits_logs and (
+                    waits := awaits_logs(span, needs_prompt) if waits is None else waits
+                ):
                     share.awaiting_logs += 1  # The trace stage joins it to them.
                 else:
                     share.consider(span, sampled, task.filter.on_rest if task.filter else None)

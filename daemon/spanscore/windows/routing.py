@@ -13,7 +13,7 @@ from spanscore.spans.fields import session_id
 from spanscore.spans.logs import content_records, is_model_call
 from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.span import BadSpan, Span, UnfinishedSpan, trace_id_of
-from spanscore.tasks.plan import Plan, widest_sampler
+from spanscore.tasks.plan import Plan, awaits_prompts, widest_sampler
 from spanscore.tasks.span_selection import awaits_logs
 from spanscore.windows.gaps import NONE_SAMPLED, coverage_of, keeper, keeps_all, wanted_traces
 from spanscore.windows.items import in_parts
@@ -61,6 +61,7 @@ class Routing:
         self._has_sessions = bool(plan.in_scope("session"))
         self._keeps_trace = keeper(self.coverage)
         self._keeps_call = keeper(coverage_of(awaiting)) if awaiting else None
+        self._needs_prompt = awaits_prompts(awaiting)
         self._sampler = None if self._has_sessions else widest_sampler([*of_windows, *awaiting])
         self._last_left_out = 0
         self._keeps_session = keeper(coverage_of(plan.in_scope("session")))
@@ -119,7 +120,7 @@ class Routing:
                 self.routed += 1
             else:
                 left_out += 1
-            if span and may_wait and awaits_logs(span):
+            if span and may_wait and awaits_logs(span, self._needs_prompt):
                 key, body = trace_id + span.span_id, _encode((group.encoded_resource, encoded))
                 items.append(Item(key, span.span_id, time, offset, _began(span, time), body=body))
         if left_out:

@@ -113,6 +113,17 @@ async def test_content_in_logs_meets_its_span_in_any_order_across_replicas_and_a
         assert world.results(task) == {call.span_id: Result(explanation="Why? / Because.") for call in calls}
 
 
+@pytest.mark.parametrize(("read", "waits"), [("output", False), ("[input, output]", True)])
+async def test_a_call_that_holds_its_reply_waits_only_if_a_task_reads_the_prompt(world, read, waits):
+    world.start(f"tasks: {{t: {{sample: 100%, evaluators: [{{use: echo, variables: {{value: {read}}}}}]}}}}")
+    world.send(call := span("LLM", attributes={"gen_ai.completion.0.content": "b"}))
+    await asyncio.sleep(1)
+    assert bool(world.results()) != waits
+    await asyncio.sleep(15)
+    assert [outcome for *_, outcome in world.sink.taken] == [(Result(metadata={"value": "b"}),)]
+    assert list(world.results()) == [call.span_id]
+
+
 async def test_a_span_with_its_own_content_does_not_wait_and_one_with_none_is_a_counted_skip(world):
     world.start(f"tasks: {{t: {CALLS}}}")
     said = {
