@@ -1,5 +1,6 @@
 import signal
 
+from tests.support.daemon import answer
 from tests.support.wait import wait_until
 
 
@@ -26,6 +27,16 @@ def test_changes_under_traffic_lose_nothing_and_cause_no_rebalance(project):
     wait_until(lambda: daemon.metric("skipped_total", reason="not_sampled") == 20)
     assert daemon.metric("rebalances_total") == 1
     daemon.assert_funnels_add_up()
+
+
+def test_a_span_that_is_sent_again_is_a_duplicate_only_until_the_tasks_change(project):
+    daemon, span = project.start(), answer("hello")
+    project.send([span, span])
+    wait_until(lambda: daemon.metric("skipped_total", reason="duplicate") == 1)
+    project.evaluator("length", "def evaluate(output):\n    return 42\n")
+    wait_reloaded(daemon, 1)
+    project.wait_scored(project.send([span]), score=42)
+    assert sorted(score["score"] for score in project.scores()) == [5, 42]
 
 
 def test_a_bad_change_leaves_the_old_plan_running(project):

@@ -82,6 +82,8 @@ class SpanStage:
         plan = self._plans.current
         if not (batch.records or batch.unreadable):
             return self._router.route(batch, {}, plan) if self._router else None
+        if self._recent.tasks != plan.digest:  # An edited evaluator has not scored them yet.
+            self._recent = RecentSpans(plan.digest)
         selection = SpanSelection(plan.in_scope("span"), rules=plan.fields, recent=self._recent)
         limits: dict[str, Any] = {
             "max_size": self._kafka.max_record_size,

@@ -29,7 +29,7 @@ def summary(status: DaemonStatus) -> list[Text]:
 
 def _facts(binding: BindingFigures) -> Iterator[str]:
     scored, *rest = binding.parts
-    yield f"{scored.count:>6,} scored"
+    yield f"{scored.count:>6,} scored{' since it changed' if binding.revision.changed_at else ''}"
     for score in binding.scores:
         prefix = "" if score.name == binding.name else f"{score.name} "
         if score.measure == "score":
