@@ -127,7 +127,8 @@ async def test_a_name_that_phoenix_reserves_costs_only_that_score(phoenix):
     async with phoenix.sink() as delivery:
         await delivery.deliver(Scores(origin(), [scored], [(Result(1.0, name="note"), PASSED)]))
 
-    assert delivery.stats["phoenix"] == SinkStats(delivered=1, rejected=1)
+    stats = delivery.stats["phoenix"]  # Until Phoenix has the span, there may be retries.
+    assert (stats.delivered, stats.rejected, stats.failing) == (1, 1, False)
 
 
 async def test_a_failure_is_no_score_and_replaces_none(phoenix):
