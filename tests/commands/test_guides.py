@@ -32,7 +32,11 @@ def project(tmp_path_factory, apache_kafka):
             spans = [
                 answer(
                     "leak" if n < bad else "fine",
-                    {"input.value": f"q{n}", "session.id": f"{version}-{n}"},
+                    {
+                        "openinference.span.kind": "LLM",
+                        "input.value": f"q{n}",
+                        "session.id": f"{version}-{n}",
+                    },
                     start_ns=time.time_ns() - 2 * 10**9,
                 )
                 for n in range(1200)

@@ -6,11 +6,13 @@ from collections import Counter
 
 import msgspec
 import pytest
+from rich.console import Console
 
 from spanscore import BadInput, Failed
 from spanscore.analysis.gates import ReleaseGate, UnscoredLimit
 from spanscore.analysis.statistics import Baseline
 from spanscore.cli.display.html import page_of
+from spanscore.cli.display.summary import report_of
 from spanscore.commands.report import make_report
 from spanscore.commands.score_source import ScoreSource
 from spanscore.sinks.lines import encode_lines
@@ -101,6 +103,8 @@ async def test_versions_stay_apart_and_only_the_latest_must_have_enough():
     made = await report(old + lines(100) + lines(100, "v2"), "v1")
     assert [(score.version, score.mean) for score in made.scores] == [("a", 1), ("old", 0)]
     assert (made.failures, "2 versions" in made.scores[0].notes[-1]) == ([], True)
+    (console := Console(record=True)).print(report_of(made))
+    assert "main / echo  version old" in console.export_text()
 
 
 async def test_the_config_says_which_way_is_better(folder):

@@ -57,7 +57,7 @@ async def run_distillation(
     path: Path, options: PlanOptions, column: str | None, output: Path, listener: Listener
 ) -> Distillation:
     if not find_spec("sklearn"):
-        raise BadInput("distill needs scikit-learn; install spanscore with its extra, as spanscore[distill]")
+        raise BadInput("distill needs the extra spanscore[distill]; in a clone, pip install '.[distill]'")
     unpaid = replace(options, max_calls=0)  # Needs no key.
     config, name = unpaid.read_config(rows=True), str(options.evaluator)
     settings = next(iter(config.settings.evaluators.values())).judge

@@ -93,7 +93,7 @@ def report_of(report: ScoreReport) -> Group:
     parts: list[RenderableType] = [with_passed_over(heading, report.passed_over)]
     versions = Counter(score.full_name for score in report.scores)
     for score in report.scores:
-        version = f"  version {score.version}" if versions[score.full_name] > 1 else ""
+        version = f"version {score.version}" if versions[score.full_name] > 1 else ""
         parts += _section(score, version, _report_facts(score, report.baseline))
     return Group(*parts)
 
@@ -106,7 +106,9 @@ def _section(score: ScoreStatistics, remark: str, rows: _Facts) -> list[Renderab
     return [
         "",
         Text.assemble(
-            plain(task) + (" " if task else ""), plain(score.name, "bold"), (printable(remark), "dim")
+            plain(task) + (" " if task else ""),
+            plain(score.name, "bold"),
+            (remark and f"  {printable(remark)}", "dim"),
         ),
         indented(table),
     ]
@@ -196,7 +198,11 @@ def _groups(score: ScoreStatistics, baseline: str | None) -> RenderableType:
         ", ".join(score.group_by), names, {title: of for title, of in cells.items() if any(of)}
     )
     hidden = len(score.groups) - len(shown)
-    return Group(table, Text(f"and {hidden:,} smaller groups", "dim")) if hidden else table
+    return (
+        Group(table, Text(f"and {hidden:,} smaller groups, which --format json lists", "dim"))
+        if hidden
+        else table
+    )
 
 
 def _interval(interval: Interval | None, *, with_signs: bool = False) -> str:
