@@ -13,14 +13,15 @@ def send_steadily(kafka, topic: str, records: list[bytes], per_second: float) ->
     """Returns when the broker acknowledged each, on the monotonic clock."""
     producer = Producer({"bootstrap.servers": kafka.address, "linger.ms": 1, "log_level": 0})
     partitions = len(producer.list_topics(topic, 30).topics[topic].partitions)
-    began, times = time.monotonic(), []
+    began, times = time.monotonic(), [0.0] * len(records)
 
-    def acknowledged(number, _error, message):
-        times[number] += message.latency()
+    def acknowledged(number, error, _message):
+        assert not error, error
+        times[number] = time.monotonic()
 
     for number, record in enumerate(records):
-        time.sleep(max(0, began + number / per_second - time.monotonic()))
-        times.append(time.monotonic())
+        while (early := began + number / per_second - time.monotonic()) > 0:
+            producer.poll(max(early, 0.001))  # Unlike a sleep, it sees an acknowledgement as that comes.
         producer.produce(
             topic, record, partition=number % partitions, on_delivery=partial(acknowledged, number)
         )
@@ -41,4 +42,5 @@ def delays(records: list[bytes], times: list[float], server, evaluator: str) -> 
     ]
     assert len(seconds) == len(sent_at), f"{len(seconds)} of {len(sent_at)} spans were scored"
     cuts = statistics.quantiles(seconds, n=100)
+    assert cuts[49] > 0, "most scores came before their records were acknowledged"
     return f"median {cuts[49] * 1000:.0f} ms, 99th percentile {cuts[98] * 1000:.0f} ms"
