@@ -248,3 +248,30 @@ async def test_the_trend_of_tiny_scores_is_not_flattened_by_its_band():
     scores = [s for hour in (1, 2) for s in lines(20, score=hour / 1000, time=f"2027-01-02T0{hour}:00:00Z")]
     ticks = page_of(await report(scores)).split('class="ticks up">')[1].split("</div>")[0]
     assert "<span>0.006</span>" in ticks.split()[0]
+
+
+def calls_of(binding, targets, *results):
+    scores = Scores(origin(binding[1], name=binding[0]), targets, [results] * len(targets))
+    return [json.loads(line) for line in encode_lines(scores).splitlines()]
+
+
+@pytest.mark.parametrize("names", [(), ("part",), ("support/part",)])
+@pytest.mark.parametrize("others", [(), (Result(score=1.0),)], ids=["named alone", "beside an unnamed score"])
+@pytest.mark.parametrize("scope", ["span", "trace"])
+async def test_a_failed_call_counts_against_a_named_score_whatever_is_asked_for(scope, others, names):
+    targets = [target() for _ in range(10)]
+    for each in targets if scope == "span" else ():
+        each.identity += each.span_id
+    scores = calls_of(("policy", scope), targets[:7], Result(score=1.0, name="part"), *others)
+    scores += calls_of(("policy", scope), targets[7:], *failed("timeout", "slow"))
+    scores += calls_of(("again", scope), targets, Result(score=1.0))
+    found = {
+        score.name: (score.count, score.unscored) for score in (await report(scores, names=names)).scores
+    }
+    rest = {"again": (10, 0)} | ({"policy": (7, 3)} if others else {})
+    assert found == {"part": (7, 3)} | ({} if names else rest)
+
+
+async def test_asking_for_an_evaluator_that_names_its_scores_lists_them():
+    with pytest.raises(BadInput, match=r"echo gives named scores.*part"):
+        await report(lines(3, name="part") + lines(1, **ERROR), names=["part", "echo"])

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from spanscore.analysis.provenance import binding_of
 from spanscore.analysis.score_lines import Score, group_text
 from spanscore.analysis.totals import Cell, SeriesKey, SeriesTotals, TotalsBuilder, is_verdict
 from spanscore.tasks.quality import Quality
@@ -57,6 +58,7 @@ class ScoreTable:
         self._chunks: list[NDArray[np.int64]] = []
         """For each chunk in the file, the row at which each bucket starts."""
         self._has_lines = False
+        self._bindings: dict[SeriesKey, str | None] = {}
 
     def add_lines(self, lines: Sequence[Score], quality_of: Callable[[str], Quality]) -> None:
         """`quality_of` takes an evaluator's name."""
@@ -75,6 +77,9 @@ class ScoreTable:
             )
             for s in lines
         ]
+        for series, line in {k[0]: s for k, s in zip(kinds, lines, strict=True) if not s.error}.items():
+            if series not in self._bindings:
+                self._bindings[SeriesKey(*series)] = binding_of(line)
         # A row's number is its own only within one run, but the items of a row must share a unit.
         units = [
             (s.session_id or s.trace_id or (s.id if s.item is None else f"{s.row}")).encode() for s in lines
@@ -113,7 +118,9 @@ class ScoreTable:
             least = (self.last - self.first) / _MOST_TREND_POINTS
             week = _TREND_STEPS[-1]
             step = next((s for s in _TREND_STEPS if s >= least), week * math.ceil(least / week))
-        builder = TotalsBuilder(self._cells.numbers, self._cells.group_by, step, not self._has_lines)
+        cells = self._cells.numbers
+        bindings = self._bindings if self._has_lines else {c.series: c.series.evaluator for c in cells}
+        builder = TotalsBuilder(cells, self._cells.group_by, step, bindings)
         with np.errstate(all="ignore"):  # Scores near the largest float overflow, and then have no interval.
             for rows in self._parts():
                 if self._has_lines:

@@ -86,7 +86,7 @@ class _Accumulators(NamedTuple):
 class TotalsBuilder:
     """Takes rows a part at a time, each part with whole units. Its arrays have an item for each cell.
 
-    `names_bindings` says that each key's `evaluator` is its binding's name, which score lines do not record.
+    `bindings` names the binding that gave each series, where that is known.
     """
 
     def __init__(
@@ -94,7 +94,7 @@ class TotalsBuilder:
         cells: Iterable[Cell],
         group_by: Mapping[SeriesKey, tuple[str, ...]],
         trend_step: int,
-        names_bindings: bool,
+        bindings: Mapping[SeriesKey, str | None],
     ) -> None:
         self._cells, self._trend_step = list(cells), trend_step
         self._series: dict[SeriesKey, SeriesTotals] = defaultdict(SeriesTotals)
@@ -105,7 +105,9 @@ class TotalsBuilder:
         succeeded = {cell.series for cell in self._cells if not cell.error}
         failed = {cell.series for cell in self._cells if cell.error}
         self._call_series = {
-            key: key._replace(name=key.evaluator) if names_bindings else _call_series(key, failed, succeeded)
+            key: key._replace(name=binding)
+            if (binding := bindings.get(key))
+            else _call_series(key, failed, succeeded)
             for key in self._series
         }
         """For each series, the one that holds the errors of whole calls of its binding."""

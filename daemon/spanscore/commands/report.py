@@ -1,6 +1,7 @@
 """`spanscore report`: means, intervals and verdicts from stored scores."""
 
 from collections import Counter
+from collections.abc import Collection, Iterable
 from contextlib import closing
 from pathlib import Path
 
@@ -33,7 +34,9 @@ async def make_report(
         async for lines in source.batches():
             table.add_lines(lines, lambda evaluator: meanings.get(evaluator, assumed).quality)
             audits.add_lines(lines)
-        totals = table.totals(with_trends=trends)
+        everything = table.totals(with_trends=trends)
+    _check_names(source.names, everything)
+    totals = {key: series for key, series in everything.items() if source.asks_for(key.task, key.name)}
     corrected = audits.correct(totals)
     scores = describe_all(totals, meanings, baseline)
     for score in scores:
@@ -54,6 +57,13 @@ async def make_report(
         passed_over=dict(source.passed_over + Counter({"repeats": table.repeats})),
         failures=list(gate.failures(scores)) if gate else [],
     )
+
+
+def _check_names(names: Iterable[str], found: Collection[SeriesKey]) -> None:
+    """The source has seen each name, but a failed call's may be that of no score."""
+    for name in names:
+        if not any(name in (key.name, f"{key.task}/{key.name}") for key in found):
+            raise BadInput(f"{name} gives named scores; {choose_from(name, {key.name for key in found})}")
 
 
 def _check_baseline(name: str, scores: list[ScoreStatistics]) -> None:

@@ -44,8 +44,14 @@ class ScoreSource:
         ).settings.evaluators
         return {name: _meaning_of(settings) for name, settings in evaluators.items()}
 
+    def asks_for(self, task: str, name: str) -> bool:
+        return not self.names or name in self.names or f"{task}/{name}" in self.names
+
     async def batches(self) -> AsyncIterator[list[Score]]:
-        """Raises if there is no score, or none of a task or a name that was asked for."""
+        """With every name, since a failed call is named after its binding and not after its scores.
+
+        Raises if there is no score, or none of a task or a name that was asked for.
+        """
         seen: set[tuple[str, str]] = set()
         async for scores in self._all():
             if self.period:
@@ -53,8 +59,6 @@ class ScoreSource:
             seen.update({(score.task, score.name) for score in scores})
             if self.tasks:
                 scores = [score for score in scores if score.task in self.tasks]
-            if self.names:
-                scores = [s for s in scores if s.name in self.names or f"{s.task}/{s.name}" in self.names]
             yield scores
         if not seen:
             raise Failed(

@@ -67,8 +67,7 @@ class Calls:
                 self.missing += 1
                 continue
             self.arguments.append(arguments | {name: item})
-            identity = target.identity + index.to_bytes(_ITEM_BYTES)
-            self.targets.append(replace(target, identity=identity, item=index))
+            self.targets.append(replace(target, identity=item_identity(target.identity, index), item=index))
 
 
 class Scoring(Protocol):
@@ -90,6 +89,10 @@ def environment_of(subject: Subject) -> str | None:
     """As Langfuse reads it."""
     found = (subject.attribute(key) or subject.resource.get(key) for key in _ENVIRONMENT_KEYS)
     return next((name[:100] for name in found if name and isinstance(name, str)), None)
+
+
+def item_identity(subject: bytes, item: int) -> bytes:
+    return subject + item.to_bytes(_ITEM_BYTES)
 
 
 def subject_identity(target: Target) -> bytes:

@@ -43,7 +43,7 @@ async def export_cases(
     is_csv = is_csv_output(output)
     sample = ScoreSample(request, source.meanings())
     async for batch in source.batches():
-        sample.add(batch)
+        sample.add([score for score in batch if source.asks_for(score.task, score.name)])
     scores = sample.chosen(noted)
     refuse_to_overwrite(output, [*source.files, *(inputs.files if inputs else ())])
     options = PlanOptions(source.config, [scores[0].task])

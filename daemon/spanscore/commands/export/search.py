@@ -4,13 +4,14 @@ import math
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing, closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import msgspec
 from aiokafka import TopicPartition
 from xxhash import xxh3_64_intdigest
 
+from spanscore.analysis.provenance import is_score_of
 from spanscore.analysis.score_lines import Score
 from spanscore.config.kafka import Kafka
 from spanscore.config.windows import Windows
@@ -21,13 +22,11 @@ from spanscore.sources.topics import TopicRanges, batch_of, length_of
 from spanscore.spans import wire
 from spanscore.spans.otlp import SpanGroup
 from spanscore.spans.span import BadSpan, Span, trace_id_of
-from spanscore.spans.subject import Target
 from spanscore.tasks.plan import Plan, assembled_for
 from spanscore.tasks.scores import Origin
 from spanscore.windows.routing import SpanLogs
 from spanscore.windows.session import session_key
 from spanscore.windows.store import BODIES_IN_MEMORY, Store
-from spanscore_sandbox.results import Result
 
 _FIRST_REACH_MS = 120_000
 _GROWTH = 8
@@ -169,11 +168,7 @@ class SpanSearch:
         return [each for each in traces if first and first.start_ns <= each.start_ns <= last.start_ns]
 
     def _starts(self, trace_id: bytes, score: Score) -> bool:
-        origin = replace(self._origin, version=score.version)
-        name = None if score.name == origin.name else score.name.removeprefix(f"{origin.name}.")
-        item = b"" if score.item is None else score.item.to_bytes(2)
-        target = Target(trace_id + session_key(score.session_id) + item)
-        return origin.score_id(target, Result(name=name)) == score.id
+        return is_score_of(score, self._origin.name, trace_id + session_key(score.session_id))
 
     def _lies_within(self, score: Score, before: int, after: int) -> bool:
         traces, time = self._traces_of(score), time_of(score) // 1000
