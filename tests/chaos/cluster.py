@@ -122,17 +122,20 @@ class Cluster:
         }
 
     def _wait_committed(self, group, topic):
-        ends = self.broker.end_offsets(topic)
-        self._wait_for_checkpoints(group, topic, lambda partition, point: point.offset >= ends[partition])
+        # A replica can die between making a queue and writing to it. Nobody reads an empty queue.
+        ends = {partition: end for partition, end in self.broker.end_offsets(topic).items() if end}
+        self._wait_for_checkpoints(
+            group, topic, ends, lambda partition, point: point.offset >= ends[partition]
+        )
 
     def _wait_for_clock(self, topic, past):
         def is_past(_partition, point):
             return json.loads(point.metadata or "{}").get("now", 0) > past * 1000
 
-        self._wait_for_checkpoints(topic, topic, is_past)
+        self._wait_for_checkpoints(topic, topic, self.broker.end_offsets(topic), is_past)
 
-    def _wait_for_checkpoints(self, group, topic, is_done):
-        places = [TopicPartition(topic, partition) for partition in self.broker.end_offsets(topic)]
+    def _wait_for_checkpoints(self, group, topic, partitions, is_done):
+        places = [TopicPartition(topic, partition) for partition in partitions]
 
         def all_are_done():
             points = asyncio.run(_checkpoints(self.broker, group))
